@@ -28,7 +28,7 @@ def snapshot(root):
 
 def test_install_twice_then_uninstall_keeps_the_voiceprints(site, root):
     need(os.geteuid() == 0, "root, to own the service's files")
-    install = ["service", "install", "--root", root, "--relay-pin", 17, "--kiosk", "--mqtt"]
+    install = ["service", "install", "--root", root, "--relay-pin", 17, "--active-low", "--kiosk", "--mqtt"]
     assert "Would: Write" in site.ok(*install, "--dry-run")
     assert not (root / "etc").exists()
     site.ok(*install)
@@ -87,6 +87,13 @@ def test_a_refused_install_changes_nothing(site):
     assert_refused(site.run("service", "install", "--root", root, "--lock"), "--relay-pin")
     assert_refused(site.run("service", "install", "--root", root), "digit recogniser")
     assert not list(root.iterdir())
+
+
+def test_a_relay_without_its_polarity_is_refused_everywhere(site):
+    program("systemd-analyze")
+    assert_refused(site.run("service", "install", "--root", site.folder, "--relay-pin", 17), "--active-low")
+    assert_refused(site.set(lock={"pin": 17}).run("lock"), "active_high", "To find out")
+    assert re.search(r"FAIL +relay .*active_high", site.run("doctor").stdout)
 
 
 def test_doctor_names_a_missing_model_and_a_corrupt_store(door):

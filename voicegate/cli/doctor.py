@@ -17,6 +17,7 @@ from voicegate.cli.common import open_members
 from voicegate.cli.microphone import chunks, open_microphone
 from voicegate.client import Client, Status
 from voicegate.config.settings import Settings
+from voicegate.consumers.lock import require_polarity
 from voicegate.endpoints import ipc_path, require_private_folder
 from voicegate.errors import VoicegateError
 from voicegate.store import audit, keys
@@ -74,6 +75,8 @@ class _Doctor:
         self._check("recogniser", self._recogniser)
         self._check("socket", self._socket)
         self._check("clock", self._clock)
+        if self._settings.lock.pin is not None:
+            self._check("relay", self._relay)
         return int(self._failed)
 
     def _check(self, title: str, check: Callable[[], str]) -> bool:
@@ -182,6 +185,10 @@ class _Doctor:
         if status.fault:
             raise VoicegateError(f"The gate reports {status.fault}; see `journalctl -u voicegate`.")
         return f"a gate in {status.mode} mode answers at {endpoint}"
+
+    def _relay(self) -> str:
+        require_polarity(self._settings.lock)
+        return f"GPIO {self._settings.lock.pin} closes it when {'high' if self._settings.lock.active_high else 'low'}"
 
     def _clock(self) -> str:
         latest = Path(__file__).stat().st_mtime

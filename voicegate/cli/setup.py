@@ -86,6 +86,9 @@ def install(
     ] = None,
     lock: Annotated[bool, typer.Option("--lock", help="Add the lock service.")] = False,
     relay_pin: Annotated[int | None, typer.Option(min=0, max=53, help="The relay's BCM pin. Implies --lock.")] = None,
+    active_high: Annotated[
+        bool | None, typer.Option("--active-high/--active-low", help="The pin's level that closes the relay.")
+    ] = None,
     kiosk: Annotated[bool, typer.Option("--kiosk", help="Add the kiosk service.")] = False,
     mqtt: Annotated[bool, typer.Option("--mqtt", help="Add the MQTT bridge.")] = False,
     dry_run: DryRun = False,
@@ -95,7 +98,7 @@ def install(
     from voicegate.service.install import Installer
 
     wanted = {"lock": lock or relay_pin is not None, "kiosk": kiosk, "mqtt": mqtt}
-    Installer(root, dry_run).install([name for name in wanted if wanted[name]], hands_free, relay_pin)
+    Installer(root, dry_run).install([name for name in wanted if wanted[name]], hands_free, relay_pin, active_high)
 
 
 @service.command()

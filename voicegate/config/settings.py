@@ -82,7 +82,7 @@ class Subscribe(Section, frozen=True):
 
 class Lock(Section, frozen=True):
     pin: Annotated[int, Meta(ge=0, le=53)] | None = None
-    active_high: bool = True
+    active_high: bool | None = None
     pulse_seconds: Annotated[float, Meta(ge=0.05, le=30)] = 3.0
     command: list[str] = field(default_factory=list)
     require_live: bool = True

@@ -22,6 +22,15 @@ COMMAND_TIMEOUT = 30
 log = logging.getLogger(__name__)
 
 
+def require_polarity(settings: Lock) -> None:
+    """It has no safe default: the wrong one holds the door open."""
+    if settings.pin is not None and settings.active_high is None:
+        raise VoicegateError(
+            "[lock] pin needs [lock] active_high (for `service install`: --active-high or --active-low). To find out, "
+            "disconnect the lock and touch the relay's IN to ground: if it clicks on, set false; if 3.3 V does, true."
+        )
+
+
 def require_one_actuator(settings: Lock) -> None:
     if (settings.pin is None) == (not settings.command):
         raise VoicegateError("The lock needs exactly one of [lock] pin and [lock] command; set one in the config.")
@@ -31,6 +40,7 @@ def require_one_actuator(settings: Lock) -> None:
 def open_actuator(settings: Lock) -> Iterator[Actuator]:
     """A relay is released on the way in and on the way out."""
     require_one_actuator(settings)
+    require_polarity(settings)
     if settings.command:
         if not shutil.which(settings.command[0]):
             raise VoicegateError(

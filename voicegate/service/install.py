@@ -14,7 +14,7 @@ from voicegate import hub
 from voicegate.config.edit import edited
 from voicegate.config.file import SYSTEM_CONFIG, load_settings, parse_settings, read_text
 from voicegate.config.settings import Settings
-from voicegate.consumers.lock import require_one_actuator
+from voicegate.consumers.lock import require_one_actuator, require_polarity
 from voicegate.errors import VoicegateError
 from voicegate.extras import require_extra
 from voicegate.files import shipped, umask, write_atomically
@@ -42,9 +42,11 @@ class Installer:
         if not shutil.which("systemctl") or not shutil.which("systemd-sysusers"):
             raise VoicegateError("This machine has no systemd; start `voicegate run` with its own service manager.")
 
-    def install(self, consumers: list[str], hands_free: bool | None, relay_pin: int | None) -> None:
+    def install(
+        self, consumers: list[str], hands_free: bool | None, relay_pin: int | None, active_high: bool | None
+    ) -> None:
         consumers = [name for name in _CONSUMERS if name in consumers or self._unit_path(f"voicegate-{name}").exists()]
-        config = self._config(hands_free, relay_pin)
+        config = self._config(hands_free, relay_pin, active_high)
         settings = parse_settings(config, SYSTEM_CONFIG)
         self._check(settings, consumers)
         units = ["voicegate", *(f"voicegate-{name}" for name in consumers)]
@@ -82,7 +84,7 @@ class Installer:
             self._call("systemctl", "daemon-reload")
         print(f"The voiceprints stay in {self._under(STORE)}. So do the config, the models and the users.")
 
-    def _config(self, hands_free: bool | None, relay_pin: int | None) -> str:
+    def _config(self, hands_free: bool | None, relay_pin: int | None, active_high: bool | None) -> str:
         """The owner's file, with only what is missing or asked for changed."""
         path, present = self._under(SYSTEM_CONFIG), {}
         if path.exists():
@@ -94,9 +96,12 @@ class Installer:
             changes["gate", "mode"] = "listen" if hands_free else "challenge"
         if relay_pin is not None:
             changes["lock", "pin"] = relay_pin
+        if active_high is not None:
+            changes["lock", "active_high"] = active_high
         return edited(path, changes)
 
     def _check(self, settings: Settings, consumers: list[str]) -> None:
+        require_polarity(settings.lock)
         if "lock" in consumers:
             try:
                 require_one_actuator(settings.lock)

@@ -9,15 +9,15 @@ import numpy as np
 
 from benchmarks.common import frontends, parser, share, table
 from benchmarks.rooms import add_noise, reverberate
-from voicegate import hub
 from voicegate.audio.files import read_file
 from voicegate.config.settings import Settings
+from voicegate.core.challenger import Challenger
+from voicegate.core.events import Verdict
+from voicegate.core.rules import Rules
 from voicegate.evaluation.corpus import find_speakers
 from voicegate.evaluation.doors import cut_doors
 from voicegate.evaluation.trials import enrol_speakers
-from voicegate.gate.challenger import Challenger
-from voicegate.gate.events import Verdict
-from voicegate.gate.rules import Rules
+from voicegate.models import hub
 from voicegate.voice.frontend import Roster
 from voicegate.words.reader import CodeReader
 from voicegate.words.vocabulary import DIGIT_OF_WORD

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from voicegate.voice.mfcc import Mfcc
-from voicegate.voice.neural import Neural
+from voicegate.voice.mfcc.frontend import Mfcc
+from voicegate.voice.neural.frontend import Neural
 
 
 def parser(description):

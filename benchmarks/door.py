@@ -6,13 +6,13 @@ from benchmarks.common import frontends, parser, share, table
 from benchmarks.microphones import MICROPHONES, office_through
 from benchmarks.peer import Sherpa
 from voicegate.audio.files import duration, read_file
+from voicegate.core.events import Verdict
+from voicegate.core.listener import Listener
+from voicegate.core.rules import Rules
 from voicegate.evaluation.corpus import find_speakers
 from voicegate.evaluation.doors import Evaluation, Trial, cut_doors, play_at, share_in
 from voicegate.evaluation.replay import Take
 from voicegate.evaluation.trials import enrol_speakers, take_in, voiceprint_from
-from voicegate.gate.events import Verdict
-from voicegate.gate.listener import Listener
-from voicegate.gate.rules import Rules
 from voicegate.voice.enrolment import LEAST_ADDED_SPEECH
 from voicegate.voice.frontend import Roster
 

@@ -8,9 +8,9 @@ import soxr
 
 from benchmarks.rooms import add_noise
 from voicegate.audio.files import read_file
+from voicegate.audio.units import SAMPLE_RATE
 from voicegate.evaluation.corpus import find_speakers
 from voicegate.evaluation.replay import Take
-from voicegate.units import SAMPLE_RATE
 from voicegate.voice.enrolment import Enrolment
 from voicegate.voice.frontend import Roster
 

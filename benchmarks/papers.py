@@ -11,8 +11,8 @@ import soxr
 from benchmarks.common import table
 from voicegate.audio.files import read_file
 from voicegate.audio.spectrum import cosine_transform, mel_filters, power_spectra
+from voicegate.audio.units import SAMPLE_RATE
 from voicegate.evaluation.corpus import find_speakers
-from voicegate.units import SAMPLE_RATE
 from voicegate.voice.codebook import Codebooks, lbg
 
 FRAME = 256

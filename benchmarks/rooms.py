@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voicegate.units import SAMPLE_RATE, Decibels, Samples, Seconds
+from voicegate.audio.units import SAMPLE_RATE, Decibels, Samples, Seconds
 
 FIRST_REFLECTION: Seconds = 0.003
 

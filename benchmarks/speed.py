@@ -22,14 +22,14 @@ from benchmarks.challenge import load_answers
 from benchmarks.common import frontends, parser, table
 from benchmarks.peer import Sherpa
 from benchmarks.stream import make_hour
-from voicegate import hub
 from voicegate.audio.files import duration, read_file
 from voicegate.config.settings import Settings
+from voicegate.core.events import Verdict
+from voicegate.core.listener import Listener
+from voicegate.core.rules import Rules
 from voicegate.evaluation.corpus import find_speakers
 from voicegate.evaluation.trials import enrol_speakers
-from voicegate.gate.events import Verdict
-from voicegate.gate.listener import Listener
-from voicegate.gate.rules import Rules
+from voicegate.models import hub
 from voicegate.store.database import Database
 from voicegate.store.members import Members
 from voicegate.voice.frontend import Roster

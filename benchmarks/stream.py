@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from voicegate.audio.files import read_file
-from voicegate.units import SAMPLE_RATE
+from voicegate.audio.units import SAMPLE_RATE
 
 QUIET = 10 ** (-68 / 20)
 NOISE_AT = (2, 12, 48)

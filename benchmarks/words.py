@@ -15,8 +15,8 @@ from huggingface_hub import snapshot_download
 from numpy.typing import NDArray
 
 from benchmarks.rooms import add_noise, reverberate
-from voicegate.units import SAMPLE_RATE, Samples
-from voicegate.words import pinned
+from voicegate.audio.units import SAMPLE_RATE, Samples
+from voicegate.models import moonshine
 from voicegate.words.decoder import DigitDecoder
 from voicegate.words.encoder import Encoder
 from voicegate.words.reader import CodeReader
@@ -92,8 +92,8 @@ class Sphinx:
 
 def reader_candidates(folder: Path) -> Candidates:
     """The reader's first stage. Its aligner only ever refuses more, so wrong-code counts are upper bounds."""
-    encoder = Encoder(folder / pinned.ENCODER)
-    decoder = DigitDecoder(folder / pinned.DECODER, Vocabulary(folder / pinned.TOKENIZER))
+    encoder = Encoder(folder / moonshine.ENCODER)
+    decoder = DigitDecoder(folder / moonshine.DECODER, Vocabulary(folder / moonshine.TOKENIZER))
 
     def candidates(samples: Samples, length: int) -> set[str]:
         codes = admitted_codes(decoder.read(encoder.encode(samples), LEAST_LOG_PROBABILITY))
@@ -212,7 +212,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("speech", type=Path)
     speech = parser.parse_args().speech
-    folder = Path(snapshot_download(pinned.REPO, revision=pinned.REVISION, allow_patterns=list(pinned.FILES)))
+    folder = Path(snapshot_download(moonshine.REPO, revision=moonshine.REVISION, allow_patterns=list(moonshine.FILES)))
     clean = load_answers(speech)
 
     before = resident_megabytes()

@@ -3,7 +3,7 @@
 import numpy as np
 import pyworld
 
-from voicegate.units import SAMPLE_RATE
+from voicegate.audio.units import SAMPLE_RATE
 
 
 def raise_voice(samples, rng, least=1.2, most=2.4):

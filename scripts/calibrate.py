@@ -1,4 +1,4 @@
-"""Fits voicegate/data/calibration.json, and checks the method on speaker-disjoint folds.
+"""Fits calibration.json, and checks the method on speaker-disjoint folds.
 
     python -m scripts.calibrate SPEECH_DIR MODEL
 
@@ -14,14 +14,13 @@ from pathlib import Path
 
 import numpy as np
 
-from voicegate.data import FOLDER
 from voicegate.evaluation.corpus import find_speakers
 from voicegate.evaluation.statistics import fit_tail
 from voicegate.evaluation.trials import enrol_speakers, take_in
-from voicegate.voice.calibration import Calibration
+from voicegate.voice.calibration import FITTED, Calibration
 from voicegate.voice.frontend import Roster
-from voicegate.voice.mfcc import Mfcc
-from voicegate.voice.neural import Neural
+from voicegate.voice.mfcc.frontend import Mfcc
+from voicegate.voice.neural.frontend import Neural
 
 SETS = ("office", "doorway", "chapters")
 KNEE = math.log10(4 / 0.001)
@@ -75,7 +74,7 @@ def main(root: Path, model: Path) -> None:
         for size in (1, 4, 20):
             rate = size * held_out_rate(speakers, members, peaks, name, math.log10(size / 0.001))
             print(f"| `{name}` | {size} | {rate:.3%} |")
-    (FOLDER / "calibration.json").write_text(json.dumps(fitted, indent=2) + "\n")
+    FITTED.write_text(json.dumps(fitted, indent=2) + "\n")
 
 
 if __name__ == "__main__":

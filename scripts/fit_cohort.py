@@ -1,4 +1,4 @@
-"""Fits voicegate/data/cohort.npz on `background/`: band powers as ranks, for scattered tenths of a second.
+"""Fits cohort.npz on `background/`: band powers as ranks, for scattered tenths of a second.
 
 python -m scripts.fit_cohort SPEECH_DIR
 """
@@ -11,8 +11,7 @@ import numpy as np
 from voicegate.audio.files import read_file
 from voicegate.audio.spectrum import BANDS
 from voicegate.audio.utterance import utterances_in
-from voicegate.data import FOLDER
-from voicegate.voice.channel import RANKS
+from voicegate.voice.mfcc.cohort import FITTED, RANKS
 
 SPEAKERS, BLOCKS = 100, 14
 OWN_SPECTRUM = 0.5
@@ -40,7 +39,7 @@ def main(root: Path) -> None:
         arrays["periodicity"].append(np.float16([blocks[index].frames.periodicity for index in drawn]))
         arrays["log_pitch"].append(np.float16([blocks[index].frames.log_pitch for index in drawn]))
         arrays["usable"].append([blocks[index].usable for index in drawn])
-    np.savez_compressed(FOLDER / "cohort.npz", **arrays)
+    np.savez_compressed(FITTED, **arrays)
 
 
 if __name__ == "__main__":

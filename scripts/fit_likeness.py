@@ -1,4 +1,4 @@
-"""Fits voicegate/data/likeness.npz, which tells talking from other pitched sounds.
+"""Fits likeness.npz, which tells talking from other pitched sounds.
 
     python -m scripts.fit_likeness SPEECH_DIR
 
@@ -15,11 +15,10 @@ from sklearn.neural_network import MLPClassifier
 from benchmarks.rooms import add_noise, reverberate
 from scripts.augment import raise_voice
 from voicegate.audio.files import read_file
-from voicegate.audio.likeness import describe
+from voicegate.audio.likeness import FITTED, describe
 from voicegate.audio.spectrum import HOP, WINDOW, analyse
+from voicegate.audio.units import SAMPLE_RATE
 from voicegate.audio.vad import BLOCK, VOICED
-from voicegate.data import FOLDER
-from voicegate.units import SAMPLE_RATE
 
 rng = np.random.default_rng(0)
 
@@ -95,7 +94,7 @@ def main(root: Path) -> None:
     net, (mean, spread), _ = fit(speech, machines + seen)
     print(f"frames of unseen noise taken for speech: {net.predict((np.array(unseen) - mean) / spread).mean():.0%}")
     weights = fit(speech, machines + seen + unseen)[2]
-    np.savez(FOLDER / "likeness.npz", **{name: array.astype(np.float32) for name, array in weights.items()})
+    np.savez(FITTED, **{name: array.astype(np.float32) for name, array in weights.items()})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Fits voicegate/data/mfcc.npz on `background/` alone: the LBG background codebook and the learnt projection.
+"""Fits mfcc.npz on `background/` alone: the LBG background codebook and the learnt projection.
 
     python -m scripts.fit_mfcc SPEECH_DIR
 
@@ -19,11 +19,11 @@ from benchmarks.rooms import add_noise, reverberate
 from scripts.augment import hiss
 from voicegate.audio.files import read_file
 from voicegate.audio.spectrum import BANDS, cosine_transform
+from voicegate.audio.units import SAMPLE_RATE
 from voicegate.audio.utterance import utterances_in
-from voicegate.data import FOLDER
-from voicegate.units import SAMPLE_RATE
-from voicegate.voice import cepstra
 from voicegate.voice.codebook import lbg
+from voicegate.voice.mfcc import cepstra
+from voicegate.voice.mfcc.frontend import FITTED
 
 CODEWORDS = 1024
 SPEEDS = (0.87, 0.93, 1, 1.07, 1.15)  # each speed counts as another speaker
@@ -110,7 +110,7 @@ def main(root: Path) -> None:
     sped = (soxr.resample(samples, SAMPLE_RATE * speed, SAMPLE_RATE) for samples in recordings for speed in SPEEDS)
     speakers = [found for samples in sped if (found := versions(samples, noises))]
     arrays = fit_background(recordings) | fit_projection(speakers)
-    np.savez(FOLDER / "mfcc.npz", **{name: np.ascontiguousarray(array, np.float16) for name, array in arrays.items()})
+    np.savez(FITTED, **{name: np.ascontiguousarray(array, np.float16) for name, array in arrays.items()})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Fits voicegate/data/neural.npz on `background/` alone: the model's probe, a projection and a cohort.
+"""Fits neural.npz on `background/` alone: the model's probe, a projection and a cohort.
 
     python -m scripts.fit_neural SPEECH_DIR MODEL
 
@@ -13,11 +13,11 @@ import numpy as np
 from benchmarks.rooms import add_noise, reverberate
 from scripts.augment import narrow, raise_voice
 from voicegate.audio.files import read_file
+from voicegate.audio.units import SAMPLE_RATE
 from voicegate.audio.utterance import utterances_in
-from voicegate.data import FOLDER
-from voicegate.units import SAMPLE_RATE
-from voicegate.voice.embedder import Embedder, FilterBanks, near_speech
 from voicegate.voice.frontend import unit
+from voicegate.voice.neural.embedder import Embedder, FilterBanks, near_speech
+from voicegate.voice.neural.frontend import FITTED
 
 SHRINK = {"raised": 0.6, "room": 0.1, "narrow": 0.2}
 rng = np.random.default_rng(0)
@@ -61,7 +61,7 @@ def main(root: Path, model: Path) -> None:
     projection = axes / np.sqrt(variances)
     arrays = {"mean": mean, "projection": projection, "cohort": unit((cohort - mean) @ projection)}
     halves = {name: array.astype(np.float16) for name, array in arrays.items()}
-    np.savez(FOLDER / "neural.npz", probe=embedder.probe, **halves)
+    np.savez(FITTED, probe=embedder.probe, **halves)
 
 
 if __name__ == "__main__":

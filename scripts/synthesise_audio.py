@@ -12,8 +12,8 @@ import soxr
 from huggingface_hub import hf_hub_download, snapshot_download
 from piper import PiperVoice, SynthesisConfig
 
-from voicegate.units import SAMPLE_RATE, Decibels, Samples, Seconds
-from voicegate.words import pinned
+from voicegate.audio.units import SAMPLE_RATE, Decibels, Samples, Seconds
+from voicegate.models import moonshine
 from voicegate.words.aligner import runs
 from voicegate.words.decoder import DigitDecoder
 from voicegate.words.encoder import Encoder
@@ -60,9 +60,11 @@ FRAME = SAMPLE_RATE // 100
 
 class Listener:
     def __init__(self) -> None:
-        folder = Path(snapshot_download(pinned.REPO, revision=pinned.REVISION, allow_patterns=list(pinned.FILES)))
-        self._encoder = Encoder(folder / pinned.ENCODER)
-        self._decoder = DigitDecoder(folder / pinned.DECODER, Vocabulary(folder / pinned.TOKENIZER))
+        folder = Path(
+            snapshot_download(moonshine.REPO, revision=moonshine.REVISION, allow_patterns=list(moonshine.FILES))
+        )
+        self._encoder = Encoder(folder / moonshine.ENCODER)
+        self._decoder = DigitDecoder(folder / moonshine.DECODER, Vocabulary(folder / moonshine.TOKENIZER))
         self._classifier = StateClassifier.load()
 
     def is_sure_of(self, word: Samples, digit: str) -> bool:

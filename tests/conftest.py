@@ -13,11 +13,11 @@ import hypothesis
 import pytest
 
 from tests.parts import SHARED, Site, audio, need, pcm, program, voice
-from voicegate import hub
 from voicegate.errors import VoicegateError
 from voicegate.evaluation.trials import voiceprint_from
+from voicegate.models import hub
 from voicegate.voice.frontend import Roster
-from voicegate.voice.mfcc import Mfcc
+from voicegate.voice.mfcc.frontend import Mfcc
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -11,4 +11,4 @@ from voicegate.daemon.main import run_gate
 logging.basicConfig(level=logging.INFO)
 config, source, *codes = sys.argv[1:]
 drawn = itertools.cycle(codes)
-run_gate(lambda: load_settings(Path(config)), Path("-") if source == "-" else None, draw_code=lambda _: next(drawn))
+run_gate(lambda: load_settings(Path(config)), Path("-") if source == "-" else None, draw_code=lambda: next(drawn))

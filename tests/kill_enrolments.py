@@ -11,12 +11,12 @@ import time
 from pathlib import Path
 
 from tests.parts import voice
-from voicegate import engine
 from voicegate.cli.app import app
 from voicegate.config.file import load_settings
+from voicegate.library.membership import load_roster
 from voicegate.store.database import Database
 from voicegate.store.members import Members
-from voicegate.voice.mfcc import Mfcc
+from voicegate.voice.mfcc.frontend import Mfcc
 
 config = sys.argv[1]
 store = load_settings(Path(config)).store.dir
@@ -51,7 +51,7 @@ for kill in range(200):
     in_mid_write += journal.exists()
     with Database.open(store) as database:
         database.check_integrity()
-        assert engine.load_roster(Mfcc(), Members(database)).names == ["ada", "ben"]
+        assert load_roster(Mfcc(), Members(database)).names == ["ada", "ben"]
         with database.transaction():  # clears a journal that was begun and never used
             database.mark_changed()
 print(json.dumps({"kills_in_mid_write": in_mid_write}))

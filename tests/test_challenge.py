@@ -11,11 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.parts import assert_refused, audio, need, room_tone, voice
+from voicegate.access.lockout import FORGOTTEN_AFTER, Lockout, wait_after
 from voicegate.client import request_attempt
-from voicegate.daemon.lockout import FORGOTTEN_AFTER, Lockout, wait_after
-from voicegate.gate.challenger import CODES_PER_MINUTE, Challenger, random_code
-from voicegate.gate.events import Code
-from voicegate.gate.rules import Rules
+from voicegate.core.challenger import CODES_PER_MINUTE, Challenger, random_code
+from voicegate.core.events import Code
+from voicegate.core.rules import Rules
+from voicegate.store import lockouts
 from voicegate.store.database import Database
 
 MEMBER_CODE, STRANGER_CODE = "6558740", "2683802"
@@ -172,7 +173,8 @@ def test_a_lockout_always_lapses_whatever_the_clock_did(tmp_path_factory, failur
     now = [0.0]
     with Database.open(tmp_path_factory.getbasetemp() / "absent") as database:
         database.query("INSERT INTO lockouts VALUES ('', ?, ?)", [failures, time.time() - step])
-        lockout = Lockout(database, lambda: now[0])
+        lockout = Lockout(lambda: now[0])
+        lockout.follow(lockouts.stored(database))
         assert lockout.wait_for(None) > 0 == lockout.wait_for("ada")
         now[0] += 900
         assert lockout.wait_for(None) == 0

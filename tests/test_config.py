@@ -53,7 +53,7 @@ def test_config_shows_values_and_their_source_from_a_windows_file(site):
 
 
 def test_a_usage_error_is_one_line(site):
-    assert_refused(site.run("enrol", "ada"), "enrol")
+    assert_refused(site.run("enrol", "ada"), "enrol", "enroll")
     assert_refused(site.run("verify"), "Missing")
 
 
@@ -62,7 +62,20 @@ def imported_by(*arguments):
     return {line.rpartition("|")[2].strip().partition(".")[0] for line in trace.stderr.splitlines()}
 
 
-def test_help_and_the_client_load_no_heavy_library():
-    heavy = {"numpy", "sounddevice", "soundfile", "soxr", "webrtcvad", "onnxruntime", "msgspec"}
-    assert imported_by("-m", "voicegate", "--help") & (heavy | {"typer"}) == {"typer"}
-    assert imported_by("-c", "import voicegate.client") & (heavy | {"typer", "rich", "zmq"}) == {"zmq"}
+def test_the_client_loads_no_heavy_library():
+    heavy = {"numpy", "sounddevice", "av", "soxr", "webrtcvad", "onnxruntime", "msgspec", "typer", "rich"}
+    assert imported_by("-c", "import voicegate.client") & (heavy | {"zmq"}) == {"zmq"}
+
+
+def test_help_lists_the_commands_and_connects_to_no_sound_server(site):
+    assert "sounddevice" not in imported_by("-m", "voicegate", "--help")
+    assert {"enroll", "allow", "service"} <= set(site.ok("--help").split())
+
+
+@pytest.mark.parametrize(
+    "arguments", ["--config FILE list", "list --config FILE", "keys --config FILE list", "keys list --config=FILE"]
+)
+def test_the_config_may_be_named_before_or_after_the_command(site, arguments):
+    command = [sys.executable, "-m", "voicegate", *arguments.replace("FILE", "absent.toml").split()]
+    site.env["VOICEGATE_CONFIG"] = str(site.config)
+    assert_refused(subprocess.run(command, env=site.env, capture_output=True, text=True), "absent.toml")

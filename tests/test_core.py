@@ -11,17 +11,17 @@ from hypothesis import strategies as st
 from benchmarks.microphones import MICROPHONES
 from tests.parts import audio, room_tone, voice
 from voicegate.audio.utterance import Utterance, utterances_in
+from voicegate.core.events import Talk, Verdict
+from voicegate.core.listener import FULL_TRIES, Listener
+from voicegate.core.recording import judge
+from voicegate.core.rules import Rules
 from voicegate.evaluation.corpus import find_speakers
 from voicegate.evaluation.replay import Take
 from voicegate.evaluation.trials import voiceprint_from
-from voicegate.gate.events import Talk, Verdict
-from voicegate.gate.listener import FULL_TRIES, Listener
-from voicegate.gate.recording import judge
-from voicegate.gate.rules import Rules
 from voicegate.voice.codebook import Codebooks, lbg
 from voicegate.voice.enrolment import Enrolment
 from voicegate.voice.frontend import Roster
-from voicegate.voice.neural import Neural
+from voicegate.voice.neural.frontend import Neural
 
 ADA, BEN, STRANGER = (audio(voice(f"{name}-try")) for name in ("ada", "ben", "stranger"))
 PAUSE = room_tone(1.5)

@@ -8,11 +8,8 @@ import sys
 import time
 
 import zmq
-from typer.main import get_command
 
 from tests.parts import PROJECT, assert_refused, audio, eventually, room_tone, voice
-from voicegate.cli.app import app
-from voicegate.cli.main import _well_formed_run
 from voicegate.client import request_attempt
 
 ADA, BEN, STRANGER = voice("ada-try"), voice("ben-try"), voice("stranger-try")
@@ -133,13 +130,6 @@ def test_the_control_socket_can_only_start_attempts(door):
             assert control.recv_json()["ok"] is False
     assert door.names() == ["ada", "ben"]
     assert request_attempt(door.endpoint) == {"ok": True}
-
-
-def test_run_takes_the_same_options_with_and_without_typer():
-    options = {option for parameter in get_command(app).commands["run"].params for option in parameter.opts}
-    assert options == {"--input", "--realtime", "--default-mode"}
-    assert _well_formed_run(["--config", "c", "run", "--input", "-", "--realtime", "--default-mode", "challenge"])
-    assert not any(map(_well_formed_run, [["run", "--help"], ["run", "--input"], ["enroll", "run"], ["run", "x"]]))
 
 
 def test_watch_and_the_example_subscriber(door):

@@ -113,7 +113,8 @@ def test_bad_control_messages_are_refused(door, cause, messages):
         control.connect(f"{door.endpoint}.control")
         for frames in messages:
             control.send_multipart(frames)
-            assert cause in control.recv_json()["error"]
+            reply = control.recv_json()
+            assert (reply["error"], cause in reply["detail"]) == ("bad_request", True)
     assert cause in subscriber.next("alert", alert="bad_request")["detail"]
     assert request_attempt(door.endpoint, "\ud800")["ok"] is False
     assert_still_works(gate, subscriber)

@@ -172,7 +172,7 @@ def test_backup_and_restore_while_running(door):
     for bad in ("cut.db", "config.toml"):
         assert_refused(door.run("restore", bad, "--replace"), bad)
     assert door.names() == ["ben"]
-    door.ok("restore", "copy.db", "--replace")
+    door.ok("restore", "copy.db", "--replace", "--readmit", "ada")
     gate.hear(ADA)
     assert subscriber.next("decision")["speaker"] == "ada"
     assert "removed" in door.ok("log")

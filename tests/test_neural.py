@@ -59,7 +59,7 @@ def test_a_download_is_kept_only_if_its_hash_is_right(site):
         assert (done.returncode, "hash check" in done.stderr) == (2, True)
         assert not list(site.folder.glob("voicegate/models/*/*"))
         pinned = f"PinnedModel('m', 'm', 'a/b', '{'0' * 40}', {{'m.onnx': '{hashlib.sha256(b'weights').hexdigest()}'}})"
-        fetch = f"from voicegate.hub import *; {pinned}.fetch(Path('{site.folder}'))"
+        fetch = f"from voicegate.models.hub import *; {pinned}.fetch(Path('{site.folder}'))"
         subprocess.run([sys.executable, "-c", fetch], env=site.env, check=True)
         server.shutdown()
     assert (site.folder / "m/m.onnx").read_bytes() == b"weights"
@@ -89,7 +89,9 @@ def test_moving_to_neural_loses_nothing_until_it_is_complete(door, speaker_model
     door.ok("enroll", "ben", voice("ben-enrol"), "--neural")
     assert subscriber.next("status")["frontend"] == "mfcc"
     door.ok("migrate")
-    assert gate.finished() == 2
+    subscriber.next("status", frontend="neural")
+    gate.hear(ADA)
+    assert subscriber.next("decision")["speaker"] == "ada"
     assert "neural" in door.ok("list")
     assert [line["speaker"] for line in door.verify(ADA, BEN)] == ["ada", "ben"]
 

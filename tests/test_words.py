@@ -7,9 +7,9 @@ import pytest
 
 import voicegate
 from benchmarks.words import Answer, covered, load_answers, loud, read, splice
+from voicegate.audio.units import SAMPLE_RATE, Vectors
 from voicegate.errors import VoicegateError
-from voicegate.units import SAMPLE_RATE, Vectors
-from voicegate.words import pinned
+from voicegate.models import moonshine
 from voicegate.words.aligner import carrying_frames, runs
 from voicegate.words.reader import CodeReader
 from voicegate.words.states import OTHER_SPEECH, QUIET, SHIPPED, STATE_COUNT, states_of
@@ -120,11 +120,11 @@ def test_the_aligner_refuses_missing_and_extra_digits(script: str) -> None:
 
 
 @pytest.mark.parametrize("content", [None, b"damaged"])
-@pytest.mark.parametrize("broken", pinned.FILES)
+@pytest.mark.parametrize("broken", moonshine.FILES)
 def test_a_missing_or_damaged_file_names_the_remedy(
     words_model: Path, tmp_path: Path, broken: str, content: bytes | None
 ) -> None:
-    for name in pinned.FILES:
+    for name in moonshine.FILES:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         if name != broken:
             (tmp_path / name).symlink_to(words_model / name)

@@ -12,17 +12,34 @@ import math
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import zmq
 
-from voicegate.endpoints import control_endpoint, default_endpoint
 from voicegate.errors import VoicegateError
+from voicegate.system.clock import steady_time
+from voicegate.wire.endpoints import control_endpoint, default_endpoint
+from voicegate.wire.events import QUIET_SECONDS, Alert, Challenge, Decision, Event, Level, Speech, Status, decode
+from voicegate.wire.requests import attempt_request
+
+__all__ = [
+    "QUIET_SECONDS",
+    "TOPICS",
+    "Alert",
+    "Challenge",
+    "Client",
+    "Decision",
+    "Event",
+    "Level",
+    "Quiet",
+    "Speech",
+    "Status",
+    "request_attempt",
+]
 
 TOPICS = ("decision", "status", "speech", "challenge", "alert")
-QUIET_SECONDS = 3.0
 _POLL_SECONDS = 0.25
 _CLOCK_SKEW_SECONDS = 2.0
 _LARGEST_MESSAGE = 65_536
@@ -34,101 +51,9 @@ def shared_context() -> "zmq.Context[zmq.Socket[bytes]]":
     return zmq.Context.instance()
 
 
-def steady_time() -> float:
-    """Never steps, and goes on while the machine sleeps."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Event:
-    gate: str
-    boot: str
-    seq: int
-    time: float
-    topic: str = ""
-    payload: dict[str, Any] = field(default_factory=dict, repr=False)
-    """The JSON as received, with any fields that this version does not know."""
-    deadline: float = field(default=0.0, repr=False)
-    """When the event expires, by `steady_time`."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Decision(Event):
-    expires: float
-    decision: str
-    speaker: str | None
-    reason: str
-    score: float | None = None
-    threshold: float | None = None
-    speech_seconds: float = 0.0
-    live: bool = False
-    claim: str | None = None
-    retry_after: float | None = None
-
-    @property
-    def accepted(self) -> bool:
-        return self.decision == "accept" and isinstance(self.speaker, str)
-
-    def why_not_unlock(self, *, require_live: bool = True) -> str | None:
-        if not self.accepted:
-            return f"it is a reject ({self.reason})"
-        if steady_time() >= self.deadline:
-            return "it has expired"
-        if require_live and self.live is not True:
-            return "no challenge was answered, so it could be a recording"
-        return None
-
-    def should_unlock(self, *, require_live: bool = True) -> bool:
-        """True for an accept that is still fresh now and answered a challenge."""
-        return self.why_not_unlock(require_live=require_live) is None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Status(Event):
-    state: str = "listening"
-    mode: str = "listen"
-    frontend: str | None = None
-    members: int = 0
-    fault: str | None = None
-    require_claim: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class Speech(Event):
-    state: str
-    speech_seconds: float = 0.0
-    score: float | None = None
-    threshold: float | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Challenge(Event):
-    code: str
-    expires: float
-    prompt_seconds: float = 0.0
-    claim: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Alert(Event):
-    alert: str
-    detail: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Level(Event):
-    level: float
-    floor: float
-
-
 @dataclass(frozen=True)
 class Quiet:
     """Nothing has come for QUIET_SECONDS: the gate is down or out of reach. Given once for each outage."""
-
-
-_KINDS: dict[bytes, type[Event]] = {
-    kind.__name__.lower().encode(): kind for kind in (Decision, Status, Speech, Challenge, Alert, Level)
-}
 
 
 class _Ages:
@@ -258,15 +183,8 @@ class Client:
         return event if frames[0] in self._topics else None
 
     def _parse(self, topic: bytes, body: bytes) -> Event:
-        kind, payload = _KINDS[topic], json.loads(body)
-        if payload["v"] != 1 or not isinstance(payload["seq"], int) or not isinstance(payload["boot"], str):
-            raise ValueError
-        life = float(payload["expires"]) - payload["time"] if "expires" in payload else QUIET_SECONDS
-        if not math.isfinite(life):
-            raise ValueError
-        known = {item.name: payload[item.name] for item in fields(kind) if item.name in payload}
-        local = {"topic": topic.decode(), "payload": payload, "deadline": steady_time() + life - self._ages.of(payload)}
-        return kind(**known | local)
+        payload = json.loads(body)
+        return decode(topic.decode(), payload, self._ages.of(payload))
 
     def close(self) -> None:
         self._socket.close()
@@ -284,7 +202,7 @@ def request_attempt(endpoint: str | None = None, claim: str | None = None, timeo
     with shared_context().socket(zmq.REQ) as socket:
         socket.linger = 0
         socket.connect(address)
-        socket.send_json({"op": "attempt", "claim": claim})
+        socket.send_json(attempt_request(claim))
         if not socket.poll(round(1000 * timeout)):
             raise VoicegateError(f"No gate answers at {address}; start it, or join its group.")
         reply: dict[str, Any] = json.loads(socket.recv())

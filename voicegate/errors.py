@@ -1,8 +1,41 @@
-"""The errors that a person is meant to read."""
+"""The errors that a person is meant to read. Each is one line that gives the cause and the remedy."""
 
 
 class VoicegateError(Exception):
-    """One line that gives the cause and the remedy. The CLI prints it without a traceback."""
+    """The base of them all. The commands print it without a traceback."""
+
+
+class ConfigError(VoicegateError):
+    """The config file cannot be read, or holds a setting that cannot be used."""
+
+
+class AudioError(VoicegateError):
+    """A file or an array is not audio, or is past a limit."""
+
+
+class EnrolmentError(VoicegateError):
+    """The recordings would make a bad voiceprint."""
+
+
+class MemberError(VoicegateError):
+    """A name, a rule or a change to a member is not allowed."""
+
+
+class NotEnrolled(MemberError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name!r} is not enrolled; `voicegate list` shows who is.")
+
+
+class AlreadyEnrolled(MemberError):
+    """The name is taken."""
+
+
+class Refused(VoicegateError):
+    """A request starts no attempt. `code` is the `error` of a control reply."""
+
+    def __init__(self, code: str, message: str, retry_after: int | None = None) -> None:
+        super().__init__(message)
+        self.code, self.retry_after = code, retry_after
 
 
 class Fault(VoicegateError):
@@ -11,3 +44,14 @@ class Fault(VoicegateError):
     def __init__(self, name: str, message: str) -> None:
         super().__init__(message)
         self.name = name
+
+
+class StoreError(Fault):
+    """The store, a backup or an export cannot be opened, read or written."""
+
+
+class ModelError(Fault):
+    """A model is missing, cannot be fetched or loaded, or is not the one that made the voiceprints."""
+
+    def __init__(self, message: str, name: str = "model_unusable") -> None:
+        super().__init__(name, message)

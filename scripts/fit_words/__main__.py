@@ -4,12 +4,12 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from voicegate.words.pinned import ENCODER
 
 from scripts.fit_words.corpus import load_corpus
 from scripts.fit_words.network import train
 from scripts.fit_words.scenes import Scenes
 from voicegate.words.encoder import HOP, OFFSET, Encoder
-from voicegate.words.pinned import ENCODER
 from voicegate.words.states import SHIPPED
 
 SCENE_COUNT = 2400

@@ -11,7 +11,7 @@ import soundfile
 from numpy.typing import NDArray
 
 from scripts.fit_words.synthetic import synthetic_strings
-from voicegate.units import Samples
+from voicegate.audio.units import Samples
 from voicegate.words.states import QUIET, states_of
 from voicegate.words.vocabulary import DIGIT_OF_WORD
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from voicegate.units import Vectors
+from voicegate.audio.units import Vectors
 from voicegate.words.states import STATE_COUNT, StateClassifier
 
 HIDDEN_UNITS = 192

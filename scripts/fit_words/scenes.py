@@ -7,7 +7,7 @@ import numpy as np
 import soxr
 
 from scripts.fit_words.corpus import Corpus, Labelled
-from voicegate.units import SAMPLE_RATE, Samples
+from voicegate.audio.units import SAMPLE_RATE, Samples
 from voicegate.words.states import OTHER_SPEECH, QUIET
 
 T = TypeVar("T")

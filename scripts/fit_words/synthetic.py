@@ -7,7 +7,7 @@ import numpy as np
 import soxr
 from huggingface_hub import hf_hub_download
 
-from voicegate.units import SAMPLE_RATE, Samples
+from voicegate.audio.units import SAMPLE_RATE, Samples
 from voicegate.words.vocabulary import DIGIT_NAMES
 
 VOICE_REPO = "rhasspy/piper-voices"

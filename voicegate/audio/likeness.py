@@ -3,12 +3,15 @@
 It only spares work and keeps noise out of voiceprints. No accept rests on it.
 """
 
+from pathlib import Path
+
 import numpy as np
 
+from voicegate.audio.fitted import fitted
 from voicegate.audio.spectrum import BANDS, Frames, cosine_transform
-from voicegate.data import fitted
-from voicegate.units import Vectors
+from voicegate.audio.units import Vectors
 
+FITTED = Path(__file__).with_name("likeness.npz")
 _TRANSFORM = cosine_transform(BANDS, 24)
 _MOVING = 6
 
@@ -24,6 +27,6 @@ def describe(frames: Frames) -> Vectors:
 
 
 def speech_log_odds(descriptions: Vectors) -> Vectors:
-    net = fitted("likeness")
+    net = fitted(FITTED)
     hidden = np.maximum(descriptions @ net["hidden"] + net["hidden_bias"], 0)
     return np.asarray(hidden @ net["output"] + net["output_bias"])

@@ -4,7 +4,7 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from voicegate.units import SAMPLE_RATE, Samples
+from voicegate.audio.units import SAMPLE_RATE, Samples
 
 
 class Resampler:

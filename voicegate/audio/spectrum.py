@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voicegate.units import SAMPLE_RATE, Samples, Vectors
+from voicegate.audio.units import SAMPLE_RATE, Samples, Vectors
 
 HOP = 160
 WINDOW = 512

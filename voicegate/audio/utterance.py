@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from voicegate.audio.units import Decibels, Samples, Seconds
 from voicegate.audio.vad import BLOCK, BLOCK_SECONDS, FRAME_SECONDS, Speech, VoiceDetector
-from voicegate.units import Decibels, Samples, Seconds
 
 PRE_ROLL_BLOCKS = 3
 HANGOVER: Seconds = 1.0

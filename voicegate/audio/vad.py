@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from voicegate.audio import likeness
 from voicegate.audio.spectrum import HOP, WINDOW, Frames, analyse
-from voicegate.units import SAMPLE_RATE, Decibels, Samples, Seconds
+from voicegate.audio.units import SAMPLE_RATE, Decibels, Samples, Seconds
 
 BLOCK = 1600
 BLOCK_SECONDS: Seconds = BLOCK / SAMPLE_RATE

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import zmq
 
-from voicegate.endpoints import require_private_folder
 from voicegate.errors import VoicegateError
-from voicegate.files import umask
+from voicegate.system.files import umask
+from voicegate.wire.endpoints import require_private_folder
 
 
 @contextmanager

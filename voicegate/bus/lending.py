@@ -9,17 +9,18 @@ from collections import deque
 from pathlib import Path
 from socket import AF_UNIX
 from socket import socket as plain_socket
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import zmq
 
-from voicegate.audio.sources import Chunk
-from voicegate.bus.requests import BadRequest
-from voicegate.client import shared_context, steady_time
-from voicegate.endpoints import ipc_path
-from voicegate.errors import VoicegateError
-from voicegate.units import Samples, Seconds
+from voicegate.audio.units import Samples, Seconds
+from voicegate.client import shared_context
+from voicegate.errors import Refused, VoicegateError
+from voicegate.sound.sources import Chunk
+from voicegate.system.clock import steady_time
+from voicegate.wire.endpoints import ipc_path
+from voicegate.wire.requests import BadRequest, Message, require_ok
 
 _LEASE: Seconds = 3.0
 
@@ -39,14 +40,14 @@ class Lender:
     def give(self, samples: Samples) -> None:
         self._waiting.append(samples)
 
-    def handle(self, request: dict[str, Any]) -> dict[str, Any]:
+    def handle(self, request: Message) -> Message:
         if request.get("op") not in ("borrow", "return"):
             raise BadRequest("malformed: its op is unknown")
         if not self.is_lent:
             self._borrower = request.get("borrower")
             self._waiting.clear()
         elif request.get("borrower") != self._borrower:
-            raise VoicegateError("Someone else is enrolling at this gate; wait until they finish.")
+            raise Refused("enrolling", "Someone else is enrolling at this gate; wait until they finish.")
         self._until = steady_time() + _LEASE if request["op"] == "borrow" else 0.0
         audio = b"".join(samples.tobytes() for samples in self._waiting)
         self._waiting.clear()
@@ -85,14 +86,14 @@ class BorrowedMicrophone:
             while True:
                 op = "return" if self._done.wait(0.03) else "borrow"
                 socket.send_json({"op": op, "borrower": token})
-                silent: dict[str, Any] = {
-                    "ok": False,
-                    "error": "The running gate stopped answering; see its log, then try again.",
-                }
-                reply = json.loads(socket.recv()) if socket.poll(5000) else silent
-                if not reply["ok"]:
-                    self._queue.put(VoicegateError(reply["error"]))
-                if not reply["ok"] or op == "return":
+                try:
+                    if not socket.poll(5000):
+                        raise VoicegateError("The running gate stopped answering; see its log, then try again.")
+                    reply = require_ok(json.loads(socket.recv()))
+                except VoicegateError as error:
+                    self._queue.put(error)
+                    return
+                if op == "return":
                     return
                 if audio := base64.b64decode(reply["audio"]):
                     self._queue.put(Chunk(np.frombuffer(audio, np.float32), steady_time()))

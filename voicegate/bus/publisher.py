@@ -1,18 +1,17 @@
 """Publishes events, and decides who may receive them."""
 
 import json
-import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import zmq
 from zmq.utils import z85
 
 from voicegate.bus.binding import bind
-from voicegate.client import steady_time
 from voicegate.errors import Fault
+from voicegate.system.clock import steady_time
+from voicegate.wire.events import Event, Stamper
 
 _QUEUED_PER_SUBSCRIBER = 500
 _FLOOD_MESSAGES = 500
@@ -25,10 +24,6 @@ class Curve:
     allowed: frozenset[str]
 
 
-def stamp() -> dict[str, float]:
-    return {"time": round(time.time(), 3), "uptime": round(steady_time(), 3)}
-
-
 class Publisher:
     """The authenticator has no thread of its own that could die: it is `serve`. While that is not called,
     handshakes wait. It opens before the socket and closes after it, for ZeroMQ admits anyone when there is none.
@@ -36,8 +31,7 @@ class Publisher:
 
     def __init__(self, endpoint: str, gate: str, curve: Curve | None, report: Callable[[Fault], None]) -> None:
         self._endpoint, self._curve, self._report = endpoint, curve, report
-        self._header = {"v": 1, "gate": gate, "boot": os.urandom(8).hex()}
-        self._seq = 0
+        self._stamper = Stamper(gate)
         self._open()
 
     def _open(self) -> None:
@@ -69,13 +63,12 @@ class Publisher:
         self.close(0)
         self._open()
 
-    def send(self, topic: str, fields: Mapping[str, Any]) -> None:
+    def send(self, event: Event) -> None:
         if self.authenticator.closed:
             self.close(0)
             raise Fault("authenticator_stopped", "The authenticator has stopped; restart the gate.")
-        self._seq += 1
-        event = {**self._header, "seq": self._seq, **stamp(), **fields}
-        frames = [topic.encode(), json.dumps(event, ensure_ascii=False, allow_nan=False).encode()]
+        event = self._stamper.stamp(event)
+        frames = [event.topic.encode(), json.dumps(event.payload, ensure_ascii=False, allow_nan=False).encode()]
         try:
             self._socket.send_multipart(frames, zmq.NOBLOCK)
         except zmq.Again:

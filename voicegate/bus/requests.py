@@ -2,24 +2,18 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
 
 import zmq
 
 from voicegate.bus.binding import bind
 from voicegate.bus.publisher import is_readable
-from voicegate.errors import Fault, VoicegateError
+from voicegate.errors import Fault, Refused
+from voicegate.wire.requests import LARGEST_REQUEST, BadRequest, Message, refusal
 
-LARGEST_REQUEST = 4096
 _DISCONNECT_ABOVE = 4 << 20  # ZeroMQ drops such a peer without reading the message
 _ANSWERED_AT_ONCE = 20
 
-Handler = Callable[[dict[str, Any]], dict[str, Any]]
-
-
-class BadRequest(Fault):
-    def __init__(self, cause: str) -> None:
-        super().__init__("bad_request", f"Refused a control message that is {cause}; see docs/protocol.md.")
+Handler = Callable[[Message], Message]
 
 
 class RequestSocket:
@@ -46,16 +40,14 @@ class RequestSocket:
             peer, *frames = self._socket.recv_multipart()
             try:
                 reply = {"ok": True} | self._handle(_parse(frames))
-            except VoicegateError as error:
+            except Refused as error:
                 if isinstance(error, BadRequest):
-                    self._report(error)
-                elif isinstance(error, Fault):
-                    raise
-                reply = {"ok": False, "error": str(error)}
+                    self._report(Fault(error.code, str(error)))
+                reply = refusal(error)
             self._socket.send_multipart([peer, b"", json.dumps(reply).encode()])
 
 
-def _parse(frames: list[bytes]) -> dict[str, Any]:
+def _parse(frames: list[bytes]) -> Message:
     if len(frames) != 2 or frames[0]:
         raise BadRequest("malformed: not one frame from a REQ socket")
     if len(frames[1]) > LARGEST_REQUEST:

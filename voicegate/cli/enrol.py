@@ -1,100 +1,73 @@
 """enroll."""
 
-from __future__ import annotations
-
-from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
 
-from voicegate.cli.common import Name, note_low_rate, open_members, settings_of, tell
-from voicegate.errors import VoicegateError
-
-if TYPE_CHECKING:
-    from voicegate.audio.utterance import Utterance
-    from voicegate.config.settings import Settings
-    from voicegate.store.members import How, Members
-    from voicegate.voice.frontend import Frontend, Roster
+from voicegate.bus.listening import chunks, open_microphone
+from voicegate.cli.common import Name, console, gate_of, tell
+from voicegate.cli.meters import bar, level_bar
+from voicegate.library.enrolling import PROMPTS, Enrolling, Progress
+from voicegate.library.gate import Gate
 
 
 def enroll(
     context: typer.Context,
     name: Name,
-    files: Annotated[list[Path] | None, typer.Argument(help="WAV, FLAC, OGG or MP3. None: the microphone.")] = None,
+    files: Annotated[list[Path] | None, typer.Argument(help="Recordings. None: the microphone.")] = None,
     add: Annotated[bool, typer.Option("--add", help="Add a state of the voice: out of breath, a cold.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the member's voiceprints.")] = False,
     neural: Annotated[bool, typer.Option("--neural", help="Enrol again, for `voicegate migrate`.")] = False,
 ) -> None:
     """Enrol a member, at the microphone or from files."""
-    from voicegate import engine
-    from voicegate.audio.files import LONGEST, stream_file
-    from voicegate.cli import microphone
-    from voicegate.store.names import clean_name
-    from voicegate.voice.enrolment import LEAST_ADDED_SPEECH, LEAST_SPEECH, Enrolment
-
-    if add and replace:
-        raise VoicegateError("--add and --replace exclude each other; give one.")
-    how: How = "add" if add else "replace" if replace else "new"
-    name, settings, enrolment = clean_name(name), settings_of(context), Enrolment()
-    least = LEAST_ADDED_SPEECH if add else LEAST_SPEECH
-    with open_members(settings) as members:
-        identity = members.identity()
-        staged = bool(neural and identity and identity.frontend != "neural")
-        members.check_enrolment(name, how, staged)
-        for path in files or ():
-            enrolment.add_recording(stream_file(path, LONGEST))
+    with gate_of(context) as gate:
+        enrolling = gate.begin_enrolment(name, add=add, replace=replace, for_migration=neural)
         if files:
-            enrolment.utterances(least)  # bad files are refused before any download
-            for path in files:
-                note_low_rate(path)
-        if identity and not staged:
-            frontend = engine.frontend_for(settings, identity)
+            enrolling.add(files)
+            _finish(gate, enrolling)
         else:
-            frontend = engine.fetch_frontend(settings, "neural" if neural else settings.voice.frontend, tell)
-    with ExitStack() as stack:
-        source = None if files else stack.enter_context(microphone.open_microphone(settings))
-        if source:
-            microphone.record(source, enrolment, least)
-        utterances = enrolment.utterances(least)
-        voiceprint = frontend.voiceprint(utterances)
-        members = stack.enter_context(open_members(settings, create=True))
-        _warn_of_other_members(name, utterances, engine.load_roster(frontend, members, staged), settings)
-        members.enrol(name, how, frontend.identity, voiceprint, enrolment.speech_seconds, staged)
-        print(
-            f"Enrolled {name} from {enrolment.speech_seconds:.1f} s of speech ({frontend.identity.frontend}).",
-            flush=True,
-        )
-        _say_what_is_next(members, frontend, settings, staged)
-        roster = engine.load_roster(frontend, members, staged) if source else None
-        if source and roster:
-            microphone.closing_test(source, roster, engine.rules_from(settings), members.get(name).name)
+            _at_the_microphone(gate, enrolling)
 
 
-def _warn_of_other_members(name: str, utterances: list[Utterance], roster: Roster | None, settings: Settings) -> None:
-    from voicegate.audio.utterance import Utterance
-    from voicegate.engine import rules_from
-    from voicegate.gate.attempt import is_capped
-    from voicegate.store.names import name_key
-
-    if roster is None:
-        return
-    sample = Utterance()
-    for block in (block for utterance in utterances for block in utterance.blocks):
-        if not is_capped(sample):
-            sample.append(block)
-    threshold = rules_from(settings).threshold_for(roster.frontend, len(roster.names))
-    for other, score in zip(roster.names, roster.begin().scores(sample), strict=True):
-        if score >= threshold and name_key(other) != name_key(name):
-            tell(
-                f"Warning: this voice sounds like {other!r}, who is already enrolled (score {score:.1f}). "
-                "The gate rejects a voice that fits two members; if they are one person, remove one name."
-            )
-
-
-def _say_what_is_next(members: Members, frontend: Frontend, settings: Settings, staged: bool) -> None:
-    if staged:
-        waiting = [member.name for member in members.all() if not member.staged]
+def _finish(gate: Gate, enrolling: Enrolling) -> None:
+    enrolled = enrolling.finish()
+    for note in enrolled.notes:
+        tell(note)
+    print(f"Enrolled {enrolled.name} from {enrolled.speech_seconds:.1f} s of speech ({enrolled.frontend}).", flush=True)
+    if enrolling.staged:
+        waiting = [member.name for member in gate.members() if not member.staged]
         print(f"Still to enrol with --neural: {', '.join(waiting)}." if waiting else "Now run `voicegate migrate`.")
-    if frontend.calibration is None and settings.decision.threshold is None:
-        tell("This is not the calibrated speaker model. It accepts nobody until you run `voicegate tune DIR --write`.")
+
+
+def _at_the_microphone(gate: Gate, enrolling: Enrolling) -> None:
+    _ = enrolling.frontend  # a missing model must show before anyone reads aloud
+    with open_microphone(gate.settings) as source:
+        print("Stand where you will stand at the door, and read aloud until the bar is full:\n")
+        print(*(f"    {prompt}" for prompt in PROMPTS), "", sep="\n", flush=True)
+        screen = console()
+        with Live(console=screen, auto_refresh=False) as live:
+            for progress in enrolling.listen(chunks(source)):
+                live.update(_meters(progress), refresh=screen.is_terminal)
+        if not screen.is_terminal:
+            print()
+        _finish(gate, enrolling)
+        print("Now a test: say any sentence, as you would at the door.", flush=True)
+        verdict = enrolling.try_out(chunks(source))
+    if verdict.speaker == enrolling.name:
+        print(f"Test passed: accepted as {verdict.speaker} after {verdict.speech_seconds:.1f} s of speech.")
+    else:
+        cause = "another member" if verdict.accepted else verdict.reason
+        print(f"Test not passed ({cause}). The enrolment is saved; extend it with --add or redo it with --replace.")
+
+
+def _meters(progress: Progress) -> Table:
+    heard, wanted = progress.speech_seconds, progress.wanted_seconds
+    grid = Table.grid(padding=(0, 2))
+    clipping = Text("too loud: step back", "red") if progress.too_loud else ""
+    grid.add_row("level", level_bar(progress.level), f"{progress.level:4.0f} dBFS", clipping)
+    grid.add_row("speech", bar(heard / wanted, "green"), f"{heard:4.1f} of {wanted:.0f} s")
+    return grid

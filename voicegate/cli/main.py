@@ -1,49 +1,23 @@
 """The entry point, and the one place where an error becomes a line and an exit code."""
 
-import argparse
 import contextlib
 import logging
 import os
 import sys
-from pathlib import Path
 
+import typer
+
+from voicegate.cli.app import app
 from voicegate.errors import VoicegateError
-
-
-def _well_formed_run(arguments: list[str]) -> argparse.Namespace | None:
-    """typer and what it loads would hold 15 MB for the life of the gate, so a plain `run` goes around it.
-
-    Help, mistakes and every other command are typer's.
-    """
-    if "run" not in arguments:
-        return None
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument("--config", type=Path, default=os.environ.get("VOICEGATE_CONFIG") or None)
-    parser.add_argument("--input", type=Path)
-    parser.add_argument("--realtime", action="store_true")
-    parser.add_argument("--default-mode", choices=["listen", "challenge"], default="listen")
-    with contextlib.suppress(argparse.ArgumentError):
-        options, rest = parser.parse_known_args(arguments)
-        return options if rest == ["run"] else None
-    return None
-
-
-def _dispatch() -> int:
-    if options := _well_formed_run(sys.argv[1:]):
-        from voicegate.daemon.main import run_configured
-
-        run_configured(options.config, options.default_mode, options.input, options.realtime)
-        return 0
-    from voicegate.cli.app import run_app
-
-    return run_app()
 
 
 def _exit_code() -> int:
     try:
-        return _dispatch()
-    except KeyboardInterrupt:
+        return int(app(prog_name="voicegate", standalone_mode=False) or 0)
+    except (KeyboardInterrupt, typer.Abort):
         return 130
+    except typer.TyperException as error:
+        message = f"{getattr(error, 'format_message', error.__str__)()} See --help."
     except VoicegateError as error:
         message = str(error)
     except OSError as error:

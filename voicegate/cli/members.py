@@ -1,70 +1,114 @@
-"""list, remove, disable, enable, expire and migrate."""
+"""The commands that show and change members."""
 
 from datetime import date
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from voicegate.cli.common import Json, Name, open_members, print_json, print_table, settings_of
-from voicegate.errors import VoicegateError
+from voicegate.access.permit import show_when
+from voicegate.cli.common import Json, Name, gate_of, print_json, print_table
+from voicegate.store.members import Member
+
+
+def _row(member: Member, frontend: str | None) -> dict[str, Any]:
+    permit = member.permit
+    return {
+        "name": member.name,
+        "status": member.barred or "active",
+        "from": permit.starts and show_when(permit.starts),
+        "expires": permit.expires and show_when(permit.expires),
+        "hours": list(map(str, permit.hours)),
+        "enrolled": date.fromtimestamp(member.enrolled),
+        "voiceprints": member.voiceprints,
+        "speech_seconds": round(member.speech_seconds, 1),
+        "frontend": frontend,
+    }
 
 
 def list_members(context: typer.Context, as_json: Json = False) -> None:
-    """Show who is enrolled."""
-    with open_members(settings_of(context)) as members:
-        identity = members.identity()
-        rows = [
-            {
-                "name": member.name,
-                "status": member.barred() or "active",
-                "expires": member.expires,
-                "enrolled": date.fromtimestamp(member.enrolled),
-                "voiceprints": member.voiceprints,
-                "speech_seconds": round(member.speech_seconds, 1),
-                "frontend": identity and identity.frontend,
-            }
-            for member in members.all()
-        ]
+    """Show who is enrolled, and when they may come in."""
+    with gate_of(context) as gate:
+        identity = gate.store.identity()
+        rows = [_row(member, identity.frontend if identity else None) for member in gate.members()]
     if as_json:
         print_json(rows)
     elif rows:
-        print_table(list(rows[0]), [list(row.values()) for row in rows])
+        shown = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+        cells = ([row[heading] for heading in shown] for row in rows)
+        print_table(shown, (["; ".join(cell) if isinstance(cell, list) else cell for cell in row] for row in cells))
     else:
         print("Nobody is enrolled. Start with `voicegate enroll NAME`.")
 
 
-def remove(context: typer.Context, name: Name) -> None:
-    """Remove a member and erase their voiceprints."""
-    with open_members(settings_of(context)) as members:
-        members.remove(name)
-    print(f"Removed {name}.")
-
-
-def disable(context: typer.Context, name: Name) -> None:
-    """Turn a member away, but keep their voiceprints."""
-    with open_members(settings_of(context)) as members:
-        members.set_enabled(name, False)
-    print(f"Disabled {name}.")
-
-
-def enable(context: typer.Context, name: Name) -> None:
-    """Let a disabled member in again."""
-    with open_members(settings_of(context)) as members:
-        members.set_enabled(name, True)
-        print(f"Enabled {name}" + (", who has expired." if members.get(name).barred() else "."))
+def allow(
+    context: typer.Context,
+    name: Name,
+    starts: Annotated[
+        str | None, typer.Option("--from", metavar="WHEN", help='YYYY-MM-DD, "YYYY-MM-DD HH:MM" or now.')
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Likewise, or never. A date includes that day.")
+    ] = None,
+    hours: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SPAN", help='As in "Mon-Fri 22:00-06:00", or always. Repeat it; they replace the old hours.'
+        ),
+    ] = None,
+) -> None:
+    """Limit a member to dates and weekly hours, in local time. What is not given stays as it is."""
+    with gate_of(context) as gate:
+        if (starts, until, hours) != (None, None, None):
+            gate.allow(name, starts=starts, until=until, hours=hours)
+        member = gate.member(name)
+    print(f"{member.name} may come in: {member.permit}." + " But they are disabled." * (not member.enabled))
 
 
 def expire(
     context: typer.Context, name: Name, last_day: Annotated[str, typer.Argument(help="YYYY-MM-DD, or never.")]
 ) -> None:
     """Set a member's last day of access."""
-    try:
-        day = None if last_day.lower() == "never" else date.fromisoformat(last_day)
-    except ValueError:
-        raise VoicegateError(f"{last_day!r} is not a date; write YYYY-MM-DD, or never.") from None
-    with open_members(settings_of(context)) as members:
-        members.set_expiry(name, day)
-    print(f"{name} is admitted until the end of {day}." if day else f"{name} never expires.")
+    with gate_of(context) as gate:
+        gate.expire(name, last_day)
+        end = gate.member(name).permit.expires
+    print(f"{name} is admitted until the end of {show_when(end)}." if end else f"{name} never expires.")
+
+
+def disable(context: typer.Context, name: Name) -> None:
+    """Turn a member away, but keep their voiceprints."""
+    with gate_of(context) as gate:
+        gate.disable(name)
+    print(f"Disabled {name}.")
+
+
+def enable(context: typer.Context, name: Name) -> None:
+    """Let a disabled member in again."""
+    with gate_of(context) as gate:
+        gate.enable(name)
+        print(f"Enabled {name}" + (", who has expired." if gate.member(name).barred == "expired" else "."))
+
+
+def rename(context: typer.Context, old: Name, new: Annotated[str, typer.Argument(help="The new name.")]) -> None:
+    """Give a member another name. Their voiceprints, rules and history stay."""
+    with gate_of(context) as gate:
+        gate.rename(old, new)
+    print(f"Renamed {old} to {new}.")
+
+
+def remove(context: typer.Context, name: Name) -> None:
+    """Remove a member and erase their voiceprints."""
+    with gate_of(context) as gate:
+        gate.remove(name)
+    print(f"Removed {name}.")
+
+
+def clear_lockout(
+    context: typer.Context, name: Annotated[str | None, typer.Argument(help="A member. None: every lockout.")] = None
+) -> None:
+    """End a lockout, also at a running gate."""
+    with gate_of(context) as gate:
+        gate.clear_lockout(name)
+    print(f"Cleared the lockout of {name}." if name else "Cleared every lockout.")
 
 
 def migrate(context: typer.Context) -> None:
@@ -72,14 +116,6 @@ def migrate(context: typer.Context) -> None:
 
     Until then the gate goes on with the mfcc voiceprints, and nothing is lost.
     """
-    from voicegate import engine
-
-    settings = settings_of(context)
-    with open_members(settings) as members:
-        identity = members.identity()
-        if identity is None or identity.frontend == "neural":
-            raise VoicegateError("This store has no mfcc voiceprints, so there is nothing to move.")
-        if staged := members.identity(staged=True):  # the gate must be able to start afterwards
-            engine.require_tuned(engine.frontend_for(settings, staged, "The moved store"), settings)
-        members.promote_staged()
-    print("The store now uses the neural front end. A running gate stops, and systemd starts it again.")
+    with gate_of(context) as gate:
+        gate.migrate()
+    print("The store now uses the neural front end, and so does a running gate.")

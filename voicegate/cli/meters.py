@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from voicegate.units import Decibels
+from voicegate.audio.units import Decibels
 
 WIDTH = 40
 _QUIETEST: Decibels = -80

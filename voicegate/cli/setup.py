@@ -1,16 +1,18 @@
-"""config, model, doctor and service."""
+"""config, model and trust-clock."""
 
-from pathlib import Path
+import json
+import tomllib
 from typing import Annotated
 
 import typer
 
-from voicegate.cli.common import Json, print_json, print_table, settings_of, tell
+from voicegate.cli.common import Json, config_of, gate_of, print_json, print_table, settings_of, tell
+from voicegate.config.file import as_table, read_text, user_config
 from voicegate.errors import VoicegateError
-
-service = typer.Typer(help="Install or remove the systemd services.")
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the steps and change nothing.")]
-Root = Annotated[Path, typer.Option(metavar="DIR", help="Work on the system mounted there, and start nothing.")]
+from voicegate.library.frontends import load_frontend
+from voicegate.models import hub
+from voicegate.system.files import shipped
+from voicegate.voice.frontends import BEST
 
 
 def config(
@@ -19,16 +21,11 @@ def config(
     template: Annotated[bool, typer.Option("--template", help="Print a commented config.toml to start from.")] = False,
 ) -> None:
     """Show the settings in force, and where each came from."""
-    import json
-    import tomllib
-
-    from voicegate.config.file import as_table, find_config, read_text, user_config
-    from voicegate.files import shipped
 
     if template:
         print(shipped("config.toml").read_text(), end="")
         return
-    settings, path = settings_of(context), find_config(context.obj)
+    settings, path = settings_of(context), config_of(context)
     values, given = as_table(settings), tomllib.loads(read_text(path)) if path else {}
     if as_json:
         print_json({"file": path, "settings": values, "from_file": {name: list(keys) for name, keys in given.items()}})
@@ -51,7 +48,6 @@ def model(
     only: Annotated[str | None, typer.Argument(metavar="[speaker|words]", help="Just one of the two.")] = None,
 ) -> int:
     """Fetch the speaker model (28 MB) and the digit recogniser (113 MB), and check their hashes."""
-    from voicegate import engine, hub
 
     models = {"speaker": hub.SPEAKER, "words": hub.WORDS}
     if only not in (None, *models):
@@ -60,7 +56,7 @@ def model(
     for pinned in [models[only]] if only else models.values():
         try:
             if pinned is hub.SPEAKER and settings.voice.model:
-                known = engine.load_frontend(settings, "neural").calibration
+                known = load_frontend(settings, BEST.name).calibration
                 print(f"The speaker model is {settings.voice.model}: {'calibrated' if known else 'to be tuned'}.")
             else:
                 pinned.fetch(settings.store.models)
@@ -71,39 +67,8 @@ def model(
     return code
 
 
-def doctor(context: typer.Context) -> int:
-    """Check the microphone, models, store, socket and clock, and list sound devices. Exits 1 if any check fails."""
-    from voicegate.cli.doctor import examine
-    from voicegate.config.file import find_config
-
-    return examine(settings_of(context), find_config(context.obj))
-
-
-@service.command()
-def install(
-    hands_free: Annotated[
-        bool | None, typer.Option("--hands-free/--challenge", help="Hands-free opens to a recording of a member.")
-    ] = None,
-    lock: Annotated[bool, typer.Option("--lock", help="Add the lock service.")] = False,
-    relay_pin: Annotated[int | None, typer.Option(min=0, max=53, help="The relay's BCM pin. Implies --lock.")] = None,
-    active_high: Annotated[
-        bool | None, typer.Option("--active-high/--active-low", help="The pin's level that closes the relay.")
-    ] = None,
-    kiosk: Annotated[bool, typer.Option("--kiosk", help="Add the kiosk service.")] = False,
-    mqtt: Annotated[bool, typer.Option("--mqtt", help="Add the MQTT bridge.")] = False,
-    dry_run: DryRun = False,
-    root: Root = Path("/"),
-) -> None:
-    """Set up the users, folders, config, models and units, and start the gate. Safe to run again."""
-    from voicegate.service.install import Installer
-
-    wanted = {"lock": lock or relay_pin is not None, "kiosk": kiosk, "mqtt": mqtt}
-    Installer(root, dry_run).install([name for name in wanted if wanted[name]], hands_free, relay_pin, active_high)
-
-
-@service.command()
-def uninstall(dry_run: DryRun = False, root: Root = Path("/")) -> None:
-    """Stop and remove the services. The voiceprints, config and models stay."""
-    from voicegate.service.install import Installer
-
-    Installer(root, dry_run).uninstall()
+def trust_clock(context: typer.Context) -> None:
+    """Declare the clock right, although the store has records from its future."""
+    with gate_of(context) as gate:
+        gate.trust_clock()
+    print("Dates and hours follow the clock again.")

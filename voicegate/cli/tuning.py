@@ -1,20 +1,27 @@
 """evaluate and tune."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
+import numpy as np
 import typer
 
 from voicegate.cli import common
-from voicegate.cli.common import Json, open_members, settings_of, show_progress, tell
-from voicegate.extras import has_extra, require_extra
-
-if TYPE_CHECKING:
-    from voicegate.config.settings import Settings
-    from voicegate.voice.frontend import Frontend
+from voicegate.cli.common import Json, config_of, settings_of, show_progress, tell
+from voicegate.config.edit import write_changes
+from voicegate.config.file import user_config
+from voicegate.config.settings import Settings
+from voicegate.evaluation.advice import advise
+from voicegate.evaluation.corpus import find_speakers
+from voicegate.evaluation.doors import Evaluation, SpeakerRow, cut_doors
+from voicegate.evaluation.trials import enrol_speakers, take_in
+from voicegate.library.frontends import frontend_at_hand, frontend_for, load_frontend
+from voicegate.library.gate import Gate
+from voicegate.library.membership import rules_from
+from voicegate.system.extras import has_extra, require_extra
+from voicegate.system.files import require_folder_of
+from voicegate.voice.frontend import Frontend, Roster
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="SPEAKER/*.wav, or SPEAKER/enroll/* with SPEAKER/test/*.")]
 DEFAULT_REPORT = Path("voicegate-report.html")
@@ -22,13 +29,11 @@ DEFAULT_REPORT = Path("voicegate-report.html")
 
 def _frontend(settings: Settings, wanted: str | None = None) -> Frontend:
     """The store's, or else the one that a new store would take without a download."""
-    from voicegate import engine
 
-    with open_members(settings) as members:
-        if not wanted and (identity := members.identity()):
-            return engine.frontend_for(settings, identity)
-    present = settings.voice.model or engine.speaker_model(settings).is_file()
-    return engine.load_frontend(settings, wanted or settings.voice.frontend or ("neural" if present else "mfcc"))
+    with Gate(settings) as gate:
+        if not wanted and (identity := gate.store.identity()):
+            return frontend_for(settings, identity)
+    return load_frontend(settings, wanted) if wanted else frontend_at_hand(settings)
 
 
 def evaluate(
@@ -40,17 +45,12 @@ def evaluate(
     report: Annotated[Path | None, typer.Option(metavar="HTML", help=f"By default {DEFAULT_REPORT}.")] = None,
 ) -> None:
     """Measure who gets in, on a folder of recordings. The store is not changed."""
-    from voicegate import engine
-    from voicegate.evaluation.corpus import find_speakers
-    from voicegate.evaluation.doors import Evaluation, SpeakerRow, cut_doors
-    from voicegate.evaluation.trials import enrol_speakers, take_in
-    from voicegate.voice.frontend import Roster
 
     if report:
         require_extra("report")
-        common.require_folder_of(report)
+        require_folder_of(report)
     settings, speakers = settings_of(context), find_speakers(folder)
-    chosen, rules = _frontend(settings, frontend), replace(engine.rules_from(settings), require_claim=False)
+    chosen, rules = _frontend(settings, frontend), replace(rules_from(settings), require_claim=False)
     prints, speakers = enrol_speakers(chosen, speakers, tell, show_progress)
     everyone, doors = Roster(chosen, prints), cut_doors(list(prints), door_size)
     evaluation = Evaluation(chosen.identity.frontend, everyone.names, doors, rules.threshold_for(chosen, len(doors[0])))
@@ -85,19 +85,11 @@ def tune(
 
     A folder named after a member is tried against their enrolment. Other folders are strangers.
     """
-    import numpy as np
-
-    from voicegate import engine
-    from voicegate.config.edit import write_changes
-    from voicegate.config.file import find_config, user_config
-    from voicegate.evaluation.advice import advise
-    from voicegate.evaluation.corpus import find_speakers
-    from voicegate.evaluation.trials import enrol_speakers, take_in
-    from voicegate.voice.frontend import Roster
 
     settings, speakers = settings_of(context), find_speakers(folder)
     frontend, rate = _frontend(settings), settings.decision.false_accept_rate
-    with open_members(settings) as members:
+    with Gate(settings) as gate:
+        members = gate.store
         prints = {member.name: members.voiceprints(member.name) for member in members.all()}
         speakers = [replace(each, name=found.name) if (found := members.find(each.name)) else each for each in speakers]
     enrolled = len(prints)
@@ -111,7 +103,7 @@ def tune(
     own = np.array([speaker for speaker, _ in tried])[:, None] == np.array(everyone.names)
     scores, size = np.array([peaks for _, peaks in tried]), enrolled or len(extra)
     pairs = sum(speaker != name for speaker in {speaker for speaker, _ in tried} for name in everyone.names)
-    shipped = replace(engine.rules_from(settings), threshold=None).threshold_for(frontend, size)
+    shipped = replace(rules_from(settings), threshold=None).threshold_for(frontend, size)
     advice = advise(scores[~own], pairs, size, rate, shipped if frontend.calibration else None)
 
     roster = common.count_members(size)
@@ -133,6 +125,6 @@ def tune(
     if advice.threshold is not None:
         print("A threshold does not follow the number of members, so tune again when that grows.")
     if write:
-        path = find_config(context.obj) or user_config()
+        path = config_of(context) or user_config()
         write_changes(path, {("decision", "false_accept_rate"): rate, ("decision", "threshold"): advice.threshold})
         print(f"Wrote {path}. Send a running gate SIGHUP, or `sudo systemctl reload voicegate`.")

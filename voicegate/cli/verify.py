@@ -1,14 +1,18 @@
 """verify."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from voicegate.cli.common import Json, note_low_rate, open_members, print_json, require_folder_of, settings_of, tell
-from voicegate.errors import VoicegateError
-from voicegate.extras import require_extra
+from voicegate.audio.files import low_rate_note, read_file
+from voicegate.cli.common import Json, gate_of, print_json, tell
+from voicegate.errors import AudioError, VoicegateError
+from voicegate.system.extras import require_extra
+from voicegate.system.files import require_folder_of
+from voicegate.wire.events import Decision
+
+_JSON_FIELDS = ("decision", "speaker", "reason", "score", "threshold", "speech_seconds")
 
 
 def verify(
@@ -21,48 +25,39 @@ def verify(
     ] = None,
 ) -> int:
     """Judge recordings as the gate would. Exits 0 if all are accepted, 1 if any is rejected, 2 on an error."""
-    from voicegate import engine
-    from voicegate.audio.files import LONGEST, read_file, stream_file
-    from voicegate.gate.listener import Listener
-    from voicegate.gate.recording import judge
-
     if plot:
         require_extra("report")
         require_folder_of(plot)
         if len(files) > 1 or plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise VoicegateError("--plot draws one recording into a .png, .svg or .pdf file; give one of each.")
-    settings = settings_of(context)
-    with open_members(settings) as members:
-        identity = members.identity()
-        roster = engine.load_roster(engine.frontend_for(settings, identity), members) if identity else None
-        if roster is None:
+    code = 0
+    with gate_of(context) as gate:
+        if (roster := gate.membership.refresh()) is None:
             raise VoicegateError("Nobody is enrolled; run `voicegate enroll NAME` first.")
-        engine.require_tuned(roster.frontend, settings)
-        claim = None if claim is None else members.get(claim).name
-        barred = {member.name: member.barred() for member in members.all()}
-    rules, code = replace(engine.rules_from(settings), require_claim=False), 0
-    for path in files:
-        try:
-            outcome = judge(Listener(roster, rules, claim), stream_file(path, LONGEST))
-        except VoicegateError as error:
-            tell(f"voicegate: {error}")
-            code = 2
-            continue
-        verdict = outcome.verdict
-        if verdict.speaker and (reason := barred[verdict.speaker]):
-            verdict = replace(verdict, reason=reason)
-        if not verdict.accepted:
-            code = max(code, 1)
-            note_low_rate(path)
-        fields = verdict.fields()
-        if as_json:
-            print_json({"file": str(path)} | fields)
-        else:
-            scored = "" if verdict.score is None else f", score {verdict.score:.1f} against {verdict.threshold:.1f}"
-            result = f"{fields['decision']} {verdict.speaker or f'({verdict.reason})'}"
-            print(f"{path}: {result}{scored}, {verdict.speech_seconds:.1f} s of speech")
-        if plot:
-            from voicegate.evaluation.figures import save_evidence_plot
+        for path in files:
+            try:
+                outcome = gate.examine(path, claim=claim)
+            except AudioError as error:
+                tell(f"voicegate: {error}")
+                code = 2
+                continue
+            decision = gate.decision_of(outcome)
+            if not decision.accepted:
+                code = max(code, 1)
+                if note := low_rate_note(path):
+                    tell(note)
+            if as_json:
+                print_json({"file": str(path)} | {name: decision.payload[name] for name in _JSON_FIELDS})
+            else:
+                print(f"{path}: {_line(decision)}")
+            if plot:
+                from voicegate.evaluation.figures import save_evidence_plot  # late: it needs the report extra
 
-            save_evidence_plot(plot, read_file(path), replace(outcome, verdict=verdict), roster.names)
+                save_evidence_plot(plot, read_file(path), outcome, roster.names)
     return code
+
+
+def _line(decision: Decision) -> str:
+    scored = "" if decision.score is None else f", score {decision.score:.1f} against {decision.threshold:.1f}"
+    result = f"{decision.decision} {decision.speaker or f'({decision.reason})'}"
+    return f"{result}{scored}, {decision.speech_seconds:.1f} s of speech"

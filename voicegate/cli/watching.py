@@ -1,16 +1,18 @@
-"""What `watch` shows: a live view in a terminal, or plain lines."""
+"""watch: a live view in a terminal, or plain lines."""
 
+import sys
 import time
 from collections import deque
 from pathlib import Path
 
+import typer
 from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from voicegate.cli.common import console, print_json, tell
+from voicegate.cli.common import Json, console, print_json, settings_of, tell, until_stopped
 from voicegate.cli.meters import bar, level_bar
 from voicegate.client import (
     TOPICS,
@@ -23,8 +25,8 @@ from voicegate.client import (
     Quiet,
     Speech,
     Status,
-    steady_time,
 )
+from voicegate.system.clock import steady_time
 
 _THRESHOLD_AT = 0.65
 
@@ -153,3 +155,13 @@ def show_live(endpoint: str, key: Path | None) -> None:
         while True:
             live.update(view.render(), refresh=True)
             view.take(client.receive(0.25))
+
+
+def watch(context: typer.Context, as_json: Json = False) -> None:
+    """Show a running gate live: level, speech, evidence and decisions. Plain lines when piped."""
+    settings = settings_of(context)
+    with until_stopped():
+        if as_json or not sys.stdout.isatty():
+            print_lines(settings.gate_endpoint, settings.subscribe.key, as_json)
+        else:
+            show_live(settings.gate_endpoint, settings.subscribe.key)

@@ -6,7 +6,7 @@ from pathlib import Path
 import tomlkit
 
 from voicegate.config.file import read_text
-from voicegate.files import shipped, write_atomically
+from voicegate.system.files import shipped, write_atomically
 
 Changes = Mapping[tuple[str, str], object]
 """The new value of each (section, key). None takes the key out."""

@@ -6,28 +6,33 @@ import re
 import tomllib
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
+import platformdirs
 
-from voicegate.config.settings import Endpoint, Mode, Settings
-from voicegate.endpoints import ipc_path
-from voicegate.errors import VoicegateError
+from voicegate.config.settings import Endpoint, Settings
+from voicegate.errors import ConfigError
+from voicegate.voice.frontends import FRONTENDS
+from voicegate.wire.endpoints import ipc_path
+from voicegate.wire.events import Mode
 
 SYSTEM_CONFIG = Path("/etc/voicegate/config.toml")
-_CHOICES = {("gate", "mode"): '"listen" or "challenge"', ("voice", "frontend"): '"mfcc" or "neural"'}
+_CHOICES = {("gate", "mode"): get_args(Mode), ("voice", "frontend"): tuple(FRONTENDS)}
 _LARGEST = 1 << 20
 _LONGEST_SOCKET_PATH = 107 - len(".control")
 
 
 def user_config() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "voicegate/config.toml"
+    return platformdirs.user_config_path("voicegate") / "config.toml"
 
 
-def find_config(given: Path | None) -> Path | None:
+def find_config(given: str | os.PathLike[str] | None) -> Path | None:
     """Root looks at the service's file first, so that `sudo voicegate` manages the service."""
     usual = [SYSTEM_CONFIG, user_config()] if os.geteuid() == 0 else [user_config(), SYSTEM_CONFIG]
-    return given or next((path for path in usual if os.path.lexists(path)), None)
+    if named := given or os.environ.get("VOICEGATE_CONFIG"):
+        return Path(named)
+    return next((path for path in usual if os.path.lexists(path)), None)
 
 
 def read_text(path: Path) -> str:
@@ -35,11 +40,11 @@ def read_text(path: Path) -> str:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(_LARGEST + 1)
     except OSError as error:
-        raise VoicegateError(f"Cannot read {path}: {error.strerror}; check the path and its permissions.") from error
+        raise ConfigError(f"Cannot read {path}: {error.strerror}; check the path and its permissions.") from error
     except UnicodeDecodeError as error:
-        raise VoicegateError(f"{path} is not UTF-8 text; save it as UTF-8.") from error
+        raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8.") from error
     if len(text) > _LARGEST:
-        raise VoicegateError(f"{path} is over 1 MB, so it is no config file; name another.")
+        raise ConfigError(f"{path} is over 1 MB, so it is no config file; name another.")
     return text
 
 
@@ -51,16 +56,19 @@ def parse_settings(text: str, path: Path | None, default_mode: Mode = "listen") 
     try:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise VoicegateError(f"{path} is not valid TOML: {error}; correct that line.") from error
+        raise ConfigError(f"{path} is not valid TOML: {error}; correct that line.") from error
     if default_mode != "listen" and isinstance(table.setdefault("gate", {}), dict):
         table["gate"].setdefault("mode", default_mode)
-    for section, key in _CHOICES:
-        if isinstance(table.get(section), dict) and isinstance(table[section].get(key), str):
-            table[section][key] = table[section][key].lower()
+    for (section, key), choices in _CHOICES.items():
+        if isinstance(table.get(section), dict) and key in table[section]:
+            given, table[section][key] = table[section][key], str(table[section][key]).lower()
+            if table[section][key] not in choices:
+                allowed = " or ".join(f'"{choice}"' for choice in choices)
+                raise ConfigError(f"{path}: [{section}] {key} cannot be {given!r}; write {allowed}.")
     try:
         return msgspec.convert(table, Settings, dec_hook=partial(_decode, (path or Path()).absolute().parent))
     except msgspec.ValidationError as error:
-        raise VoicegateError(f"{path}: {_explain(str(error))}") from error
+        raise ConfigError(f"{path}: {_explain(str(error))}") from error
 
 
 def as_table(settings: Settings) -> dict[str, dict[str, Any]]:
@@ -98,8 +106,6 @@ def _explain(error: str) -> str:
         return f"there is no key [{section}] {wrong}; did you mean [{section}] {_nearest(wrong, list(keys[section]))}?"
     if not key:
         return f"{section} should be a section; write [{section}] and put its keys below."
-    if choices := _CHOICES.get((section, key)):
-        return f"[{section}] {key} is not allowed ({problem}); write {choices}."
     return f"[{section}] {key} is not allowed ({problem}); `voicegate config --template` explains the key."
 
 

@@ -1,15 +1,15 @@
 """Every setting with its default and limits. `config.toml` explains them."""
 
-import os
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
+import platformdirs
 from msgspec import Meta, Struct, field
 
-from voicegate.endpoints import default_endpoint, ipc_path, is_loopback
+from voicegate.wire.endpoints import default_endpoint, ipc_path, is_loopback
+from voicegate.wire.events import Mode
 
-Mode = Literal["listen", "challenge"]
 Port = Annotated[int, Meta(ge=1, le=65535)]
 TopicLevel = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+(/[A-Za-z0-9_-]+)*\Z", max_length=64)]
 
@@ -19,7 +19,7 @@ class Endpoint(str):
 
 
 def _data_folder() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "voicegate"
+    return platformdirs.user_data_path("voicegate")
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -34,17 +34,19 @@ class Store(Section, frozen=True):
 
 class Audio(Section, frozen=True):
     device: str = ""
+    channel: Annotated[int, Meta(ge=1, le=32)] | None = None
     hangover: Annotated[float, Meta(ge=0.3, le=3)] = 1.0
 
 
 class Voice(Section, frozen=True):
-    frontend: Literal["mfcc", "neural"] | None = None
+    frontend: str | None = None
     model: Path | None = None
 
 
 class Decision(Section, frozen=True):
     false_accept_rate: Annotated[float, Meta(ge=1e-9, le=0.1)] = 0.001
     threshold: Annotated[float, Meta(ge=-1e12, le=1e12)] | None = None
+    learn: bool = True
 
 
 class Gate(Section, frozen=True):
@@ -82,6 +84,7 @@ class Subscribe(Section, frozen=True):
 
 class Lock(Section, frozen=True):
     pin: Annotated[int, Meta(ge=0, le=53)] | None = None
+    chip: str | None = None
     active_high: bool | None = None
     pulse_seconds: Annotated[float, Meta(ge=0.05, le=30)] = 3.0
     command: list[str] = field(default_factory=list)
@@ -90,6 +93,13 @@ class Lock(Section, frozen=True):
 
 class Kiosk(Section, frozen=True):
     port: Port = 8470
+
+
+class Console(Section, frozen=True):
+    host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
+    port: Port = 8471
+    cert_file: Path | None = None
+    key_file: Path | None = None
 
 
 class Mqtt(Section, frozen=True):
@@ -117,6 +127,7 @@ class Settings(Section, frozen=True):
     subscribe: Subscribe = field(default_factory=Subscribe)
     lock: Lock = field(default_factory=Lock)
     kiosk: Kiosk = field(default_factory=Kiosk)
+    console: Console = field(default_factory=Console)
     mqtt: Mqtt = field(default_factory=Mqtt)
 
     @property

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from voicegate.client import Client, Decision, Quiet
 from voicegate.config.settings import Lock
-from voicegate.endpoints import ipc_path, require_private_folder
 from voicegate.errors import VoicegateError
-from voicegate.notify import notify
+from voicegate.system.notify import notify
+from voicegate.wire.endpoints import ipc_path, require_private_folder
 
 Actuator = Callable[[Decision], None]
 COMMAND_TIMEOUT = 30

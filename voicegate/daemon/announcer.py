@@ -1,76 +1,75 @@
-"""Turns what happens at the gate into events, log lines and sounds. `events.schema.json` describes the events."""
+"""Sends a running gate's events out: to subscribers, the journal and the loudspeaker."""
 
 import contextlib
 import logging
 import math
-from typing import Any
+from collections.abc import Iterable
 
-from voicegate.audio.loudspeaker import Loudspeaker
-from voicegate.bus.publisher import Curve, Publisher, stamp
-from voicegate.client import steady_time
-from voicegate.config.settings import Settings
+from voicegate.audio.units import Seconds
+from voicegate.bus.publisher import Publisher
+from voicegate.daemon.keyring import Keyring
 from voicegate.errors import Fault
-from voicegate.gate.events import Code, Talk, Verdict, rounded
+from voicegate.library.gate import Gate
+from voicegate.library.translation import as_alert
+from voicegate.sound.loudspeaker import Loudspeaker
 from voicegate.store import audit
-from voicegate.store.database import Database
-from voicegate.units import Decibels, Seconds
+from voicegate.system.clock import steady_time
+from voicegate.wire.events import Alert, Challenge, Decision, Event
 
 _REPEAT_ALERTS_AFTER: Seconds = 30
+_ALWAYS_TOLD = ("lockout", "bad_config")
 
 log = logging.getLogger(__name__)
 
 
-def decibels(power: float) -> Decibels:
-    return round(10 * math.log10(max(power, 1e-10)), 1)
-
-
 class Announcer:
-    def __init__(
-        self, settings: Settings, database: Database, curve: Curve | None, loudspeaker: Loudspeaker | None
-    ) -> None:
-        self._settings, self._database, self._loudspeaker = settings, database, loudspeaker
+    def __init__(self, gate: Gate, loudspeaker: Loudspeaker | None) -> None:
+        self._gate, self._loudspeaker = gate, loudspeaker
+        self._keyring = Keyring(gate)
         self._alerted: dict[str, Seconds] = {}
-        self.publisher = Publisher(settings.publish.endpoint, settings.gate.name, curve, self.alert)
+        self.open_code: Challenge | None = None
+        settings = gate.settings
+        self.publisher = Publisher(settings.publish.endpoint, settings.gate.name, self._keyring.current(), self.alert)
 
-    def talk(self, talk: Talk) -> None:
-        scores = {"score": rounded(talk.score), "threshold": rounded(talk.threshold)}
-        self.publisher.send("speech", {"state": talk.state, "speech_seconds": talk.speech_seconds, **scores})
+    def follow_keys(self) -> None:
+        self.publisher.allow(self._keyring.current())
 
-    def code(self, code: Code) -> Seconds:
-        """Returns how long the code is valid from now."""
-        prompt = round(self._loudspeaker.say_code(code.code), 2) if self._loudspeaker else 0.0
-        valid = prompt + self._settings.challenge.seconds
-        fields = {"code": code.code, "claim": code.claim, "prompt_seconds": prompt}
-        self.publisher.send("challenge", _expiring(stamp(), valid) | fields)
-        print("Please say:", *code.code, flush=True)
-        return valid
+    def announce(self, events: Iterable[Event]) -> None:
+        for event in events:
+            match event:
+                case Alert():
+                    self._alert(event)
+                case Decision():
+                    self._decision(event)
+                case Challenge():
+                    self.open_code = event
+                    self.publisher.send(event)
+                    print("Please say:", *event.code, flush=True)
+                case _:
+                    self.publisher.send(event)
 
-    def verdict(self, verdict: Verdict, when: dict[str, float]) -> None:
-        fields = verdict.fields() | {
-            "live": verdict.live,
-            "claim": verdict.claim,
-            "retry_after": None if verdict.retry_after is None else math.ceil(verdict.retry_after),
-        }
-        self.publisher.send("decision", _expiring(when, self._settings.publish.valid_seconds) | fields)
-        log.info("%s %s, score %s", fields["decision"], verdict.speaker or f"({verdict.reason})", fields["score"])
-        if self._loudspeaker and verdict.answered:
-            self._loudspeaker.sound_verdict(verdict.accepted)
+    def _decision(self, decision: Decision) -> None:
+        self.follow_keys()
+        self.publisher.send(decision)
+        log.info("%s %s, score %s", decision.decision, decision.speaker or f"({decision.reason})", decision.score)
+        if self.open_code and decision.reason != "locked_out":  # that refuses a new request and leaves an open one be
+            self.open_code = None
+            if self._loudspeaker and decision.speech_seconds:
+                self._loudspeaker.sound_verdict(decision.accepted)
 
-    def alert(self, fault: Fault, *, always: bool = False) -> None:
+    def alert(self, fault: Fault) -> None:
+        self._alert(as_alert(fault))
+
+    def _alert(self, alert: Alert) -> None:
         """A fault that keeps happening is told twice a minute."""
         now = steady_time()
-        if not always and now < self._alerted.get(fault.name, -math.inf) + _REPEAT_ALERTS_AFTER:
-            return
-        self._alerted[fault.name] = now
-        log.warning("%s: %s", fault.name, fault)
-        self.record_alert(fault)
+        if alert.alert in _ALWAYS_TOLD or now >= self._alerted.get(alert.alert, -math.inf) + _REPEAT_ALERTS_AFTER:
+            self._alerted[alert.alert] = now
+            log.warning("%s: %s", alert.alert, alert.detail)
+            self.record_alert(alert)
 
-    def record_alert(self, fault: Fault) -> None:
-        self.publisher.send("alert", {"alert": fault.name, "detail": str(fault)})
-        if not fault.name.startswith("store_"):
+    def record_alert(self, alert: Alert) -> None:
+        self.publisher.send(alert)
+        if not alert.alert.startswith("store_"):
             with contextlib.suppress(Fault):
-                audit.record(self._database, "alert", None, fault.name)
-
-
-def _expiring(when: dict[str, float], valid: Seconds) -> dict[str, Any]:
-    return when | {"expires": round(when["time"] + valid, 3)}
+                audit.record(self._gate.store.database, "alert", None, alert.alert)

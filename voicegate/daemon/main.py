@@ -9,42 +9,33 @@ from pathlib import Path
 
 import zmq
 
-from voicegate import engine, hub
 from voicegate.audio.files import stream_file
-from voicegate.audio.loudspeaker import Loudspeaker
-from voicegate.audio.microphone import Microphone
-from voicegate.audio.sources import FileSource, Paced, Source, StdinSource
 from voicegate.bus.binding import sole_owner
 from voicegate.bus.requests import RequestSocket
-from voicegate.config.file import find_config, load_settings
-from voicegate.config.settings import Mode, Settings
+from voicegate.config.settings import Settings
 from voicegate.daemon.announcer import Announcer
-from voicegate.daemon.lockout import Lockout
+from voicegate.daemon.control import Control
+from voicegate.daemon.custody import Custody
+from voicegate.daemon.hearing import Hearing
+from voicegate.daemon.heartbeat import Heartbeat
 from voicegate.daemon.loop import Loop
-from voicegate.daemon.membership import Membership
-from voicegate.daemon.policy import Policy
-from voicegate.endpoints import admin_endpoint, control_endpoint, ipc_path
 from voicegate.errors import Fault
-from voicegate.gate.challenger import Challenger, random_code
-from voicegate.gate.core import Gate
-from voicegate.gate.listener import Listener
-from voicegate.notify import notify
-from voicegate.store.database import Database
-from voicegate.words.reader import CodeReader
+from voicegate.library.gate import Gate
+from voicegate.library.translation import as_alert
+from voicegate.sound.loudspeaker import Loudspeaker
+from voicegate.sound.microphone import Microphone
+from voicegate.sound.sources import FileSource, Paced, Source, StdinSource
+from voicegate.system.notify import notify
+from voicegate.wire.endpoints import admin_endpoint, control_endpoint, ipc_path
 
 log = logging.getLogger(__name__)
-
-
-def run_configured(config: Path | None, default_mode: Mode, input_path: Path | None, realtime: bool) -> None:
-    path = find_config(config)
-    run_gate(lambda: load_settings(path, default_mode), input_path, realtime)
 
 
 def run_gate(
     read_settings: Callable[[], Settings],
     input_path: Path | None = None,
     realtime: bool = False,
-    draw_code: Callable[[int], str] = random_code,
+    draw_code: Callable[[], str] | None = None,
 ) -> None:
     """Runs until SIGTERM, a fault or the end of the input. Only tests, from Python, replace `draw_code`."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold audio
@@ -55,45 +46,36 @@ def run_gate(
         for endpoint in (events, control_endpoint(local), admin_endpoint(local)):
             if path := ipc_path(endpoint):
                 stack.enter_context(sole_owner(path))
-        database = Database.open(settings.store.dir, create=True, log_entries=settings.store.log_entries)
-        membership, lockout = Membership(stack.enter_context(database), settings), Lockout(database)
-        gate = _gate(settings, membership, lockout, draw_code)
+        gate = stack.enter_context(Gate(settings))
+        custody = Custody(gate)
         loudspeaker = _loudspeaker(settings) if input_path is None else None
-        announcer = Announcer(settings, database, membership.curve, loudspeaker)
+        announcer = Announcer(gate, loudspeaker)
         stack.callback(announcer.publisher.close)
-        loop = Loop(gate, membership, announcer, Policy(membership, lockout, announcer), loudspeaker, read_settings)
+        hearing = Hearing(gate, custody, announcer, loudspeaker, input_path is None, draw_code)
+        heartbeat = Heartbeat(gate, custody, hearing, announcer)
         context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         stack.callback(context.destroy, 0)
-        loop.sockets = [
-            RequestSocket(context, control_endpoint(local), 0o660, loop.handle_request, announcer.alert),
-            RequestSocket(context, admin_endpoint(local), 0o600, loop.lender.handle, announcer.alert),
+        sockets = [
+            RequestSocket(context, control_endpoint(local), 0o660, Control(hearing).handle, announcer.alert),
+            RequestSocket(context, admin_endpoint(local), 0o600, hearing.lender.handle, announcer.alert),
         ]
+        loop = Loop(gate, hearing, heartbeat, announcer, sockets, read_settings)
         signal.signal(signal.SIGHUP, lambda *_: setattr(loop, "reload_requested", True))
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(loop, "stop_requested", True))
         try:
             announcer.publisher.await_subscribers()
-            source = (
-                _source(input_path, realtime) if input_path else stack.enter_context(Microphone(settings.audio.device))
-            )
-            members = len(membership.roster.names) if membership.roster else 0
+            source = _source(input_path, realtime) if input_path else stack.enter_context(Microphone(settings.audio))
+            members = len(gate.membership.roster.names) if gate.membership.roster else 0
             log.info("Ready: %s mode, %d enrolled, events at %s", settings.gate.mode, members, events)
             notify("READY=1")
-            loop.run(source, is_microphone=input_path is None)
+            loop.run(source)
         except Fault as fault:
-            announcer.record_alert(fault)
-            loop.send_status("stopped", fault.name)
+            announcer.record_alert(as_alert(fault))
+            heartbeat.send_status("stopped", fault.name)
             raise
         notify("STOPPING=1")
-        loop.send_status("stopped", None)
-
-
-def _gate(settings: Settings, membership: Membership, lockout: Lockout, draw_code: Callable[[int], str]) -> Gate:
-    rules = engine.rules_from(settings)
-    if settings.gate.mode == "listen":
-        return Listener(membership.roster, rules)
-    reader = CodeReader(hub.WORDS.folder(settings.store.models))
-    return Challenger(membership.roster, rules, reader, lambda: draw_code(settings.challenge.digits), lockout.wait_for)
+        heartbeat.send_status("stopped", None)
 
 
 def _loudspeaker(settings: Settings) -> Loudspeaker | None:

@@ -9,24 +9,23 @@ from pathlib import Path
 import numpy as np
 
 from voicegate.audio.files import read_file
+from voicegate.audio.units import SAMPLE_RATE
 from voicegate.client import Client, Event
 from voicegate.errors import VoicegateError
-from voicegate.store.database import Database
-from voicegate.store.members import Members
-from voicegate.units import SAMPLE_RATE
-from voicegate.voice.enrolment import Enrolment
-from voicegate.voice.mfcc import Mfcc
+from voicegate.library.gate import Gate
+from voicegate.voice.frontends import BUILT_IN
 
 VOICES = Path(__file__).with_name("voices")
-_CONFIG = '[store]\ndir = "store"\n[publish]\nendpoint = "ipc://events"\n[gate]\nname = "demo"\n'
+_CONFIG = f'[store]\ndir = "store"\n[voice]\nfrontend = "{BUILT_IN.name}"\n'
+_CONFIG += '[publish]\nendpoint = "ipc://events"\n[gate]\nname = "demo"\n'
 
 
 def run_demo() -> None:
     print("The voices in this demo are synthetic. Nothing is recorded, downloaded or kept.\n")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        _enrol(folder / "store")
         (folder / "config.toml").write_text(_CONFIG)
+        _enrol(folder / "config.toml")
         command = [sys.executable, "-m", "voicegate", "--config", f"{folder}/config.toml", "run", "--input", "-"]
         with (
             Client(f"ipc://{folder}/events") as subscriber,
@@ -47,15 +46,11 @@ def run_demo() -> None:
     print("\nNow your own voice: `voicegate enroll NAME`, then `voicegate run`.")
 
 
-def _enrol(store: Path) -> None:
-    frontend = Mfcc()
-    with Database.open(store, create=True) as database:
+def _enrol(config: Path) -> None:
+    with Gate.open(config) as gate:
         for name in ("ada", "ben"):
-            enrolment = Enrolment()
-            enrolment.add_recording([read_file(VOICES / f"{name}-enrol.ogg")])
-            voiceprint = frontend.voiceprint(enrolment.utterances())
-            Members(database).enrol(name, "new", frontend.identity, voiceprint, enrolment.speech_seconds)
-            print(f"Enrolled {name} from {enrolment.speech_seconds:.0f} s of speech.")
+            enrolled = gate.enroll(name, VOICES / f"{name}-enrol.ogg")
+            print(f"Enrolled {name} from {enrolled.speech_seconds:.0f} s of speech.")
 
 
 def _await(subscriber: Client, topic: str, gate: subprocess.Popen[bytes]) -> Event:

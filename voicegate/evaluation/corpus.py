@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from voicegate.access.names import clean_name
 from voicegate.audio.files import SUFFIXES, read_file
 from voicegate.errors import VoicegateError
-from voicegate.store.names import clean_name
 from voicegate.voice.enrolment import Enrolment
 
 MOST_RECORDINGS = 20_000

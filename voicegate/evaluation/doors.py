@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from voicegate.core.events import Verdict
+from voicegate.core.rules import Rules
 from voicegate.evaluation.replay import Take
 from voicegate.evaluation.statistics import Rate, Scores, equal_error, rate_of
-from voicegate.gate.events import Verdict
-from voicegate.gate.rules import Rules
 
 
 def cut_doors(names: Sequence[str], size: int) -> list[list[str]]:

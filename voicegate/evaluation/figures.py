@@ -12,10 +12,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from voicegate.audio.files import duration
+from voicegate.audio.units import SAMPLE_RATE, Samples
+from voicegate.core.recording import Outcome
 from voicegate.evaluation.doors import Evaluation
 from voicegate.evaluation.statistics import error_curve
-from voicegate.gate.recording import Outcome
-from voicegate.units import SAMPLE_RATE, Samples
 
 MEMBER, STRANGER, GREY = "#1769aa", "#d1541f", "#77808a"
 matplotlib.rcParams.update(

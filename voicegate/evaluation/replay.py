@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from voicegate.audio.units import Samples, Vectors
 from voicegate.audio.utterance import Utterance
 from voicegate.audio.vad import BLOCK, Speech, VoiceDetector
-from voicegate.gate.listener import Listener
-from voicegate.gate.recording import Outcome, judge
-from voicegate.gate.rules import Rules
-from voicegate.units import Samples, Vectors
+from voicegate.core.listener import Listener
+from voicegate.core.recording import Outcome, judge
+from voicegate.core.rules import Rules
 from voicegate.voice.frontend import Roster
 
 NEVER = Rules(threshold=np.inf)

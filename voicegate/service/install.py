@@ -10,14 +10,15 @@ from functools import partial
 from pathlib import Path
 
 import voicegate
-from voicegate import hub
 from voicegate.config.edit import edited
 from voicegate.config.file import SYSTEM_CONFIG, load_settings, parse_settings, read_text
 from voicegate.config.settings import Settings
 from voicegate.consumers.lock import require_one_actuator, require_polarity
 from voicegate.errors import VoicegateError
-from voicegate.extras import require_extra
-from voicegate.files import shipped, umask, write_atomically
+from voicegate.models import hub
+from voicegate.system.extras import require_extra
+from voicegate.system.files import shipped, umask, write_atomically
+from voicegate.voice.frontends import BEST, FRONTENDS
 
 STORE = "/var/lib/voicegate"
 _PLACES = {
@@ -133,7 +134,7 @@ class Installer:
         models = self._under(settings.store.models)
         if settings.gate.mode == "challenge":
             self._step(f"Fetch the {hub.WORDS.title} into {models}", partial(hub.WORDS.fetch, models))
-        if settings.voice.frontend != "mfcc" and settings.voice.model is None:
+        if FRONTENDS[settings.voice.frontend or BEST.name].needs_model and settings.voice.model is None:
             try:
                 self._step(f"Fetch the {hub.SPEAKER.title} into {models}", partial(hub.SPEAKER.fetch, models))
             except VoicegateError as error:

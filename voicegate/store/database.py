@@ -1,49 +1,50 @@
-"""Opens the store, checks its format, and turns SQLite's errors into ones that name a remedy."""
+"""Opens the store, brings its format up to date, and turns SQLite's errors into ones that name a remedy."""
 
 import os
 import sqlite3
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from voicegate.errors import Fault, VoicegateError
-from voicegate.files import give_to_folder_owner
+from voicegate.errors import StoreError
+from voicegate.store.migrations import APPLICATION_ID, FORMAT_VERSION, statements_after
+from voicegate.system.files import give_to_folder_owner
 
 FILE_NAME = "voicegate.db"
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"VGat")
-_SCHEMA = (
-    "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    """CREATE TABLE members (
-        key TEXT PRIMARY KEY, name TEXT NOT NULL, enabled INTEGER NOT NULL, expires TEXT, enrolled REAL NOT NULL)""",
-    """CREATE TABLE voiceprints (
-        id INTEGER PRIMARY KEY, member TEXT NOT NULL REFERENCES members ON DELETE CASCADE, staged INTEGER NOT NULL,
-        frontend TEXT NOT NULL, speech_seconds REAL NOT NULL, arrays BLOB NOT NULL)""",
-    """CREATE TABLE audit (
-        kind TEXT NOT NULL, serial INTEGER NOT NULL, time REAL NOT NULL, name TEXT, what TEXT NOT NULL,
-        score REAL, live INTEGER, PRIMARY KEY (kind, serial)) WITHOUT ROWID""",
-    "CREATE TABLE lockouts (member TEXT PRIMARY KEY, failures INTEGER NOT NULL, last_failure REAL NOT NULL)",
-    "CREATE TABLE clients (key TEXT PRIMARY KEY, name TEXT NOT NULL, public_key TEXT NOT NULL)",
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
+PATIENCE = 5.0
+"""Seconds to wait for another program's lock."""
+# A rollback journal, unlike a write-ahead log, leaves no old pages behind for `remove` to miss. A change is committed
+# by deleting that journal, and only EXTRA syncs the deletion: with less, a power cut could undo a removal.
+_PRAGMAS = (
+    "secure_delete = ON",
+    "synchronous = EXTRA",
+    "foreign_keys = ON",
+    "trusted_schema = OFF",
+    "cache_size = -512",
 )
 
 
 class Database:
-    def __init__(self, path: Path, target: str, *, initialise: bool = True, log_entries: int = 50_000) -> None:
+    """Threads may share one: each query and each transaction has it to itself."""
+
+    def __init__(self, path: Path, target: str = ":memory:", log_entries: int = 50_000) -> None:
+        """`path` names it in messages. Call `migrate` before anything else."""
         self.path = path
         self.log_entries = log_entries
+        self.actor: str | None = None
+        """Who the log says made the changes."""
+        self.inode: int | None = None
+        self._turn = threading.RLock()
         with self._explained():
-            self.connection = sqlite3.connect(target, uri=True, timeout=5, isolation_level=None)
-            # A rollback journal, unlike a write-ahead log, leaves no old pages behind for `remove` to miss.
-            for pragma in ("secure_delete = ON", "foreign_keys = ON", "trusted_schema = OFF", "cache_size = -512"):
-                self.connection.execute(f"PRAGMA {pragma}")
-        if initialise and self._is_blank():
-            with self.transaction():
-                for statement in _SCHEMA if self._is_blank() else ():
-                    self.query(statement)
-        self._check_format()
+            self.connection = sqlite3.connect(target, PATIENCE, uri=True, isolation_level=None, check_same_thread=False)
+        for pragma in _PRAGMAS:
+            self.query(f"PRAGMA {pragma}")
+
+    @classmethod
+    def in_memory(cls, path: Path) -> Self:
+        return cls(path).migrate()
 
     @classmethod
     def open(cls, folder: Path, *, create: bool = False, log_entries: int = 50_000) -> Self:
@@ -56,47 +57,76 @@ class Database:
                     path.touch(0o600, exist_ok=False)
                     give_to_folder_owner(path)
             elif not path.exists():
-                return cls(path, ":memory:")
+                return cls.in_memory(path)
             if not os.access(path, os.R_OK):
                 raise PermissionError(0, "Permission denied")
+            inode = path.stat().st_ino
         except OSError as error:
             remedy = "use sudo for the service's store" if isinstance(error, PermissionError) else "check [store] dir"
-            raise VoicegateError(f"Cannot open the store in {folder}: {error.strerror}; {remedy}.") from error
-        return cls(path, f"{path.absolute().as_uri()}?mode=rw", log_entries=log_entries)
+            message = f"Cannot open the store in {folder}: {error.strerror}; {remedy}."
+            raise StoreError("store_unwritable", message) from error
+        database = cls(path, f"{path.absolute().as_uri()}?mode=rw", log_entries)
+        database.inode = inode
+        return database.migrate()
 
-    def _is_blank(self) -> bool:
-        return not self.query("SELECT 1 FROM sqlite_master LIMIT 1")
+    def is_in_place(self) -> bool:
+        """An open file outlives its name, and would go on admitting the members of a deleted store."""
+        try:
+            return self.path.stat().st_ino == self.inode
+        except OSError:
+            return self.inode is None
 
-    def _check_format(self) -> None:
-        if self.query("PRAGMA application_id")[0][0] != _APPLICATION_ID:
-            raise self.damaged("it is not voicegate's")
-        if (version := self.query("PRAGMA user_version")[0][0]) != FORMAT_VERSION:
-            raise VoicegateError(f"{self.path} has format {version}, from a newer release; upgrade voicegate.")
+    def migrate(self) -> Self:
+        """Brings an older format up to date, wholly or not at all."""
+        if self._format() < FORMAT_VERSION:
+            with self.transaction():
+                for statement in statements_after(self._format()):  # another process may just have done it
+                    self.query(statement)
+        return self
+
+    def _format(self) -> int:
+        with self.transaction("DEFERRED"):
+            if not self.query("SELECT 1 FROM sqlite_master LIMIT 1"):
+                return 0
+            if self.query("PRAGMA application_id")[0][0] != APPLICATION_ID:
+                raise self.damaged("it is not voicegate's")
+            version: int = self.query("PRAGMA user_version")[0][0]
+        if version > FORMAT_VERSION:
+            raise StoreError(
+                "store_newer", f"{self.path} has format {version}, from a newer release; upgrade voicegate."
+            )
+        return max(version, 0)
+
+    def wait_for_locks(self, seconds: float) -> None:
+        self.query(f"PRAGMA busy_timeout = {round(1000 * seconds)}")
 
     def check_integrity(self) -> None:
         if self.query("PRAGMA quick_check(1)") != [("ok",)]:
             raise self.damaged("its integrity check failed")
 
-    def damaged(self, cause: str) -> Fault:
-        return Fault("store_corrupt", f"{self.path} is corrupt ({cause}); run `voicegate restore` on a good backup.")
+    def damaged(self, cause: str) -> StoreError:
+        return StoreError(
+            "store_corrupt", f"{self.path} is corrupt ({cause}); run `voicegate restore` on a good backup."
+        )
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        with self._explained():
+        with self._turn, self._explained():
             return self.connection.execute(sql, parameters).fetchall()
 
     @contextmanager
     def transaction(self, mode: str = "IMMEDIATE") -> Iterator[None]:
         """All or nothing. Inside another transaction it simply joins that one."""
-        if self.connection.in_transaction:
-            yield
-            return
-        self.query(f"BEGIN {mode}")
-        try:
-            yield
-            self.query("COMMIT")
-        finally:
-            with suppress(sqlite3.Error):  # SQLite rolls back by itself after a full disk
-                self.connection.rollback()
+        with self._turn:
+            if self.connection.in_transaction:
+                yield
+                return
+            self.query(f"BEGIN {mode}")
+            try:
+                yield
+                self.query("COMMIT")
+            finally:
+                with suppress(sqlite3.Error):  # SQLite rolls back by itself after a full disk
+                    self.connection.rollback()
 
     def setting(self, key: str) -> str | None:
         rows = self.query("SELECT value FROM meta WHERE key = ?", [key])
@@ -117,12 +147,12 @@ class Database:
             match getattr(error, "sqlite_errorcode", 0) & 0xFF:
                 case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                     message = f"Cannot write {self.path}: the disk is full or failing; free some space."
-                    raise Fault("disk_full", message) from error
+                    raise StoreError("disk_full", message) from error
                 case sqlite3.SQLITE_BUSY:
-                    raise Fault("store_busy", f"Another program has locked {self.path}; close it.") from error
+                    raise StoreError("store_busy", f"Another program has locked {self.path}; close it.") from error
                 case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
                     message = f"Cannot write {self.path}; check its permissions and that the disk is not full."
-                    raise Fault("store_unwritable", message) from error
+                    raise StoreError("store_unwritable", message) from error
             raise self.damaged(str(error)) from error
 
     def close(self) -> None:

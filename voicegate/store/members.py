@@ -1,26 +1,22 @@
 """Members and their voiceprints."""
 
-import io
+import os
 import time
-import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date
-from typing import Literal
+from typing import Any, Literal
 
-import numpy as np
-
-from voicegate.errors import VoicegateError
-from voicegate.store import audit
+from voicegate.access.names import clean_name, name_key, new_name
+from voicegate.access.permit import Bar, Permit
+from voicegate.audio.units import Seconds
+from voicegate.errors import AlreadyEnrolled, MemberError, ModelError, NotEnrolled
+from voicegate.store import arrays, audit, lockouts, removals
 from voicegate.store.database import Database
-from voicegate.store.names import clean_name, name_key
-from voicegate.units import Seconds
+from voicegate.store.dating import clock_fault
 from voicegate.voice.frontend import Identity, Voiceprint
 
 MOST_MEMBERS = 500
 MOST_VOICEPRINTS = 6
-_LARGEST_VOICEPRINT = 1 << 20
+LONGEST_CONSENT = 500
 
 How = Literal["new", "add", "replace"]
 
@@ -28,23 +24,18 @@ How = Literal["new", "add", "replace"]
 @dataclass(frozen=True)
 class Member:
     name: str
+    uid: str
+    """Stays the same through a rename, an export and a restore."""
     enabled: bool
-    expires: date | None
-    """The last day of access, in local time."""
+    permit: Permit
+    barred: Bar | None
+    """The reason to reject this member at the time of reading, if there is one."""
     enrolled: float
+    consent: str | None
     voiceprints: int
     speech_seconds: Seconds
     staged: bool
     """Whether a voiceprint waits for `voicegate migrate`."""
-
-    def barred(self) -> Literal["disabled", "expired"] | None:
-        """The reason to reject this member now, if there is one."""
-        if not self.enabled:
-            return "disabled"
-        # A board without a clock can boot in the past; a day before the enrolment proves the date wrong.
-        if self.expires and (date.today() > self.expires or time.time() < self.enrolled - 86_400):
-            return "expired"
-        return None
 
 
 class Members:
@@ -62,21 +53,19 @@ class Members:
     def get(self, name: str) -> Member:
         if member := self.find(name):
             return member
-        raise VoicegateError(f"{name!r} is not enrolled; `voicegate list` shows who is.")
+        raise NotEnrolled(name)
 
     def _select(self, condition: str, parameters: list[str]) -> list[Member]:
         rows = self.database.query(
-            f"""SELECT name, enabled, expires, enrolled, total(NOT staged), total(speech_seconds * NOT staged),
-                max(staged) FROM members JOIN voiceprints ON member = key
-                WHERE {condition} GROUP BY key ORDER BY key""",
+            f"""SELECT name, uid, enabled, starts, expires, hours, enrolled, consent,
+                total(NOT staged), total(speech_seconds * NOT staged), max(staged)
+                FROM members JOIN voiceprints ON member = key WHERE {condition} GROUP BY key ORDER BY key""",
             parameters,
         )
         try:
-            return [
-                Member(clean_name(name), on == 1, end and date.fromisoformat(end), float(at), int(n), s, bool(staged))
-                for name, on, end, at, n, s, staged in rows
-            ]
-        except (ValueError, TypeError) as error:
+            clock_is_sound = clock_fault(self.database) is None
+            return [_member(row, clock_is_sound) for row in rows]
+        except (ValueError, TypeError, AttributeError, MemberError) as error:
             raise self.database.damaged("a member cannot be read") from error
 
     def identity(self, staged: bool = False) -> Identity | None:
@@ -92,76 +81,99 @@ class Members:
         return [self._decode(*row)[1] for row in rows]
 
     def _decode(self, frontend: str, blob: bytes) -> tuple[Identity, Voiceprint]:
-        try:
-            with np.load(io.BytesIO(blob), allow_pickle=False) as archive:  # a zip, so each array has a checksum
-                if sum(item.file_size for item in archive.zip.infolist()) > _LARGEST_VOICEPRINT:
-                    raise ValueError
-                arrays = {name: archive[name].astype(np.float32) for name in archive.files}
-            if not all(np.isfinite(array).all() for array in arrays.values()):
-                raise ValueError
-            return Identity(frontend, arrays.pop("probe")), arrays
-        except (ValueError, TypeError, KeyError, OSError, EOFError, NotImplementedError, zipfile.BadZipFile) as error:
-            raise self.database.damaged("a voiceprint cannot be read") from error
+        voiceprint = arrays.unpack(blob, self.database)
+        if "probe" not in voiceprint:
+            raise self.database.damaged("a voiceprint cannot be read")
+        return Identity(frontend, voiceprint.pop("probe")), voiceprint
 
     def check_enrolment(self, name: str, how: How, staged: bool = False) -> None:
         """Raises what `enrol` would, so that nobody reads prompts for nothing."""
         member = self.get(name) if staged or how == "add" else self.find(name)
         if member is None:
+            new_name(name)
             if self.database.query("SELECT count(*) FROM members")[0][0] >= MOST_MEMBERS:
-                raise VoicegateError(f"A store holds at most {MOST_MEMBERS} members; remove one first.")
+                raise MemberError(f"A store holds at most {MOST_MEMBERS} members; remove one first.")
             return
         count = len(self.voiceprints(name, staged))
         if how == "new" and count:
-            raise VoicegateError(f"{member.name!r} is already enrolled; use --add to extend or --replace to redo.")
+            raise AlreadyEnrolled(f"{member.name!r} is already enrolled; use --add to extend or --replace to redo.")
         if how == "add" and count >= MOST_VOICEPRINTS:
-            raise VoicegateError(f"{member.name!r} has the most voiceprints allowed; use --replace to start afresh.")
+            raise MemberError(f"{member.name!r} has the most voiceprints allowed; use --replace to start afresh.")
 
     def enrol(
         self, name: str, how: How, identity: Identity, voiceprint: Voiceprint, seconds: Seconds, staged: bool = False
     ) -> None:
-        blob = io.BytesIO()
-        np.savez(blob, allow_pickle=False, probe=identity.probe, **voiceprint)
         key, query = name_key(name), self.database.query
-        what = {"new": "enrolled", "add": "extended", "replace": "replaced"}[how] + (" for neural" if staged else "")
-        with self._change(name, what):
+        what = {"new": "enrolled", "add": "extended", "replace": "replaced"}[how]
+        with audit.change(self.database, name, f"{what} for {identity.frontend}" if staged else what):
             self.check_enrolment(name, how, staged)
             if (present := self.identity(staged)) and not present.matches(identity):
-                raise VoicegateError("The store now belongs to another front end or model; enrol again.")
-            query("INSERT OR IGNORE INTO members VALUES (?, ?, 1, NULL, ?)", [key, clean_name(name), time.time()])
-            if how == "replace":  # a staged voiceprint of the replaced voice must not come back later
-                query("DELETE FROM voiceprints WHERE member = ? AND staged >= ?", [key, staged])
+                raise ModelError("The store now belongs to another front end or model; enrol again.")
             query(
-                "INSERT INTO voiceprints VALUES (NULL, ?, ?, ?, ?, ?)",
-                [key, staged, identity.frontend, seconds, blob.getvalue()],
+                "INSERT OR IGNORE INTO members (key, name, uid, enabled, enrolled) VALUES (?, ?, ?, 1, ?)",
+                [key, clean_name(name), os.urandom(12).hex(), time.time()],
+            )
+            if how == "replace":  # nothing of the replaced voice may come back later
+                query("DELETE FROM voiceprints WHERE member = ? AND staged >= ?", [key, staged])
+                query("DELETE FROM learnt WHERE member = ? AND NOT ?", [key, staged])
+            blob = arrays.pack({"probe": identity.probe} | voiceprint)
+            query(
+                "INSERT INTO voiceprints VALUES (NULL, ?, ?, ?, ?, ?)", [key, staged, identity.frontend, seconds, blob]
             )
 
     def remove(self, name: str) -> None:
-        with self._change(self.get(name).name, "removed"):
+        member = self.get(name)
+        with audit.change(self.database, member.name, "removed"):
             self.database.query("DELETE FROM members WHERE key = ?", [name_key(name)])
-            self.database.query("DELETE FROM lockouts WHERE member = ?", [name_key(name)])
+            lockouts.save(self.database, name, 0)
+            removals.note(self.database, member.uid, member.name)
+
+    def rename(self, old: str, new: str) -> None:
+        member, new, query = self.get(old), new_name(new), self.database.query
+        with audit.change(self.database, new, f"renamed from {member.name}"):
+            if (holder := self.find(new)) and holder.uid != member.uid:
+                raise AlreadyEnrolled(f"{holder.name!r} is already enrolled; choose another name.")
+            keys = [name_key(new), name_key(old)]
+            query("PRAGMA defer_foreign_keys = ON")
+            query("UPDATE members SET name = ?, key = ? WHERE key = ?", [new, *keys])
+            query("UPDATE voiceprints SET member = ? WHERE member = ?", keys)
+            query("UPDATE OR REPLACE lockouts SET member = ? WHERE member = ?", keys)
+            audit.rename(self.database, member.name, new)
 
     def set_enabled(self, name: str, enabled: bool) -> None:
-        with self._change(self.get(name).name, "enabled" if enabled else "disabled"):
-            self.database.query("UPDATE members SET enabled = ? WHERE key = ?", [enabled, name_key(name)])
+        self._update(name, "enabled" if enabled else "disabled", enabled=enabled)
 
-    def set_expiry(self, name: str, last_day: date | None) -> None:
-        with self._change(self.get(name).name, f"expires {last_day or 'never'}"):
-            self.database.query(
-                "UPDATE members SET expires = ? WHERE key = ?", [last_day and last_day.isoformat(), name_key(name)]
-            )
+    def set_permit(self, name: str, permit: Permit, what: str | None = None) -> None:
+        starts, expires = (when and when.isoformat() for when in (permit.starts, permit.expires))
+        hours = "\n".join(map(str, permit.hours))
+        self._update(name, what or f"allowed {permit}", starts=starts, expires=expires, hours=hours)
 
-    def promote_staged(self) -> None:
-        with self._change(None, "moved to neural"):
+    def set_consent(self, name: str, consent: str) -> None:
+        if len(consent) > LONGEST_CONSENT:
+            raise MemberError(f"A note of consent has at most {LONGEST_CONSENT} characters; shorten it.")
+        self._update(name, "consent recorded", consent=consent)
+
+    def _update(self, name: str, what: str, **columns: object) -> None:
+        with self.database.transaction(), audit.change(self.database, self.get(name).name, what):
+            assignments = ", ".join(f"{column} = ?" for column in columns)
+            self.database.query(f"UPDATE members SET {assignments} WHERE key = ?", [*columns.values(), name_key(name)])
+
+    def promote_staged(self, frontend: str) -> None:
+        with audit.change(self.database, None, f"moved to {frontend}"):
             if waiting := [member.name for member in self.all() if not member.staged]:
-                raise VoicegateError(
-                    f"Not yet enrolled for neural: {', '.join(waiting)}; run `voicegate enroll NAME --neural` for each."
+                raise MemberError(
+                    f"Not yet enrolled for {frontend}: {', '.join(waiting)}; "
+                    f"run `voicegate enroll NAME --{frontend}` for each."
                 )
             self.database.query("DELETE FROM voiceprints WHERE NOT staged")
+            self.database.query("DELETE FROM learnt")
             self.database.query("UPDATE voiceprints SET staged = 0")
 
-    @contextmanager
-    def _change(self, name: str | None, what: str) -> Iterator[None]:
-        with self.database.transaction():
-            yield
-            audit.record(self.database, "change", name and clean_name(name), what)
-            self.database.mark_changed()
+
+def _member(row: Any, clock_is_sound: bool) -> Member:
+    name, uid, enabled, starts, expires, hours, enrolled, consent, count, seconds, staged = row
+    permit = Permit().changed(starts, None, hours.splitlines()).changed(None, expires, None)
+    barred = permit.bar(time.time(), clock_is_sound) if enabled == 1 else "disabled"
+    return Member(
+        clean_name(name), uid, enabled == 1, permit, barred, float(enrolled), consent, int(count), seconds, bool(staged)
+    )

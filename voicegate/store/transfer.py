@@ -1,48 +1,27 @@
-"""Backups and exports. Both are store files, so the store's format version covers them."""
+"""Takes members from a backup or an export. Nobody whom the owner has shut out comes back unasked."""
 
-import sqlite3
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
-from voicegate.errors import Fault, VoicegateError
-from voicegate.store import audit, keys
-from voicegate.store.database import Database
-from voicegate.store.members import MOST_MEMBERS, Members
-from voicegate.store.names import name_key
-
-_LARGEST_FILE = 2 << 30
+from voicegate.access.names import name_key
+from voicegate.errors import AlreadyEnrolled, MemberError, ModelError
+from voicegate.store import audit, keys, removals
+from voicegate.store.copies import copy_member
+from voicegate.store.dating import newest_time, note_time
+from voicegate.store.members import MOST_MEMBERS, Member, Members
 
 
-def backup(database: Database) -> bytes:
-    with database.transaction("DEFERRED"):
-        database.check_integrity()
-        return database.connection.serialize()
+@dataclass
+class Transfer:
+    """What a restore or an import did."""
 
-
-def export(source: Members, names: Sequence[str]) -> bytes:
-    """Only the members: no keys and no log."""
-    with Database(Path("export"), ":memory:") as copy, source.database.transaction("DEFERRED"):
-        for name in {source.get(name).name for name in names}:
-            _copy_member(source.database, copy, name, staged=False)
-        return copy.connection.serialize()
-
-
-def open_copy(path: Path) -> Members:
-    """Opens a backup or an export, having read every voiceprint in it."""
-    if not path.is_file() or path.stat().st_size > _LARGEST_FILE:
-        raise VoicegateError(f"{path} is not a file of at most 2 GB; check the path.")
-    try:
-        copy = Members(Database(path, f"{path.absolute().as_uri()}?immutable=1", initialise=False))
-        copy.database.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 2 << 20)
-        if copy.database.query("SELECT 1 FROM sqlite_master WHERE type IN ('view', 'trigger')"):
-            raise copy.database.damaged("it is not voicegate's")
-        copy.database.check_integrity()
-        for member in copy.all():
-            if not copy.voiceprints(member.name) + copy.voiceprints(member.name, staged=True):
-                raise copy.database.damaged("a member has no voiceprint")
-    except Fault as error:
-        raise VoicegateError(f"{path} is unreadable, damaged or not from voicegate; use another copy.") from error
-    return copy
+    admitted: list[str] = field(default_factory=list)
+    held_back: dict[str, str] = field(default_factory=dict)
+    """Why each stays out: removed, disabled or expired."""
+    dated: float | None = None
+    """The newest record in a backup."""
+    knew_removals: bool = True
+    """False if the store was lost, and with it the knowledge of who was removed after the backup."""
 
 
 def require_same_frontend(source: Members, target: Members) -> None:
@@ -51,54 +30,107 @@ def require_same_frontend(source: Members, target: Members) -> None:
         same_kind = theirs.frontend == ours.frontend
         maker = f"another {theirs.frontend} model" if same_kind else f"the {theirs.frontend} front end"
         our_maker = "its own" if same_kind else ours.frontend
-        raise VoicegateError(
+        raise ModelError(
             f"{source.database.path} was made with {maker}, and this store with {our_maker}; "
             f"enrol {', '.join(member.name for member in source.all()[:5])} here instead."
         )
 
 
-def import_members(source: Members, target: Members, replace: bool) -> list[str]:
-    names = [member.name for member in source.all()]
+class _Intake:
+    def __init__(self, source: Members, target: Members, readmit: Iterable[str]) -> None:
+        self._source, self._target = source, target
+        self._before = target.all()
+        self._readmit = {name_key(name): name for name in readmit}
+        self.result = Transfer()
+        for name in self._readmit.values():
+            if not source.find(name):
+                raise MemberError(f"{name!r} is not in {source.database.path}; check the name given to --readmit.")
+
+    def present(self, member: Member) -> list[Member]:
+        """Those here who are that person, renamed or not, or who have that name."""
+        return [here for here in self._before if here.uid == member.uid or name_key(here.name) == name_key(member.name)]
+
+    def wants(self, member: Member) -> bool:
+        present = self.present(member)
+        if name_key(member.name) in self._readmit or any(here.uid == member.uid for here in present):
+            return True
+        if removals.covers(self._target.database, member.uid, member.name, member.enrolled, bool(present)):
+            self.result.held_back[member.name] = "removed"
+            return False
+        return True
+
+    def take(self, member: Member, staged: bool) -> None:
+        target, name = self._target, member.name
+        copy_member(self._source.database, target.database, name, staged)
+        removals.forget(target.database, member.uid)
+        note_time(target.database, member.enrolled)
+        for here in [] if name_key(name) in self._readmit else self.present(member):
+            if here.barred == "expired" != member.barred:
+                target.set_permit(name, here.permit)
+                self.result.held_back[name] = "expired"
+            if member.enabled and not here.enabled:
+                target.set_enabled(name, False)
+                self.result.held_back[name] = "disabled"
+        if name not in self.result.held_back:
+            self.result.admitted.append(name)
+
+    def note_the_barred_who_are_gone(self) -> None:
+        """Or a second, older copy would bring them back as they once were."""
+        uids = {member.uid for member in self._target.all()}
+        for member in self._before:
+            if member.uid not in uids and member.barred in ("disabled", "expired"):
+                removals.note(self._target.database, member.uid, member.name)
+
+
+def import_members(source: Members, target: Members, replace: bool, readmit: Iterable[str] = ()) -> Transfer:
     with target.database.transaction():
         require_same_frontend(source, target)
-        for name in names:
-            if target.find(name):
-                if not replace:
-                    raise VoicegateError(f"{name!r} is already enrolled here; use --replace to overwrite.")
-                target.remove(name)
-            _copy_member(source.database, target.database, name, staged=False)
-            audit.record(target.database, "change", name, "imported")
+        intake = _Intake(source, target, readmit)
+        wanted = list(filter(intake.wants, source.all()))
+        for here in (here for member in wanted for here in intake.present(member)):
+            if not replace:
+                raise AlreadyEnrolled(f"{here.name!r} is already enrolled here; use --replace to overwrite.")
+            target.database.query("DELETE FROM members WHERE uid = ?", [here.uid])
+        for member in wanted:
+            with audit.change(target.database, member.name, "imported"):
+                intake.take(member, staged=False)
+        intake.note_the_barred_who_are_gone()
         if len(target.all()) > MOST_MEMBERS:
-            raise VoicegateError(f"A store holds at most {MOST_MEMBERS} members; import fewer.")
-        target.database.mark_changed()
-    return names
+            raise MemberError(f"A store holds at most {MOST_MEMBERS} members; import fewer.")
+    return intake.result
 
 
-def restore(source: Members, target: Database) -> None:
+def restore(source: Members, target: Members, readmit: Iterable[str] = ()) -> Transfer:
     """Members become the backup's. A store with keys keeps its own, so a revoked key stays revoked. Logs merge."""
-    with target.transaction():
-        target.query("DELETE FROM members")
-        for member in source.all():
-            _copy_member(source.database, target, member.name, staged=True)
-        if not target.setting(keys.GATE_SECRET) and (secret := source.database.setting(keys.GATE_SECRET)):
-            target.set_setting(keys.GATE_SECRET, secret)
-            for row in source.database.query("SELECT key, name, public_key FROM clients"):
-                target.query("INSERT INTO clients VALUES (?, ?, ?)", row)
-        merged = {*audit.entries(source.database), *audit.entries(target)}
-        target.query("DELETE FROM audit")
-        for entry in sorted(merged, key=lambda entry: entry.time):
-            audit.append(target, entry)
-        audit.record(target, "change", None, "restored from a backup")
-        target.mark_changed()
+    backup, store = source.database, target.database
+    with audit.change(store, None, "restored from a backup"):
+        intake = _Intake(source, target, readmit)
+        intake.result.dated = newest_time(backup) or None
+        intake.result.knew_removals = _share_history(source, target)
+        _merge_logs(source, target)
+        store.query("DELETE FROM members")
+        store.query("DELETE FROM learnt")
+        for member in filter(intake.wants, source.all()):
+            intake.take(member, staged=True)
+        intake.note_the_barred_who_are_gone()
+        removals.merge(backup, store)
+        if not store.setting(keys.GATE_SECRET) and (secret := backup.setting(keys.GATE_SECRET)):
+            store.set_setting(keys.GATE_SECRET, secret)
+            for row in backup.query("SELECT key, name, public_key FROM clients"):
+                store.query("INSERT INTO clients VALUES (?, ?, ?)", row)
+    return intake.result
 
 
-def _copy_member(source: Database, target: Database, name: str, staged: bool) -> None:
-    key = name_key(name)
-    (row,) = source.query("SELECT key, name, enabled, expires, enrolled FROM members WHERE key = ?", [key])
-    target.query("INSERT INTO members VALUES (?, ?, ?, ?, ?)", row)
-    for row in source.query(
-        "SELECT member, staged, frontend, speech_seconds, arrays FROM voiceprints"
-        " WHERE member = ? AND staged <= ? ORDER BY id",
-        [key, staged],
-    ):
-        target.query("INSERT INTO voiceprints VALUES (NULL, ?, ?, ?, ?, ?)", row)
+def _share_history(source: Members, target: Members) -> bool:
+    changes = "SELECT time FROM audit WHERE kind = 'change'"
+    return not set(source.database.query(changes)).isdisjoint(target.database.query(changes))
+
+
+def _merge_logs(source: Members, target: Members) -> None:
+    both = (*audit.entries(source.database), *audit.entries(target.database))
+    merged = {entry._replace(name=None): entry for entry in both}  # a rename may have changed the name since
+    newest = newest_time(target.database)
+    target.database.query("DELETE FROM audit")
+    for entry in sorted(merged.values(), key=lambda entry: entry.time):
+        audit.append(target.database, entry)
+    target.database.set_setting("newest", repr(max(newest, newest_time(source.database))))

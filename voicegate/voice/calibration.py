@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from voicegate.data import FOLDER
-from voicegate.units import Vectors
+from voicegate.audio.units import Vectors
+
+FITTED = Path(__file__).with_name("calibration.json")
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Calibration:
 
     @classmethod
     def shipped(cls, frontend: str) -> "Calibration":
-        return cls(**json.loads((FOLDER / "calibration.json").read_text())[frontend])
+        return cls(**json.loads(FITTED.read_text())[frontend])
 
     def scores(self, raw: Vectors) -> Vectors:
         excess = raw - self.knee_raw

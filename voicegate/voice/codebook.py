@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from voicegate.units import Vectors
+from voicegate.audio.units import Vectors
 
 
 def squared_distances(vectors: Vectors, codewords: Vectors) -> Vectors:

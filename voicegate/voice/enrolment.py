@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from voicegate.audio.units import Samples, Seconds
 from voicegate.audio.utterance import Blocker, Segmenter, Utterance
-from voicegate.errors import VoicegateError
-from voicegate.units import Samples, Seconds
+from voicegate.errors import EnrolmentError
 
 LEAST_SPEECH: Seconds = 6.0
 LEAST_ADDED_SPEECH: Seconds = 3.0
@@ -65,14 +65,14 @@ class Enrolment:
         """What to make the voiceprint from."""
         self._keep()
         if self._peak < _SILENT_PEAK:
-            raise VoicegateError("The recording is silent; unmute the microphone or raise its gain.")
+            raise EnrolmentError("The recording is silent; unmute the microphone or raise its gain.")
         blocks = [(block.samples, block.speech) for part in self._kept for block in part.blocks if block.speech]
         if blocks and (clipped := clipped_share(np.concatenate([samples for samples, _ in blocks]))) > MOST_CLIPPED:
-            raise VoicegateError(f"The recording is clipped ({clipped:.0%} of samples); lower the gain or step back.")
+            raise EnrolmentError(f"The recording is clipped ({clipped:.0%} of samples); lower the gain or step back.")
         if not blocks or np.mean([speech.log_odds for _, speech in blocks]) < _LEAST_MEAN_LOG_ODDS:
-            raise VoicegateError("The recording holds noise but no speech; record one person talking in a quiet place.")
+            raise EnrolmentError("The recording holds noise but no speech; record one person talking in a quiet place.")
         if self.speech_seconds < least:
-            raise VoicegateError(
+            raise EnrolmentError(
                 f"Too little speech: {self.speech_seconds:.1f} s, and at least {least:.0f} s is needed; record more."
             )
         return self._kept

@@ -7,8 +7,8 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
+from voicegate.audio.units import Seconds, Vectors
 from voicegate.audio.utterance import Utterance
-from voicegate.units import Seconds, Vectors
 from voicegate.voice.calibration import Calibration
 
 Voiceprint: TypeAlias = dict[str, Vectors]

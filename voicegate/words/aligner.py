@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from voicegate.units import Vectors
+from voicegate.audio.units import Vectors
 from voicegate.words.states import OTHER_SPEECH, PARTS_PER_DIGIT, QUIET, by_digit, states_of
 
 Mask = NDArray[np.bool_]

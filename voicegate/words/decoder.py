@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voicegate.onnx import open_session
-from voicegate.units import Vectors
+from voicegate.audio.units import Vectors
+from voicegate.models.onnx import open_session
 from voicegate.words.vocabulary import Vocabulary
 
 START_TOKEN = 1

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from voicegate.onnx import open_session
-from voicegate.units import Samples, Vectors
+from voicegate.audio.units import Samples, Vectors
+from voicegate.models.onnx import open_session
 
 HOP = 384
 """Samples from one frame to the next."""

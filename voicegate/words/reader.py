@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from voicegate.errors import VoicegateError
-from voicegate.units import SAMPLE_RATE, Samples, Seconds
-from voicegate.words import pinned
+from voicegate.audio.units import SAMPLE_RATE, Samples, Seconds
+from voicegate.errors import ModelError
+from voicegate.models import moonshine
 from voicegate.words.aligner import carrying_frames, runs
 from voicegate.words.decoder import DigitDecoder
 from voicegate.words.encoder import HOP, OFFSET, Encoder
@@ -36,12 +36,12 @@ class Reading:
 
 class CodeReader:
     def __init__(self, folder: Path) -> None:
-        """`folder` holds the files of `pinned.FILES` at their paths on the hub. Nothing is downloaded."""
-        for name in pinned.FILES:
+        """`folder` holds the files of `moonshine.FILES` at their paths on the hub. Nothing is downloaded."""
+        for name in moonshine.FILES:
             if not (folder / name).is_file():
-                raise VoicegateError(f"The digit recogniser lacks {folder / name}; run `voicegate model`.")
-        self._encoder = Encoder(folder / pinned.ENCODER)
-        self._decoder = DigitDecoder(folder / pinned.DECODER, Vocabulary(folder / pinned.TOKENIZER))
+                raise ModelError(f"The digit recogniser lacks {folder / name}; run `voicegate model`.")
+        self._encoder = Encoder(folder / moonshine.ENCODER)
+        self._decoder = DigitDecoder(folder / moonshine.DECODER, Vocabulary(folder / moonshine.TOKENIZER))
         self._classifier = StateClassifier.load()
 
     def read(self, samples: Samples, code: str) -> Reading:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from voicegate.units import Vectors
+from voicegate.audio.units import Vectors
 
 QUIET = 0
 OTHER_SPEECH = 1

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from voicegate.errors import VoicegateError
+from voicegate.errors import ModelError
 
 DIGIT_NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 DIGIT_OF_WORD = {name: str(digit) for digit, name in enumerate(DIGIT_NAMES)} | {"oh": "0", "o": "0"}
@@ -31,7 +31,7 @@ class Vocabulary:
                 else:
                     self._openings[ids[spelling]] = digit
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise VoicegateError(f"{tokenizer} cannot be read as a tokenizer; run `voicegate model`.") from error
+            raise ModelError(f"{tokenizer} cannot be read as a tokenizer; run `voicegate model`.") from error
 
     def after(self, token: int) -> dict[int, str]:
         """The tokens that may follow in a string of digits, each with the digit that it completes, or ""."""

@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from voicegate.client import Challenge, Decision, Event, Quiet, Speech, Status, steady_time
+from voicegate.client import Challenge, Decision, Event, Quiet, Speech, Status
+from voicegate.system.clock import steady_time
 
 RESULT_SECONDS = 4.0
 _WHY = {

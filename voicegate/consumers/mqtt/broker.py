@@ -14,12 +14,12 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from voicegate.client import steady_time
 from voicegate.config.file import read_text
 from voicegate.config.settings import Mqtt
 from voicegate.consumers.mqtt.home_assistant import Entity
-from voicegate.endpoints import is_loopback
 from voicegate.errors import VoicegateError
+from voicegate.system.clock import steady_time
+from voicegate.wire.endpoints import is_loopback
 
 _KEEPALIVE_SECONDS = 10
 

@@ -1,0 +1,46 @@
+"""Writes docs/events.schema.json from the event classes:  python -m scripts.write_schema"""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+
+import msgspec
+
+from voicegate.wire.events import KINDS, VERSION, Event, wire_fields
+
+TARGET = Path(__file__).parent.parent / "docs/events.schema.json"
+ONLY_AN_ACCEPT_NAMES_A_SPEAKER = {
+    "if": {"properties": {"decision": {"const": "accept"}}},
+    "then": {"properties": {"speaker": {"type": "string"}, "reason": {"const": "match"}}},
+    "else": {"properties": {"speaker": {"type": "null"}, "live": {"const": False}}},
+}
+
+
+def schema():
+    definitions = {}
+
+    def described(kind, names):
+        chosen = [item for item in fields(kind) if item.name in names]
+        types, nested = msgspec.json.schema_components([item.type for item in chosen])
+        definitions.update(nested)
+        properties = {item.name: each | dict(item.metadata) for item, each in zip(chosen, types, strict=True)}
+        return {"type": "object", "properties": properties, "required": list(properties)}
+
+    header = definitions["header"] = described(Event, wire_fields(Event))
+    header["properties"]["v"] = {"const": VERSION}
+    header["required"].append("v")
+    for topic, kind in KINDS.items():
+        own = described(kind, set(wire_fields(kind)) - set(wire_fields(Event)))
+        definitions[topic] = {"description": kind.__doc__, "allOf": [{"$ref": "#/$defs/header"}]} | own
+    definitions["decision"] |= ONLY_AN_ACCEPT_NAMES_A_SPEAKER
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "voicegate event",
+        "description": "The second frame of an event. Each topic has the definition of its name under $defs.",
+        "anyOf": [{"$ref": f"#/$defs/{topic}"} for topic in KINDS],
+        "$defs": definitions,
+    }
+
+
+if __name__ == "__main__":
+    TARGET.write_text(json.dumps(schema(), indent=1) + "\n")

@@ -1,0 +1,1 @@
+"""Who may come in, and when: names, permits and the lockout."""

@@ -1,0 +1,65 @@
+"""Weekly opening hours, by the wall clock."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from voicegate.errors import MemberError
+
+_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_DAY_MINUTES = 24 * 60
+_FORM = re.compile(r"([a-z, -]*?) ?(?:(\d{1,2}):([0-5]\d)-(\d{1,2}):([0-5]\d))?")
+
+
+@dataclass(frozen=True)
+class Hours:
+    days: frozenset[int]
+    """The days on which they begin. Monday is 0."""
+    start: int
+    end: int
+    """Minutes after midnight. An end before the start is on the next day."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        tidy = re.sub(" ?[-\u2013\u2014] ?", "-", " ".join(text.lower().split()))
+        try:
+            if not (tidy and len(tidy) < 100 and (found := _FORM.fullmatch(tidy))):
+                raise ValueError
+            days = frozenset(day for run in re.split("[, ]+", found[1] or "mon-sun") for day in _run_of_days(run))
+            start, end = 0, _DAY_MINUTES
+            if found[2]:
+                start, end = (60 * int(found[at]) + int(found[at + 1]) for at in (2, 4))
+            if start >= _DAY_MINUTES or end > _DAY_MINUTES:
+                raise ValueError
+        except ValueError:
+            raise MemberError(
+                f'{text!r} are not hours; write "Tue 06:00-09:00", "Mon-Fri 22:00-06:00" or "Sat,Sun 00:00-24:00".'
+            ) from None
+        if start == end:
+            raise MemberError(f"{text!r} could mean no time or all day; for a whole day, write 00:00-24:00.")
+        return cls(days, start, end or _DAY_MINUTES)
+
+    def cover(self, local: datetime) -> bool:
+        minute, day = 60 * local.hour + local.minute, local.weekday()
+        if self.start < self.end:
+            return day in self.days and self.start <= minute < self.end
+        return (day in self.days and minute >= self.start) or ((day - 1) % 7 in self.days and minute < self.end)
+
+    def __str__(self) -> str:
+        runs = re.finditer("x+", "".join("x" if day in self.days else " " for day in range(7)))
+        days = ",".join(
+            "-".join(_DAYS[day][:3].title() for day in sorted({run.start(), run.end() - 1})) for run in runs
+        )
+        return f"{days} {self.start // 60:02}:{self.start % 60:02}-{self.end // 60:02}:{self.end % 60:02}"
+
+
+def _run_of_days(run: str) -> list[int]:
+    first, dash, last = run.partition("-")
+    begin, end = _day(first), _day(last if dash else first)
+    return [(begin + step) % 7 for step in range((end - begin) % 7 + 1)]
+
+
+def _day(word: str) -> int:
+    (day,) = (number for number, name in enumerate(_DAYS) if len(word) > 1 and name.startswith(word))
+    return day

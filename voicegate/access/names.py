@@ -1,0 +1,32 @@
+"""Names are free text. They never become paths, and two spellings that look alike are one name."""
+
+import unicodedata
+
+from voicegate.errors import MemberError
+
+LONGEST_NAME = 64
+_REORDERS_TEXT = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+_BLANKS = "\u115f\u1160\u2800\u3164\uffa0\ufffc\U0001d159"  # letters and symbols that draw nothing
+
+
+def clean_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name).strip()
+    if not 0 < len(name) <= LONGEST_NAME:
+        raise MemberError(f"A name has 1 to {LONGEST_NAME} characters; choose another.")
+    for character in name:
+        control = unicodedata.category(character) in {"Cc", "Cs", "Zl", "Zp"}
+        if control or unicodedata.bidirectional(character) in _REORDERS_TEXT:
+            raise MemberError(f"A name cannot hold the control character U+{ord(character):04X}; leave it out.")
+    return name
+
+
+def new_name(name: str) -> str:
+    """Stricter than `clean_name`, which must go on reading every name that a store may hold."""
+    name = clean_name(name)
+    if all(unicodedata.category(each)[0] in "CZM" or each in _BLANKS for each in name):
+        raise MemberError("That name holds only invisible characters; choose one that can be read.")
+    return name
+
+
+def name_key(name: str) -> str:
+    return unicodedata.normalize("NFKC", clean_name(name).casefold())

@@ -1,0 +1,90 @@
+"""When a member may come in."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time, timedelta
+from typing import Literal, Self, TypeAlias
+
+from voicegate.access.hours import Hours
+from voicegate.errors import MemberError
+
+MOST_HOURS = 50
+_UNLIMITED = ("never", "always", "now")
+
+When: TypeAlias = date | datetime
+"""A whole day, or an instant. Without a zone it is local time, so it follows daylight saving."""
+Bar = Literal["disabled", "expired", "outside_hours"]
+
+
+def parse_when(given: str | When) -> When | None:
+    """None for no limit."""
+    text = str(given).strip().upper()
+    if text.lower() in _UNLIMITED:
+        return None
+    try:
+        when = date.fromisoformat(text) if len(text) <= len("YYYY-MM-DD") else datetime.fromisoformat(text)
+        end_of(when)  # one that cannot be placed must fail here, and not at the door
+    except (ValueError, OverflowError):
+        raise MemberError(f'{given!r} is not a date; write YYYY-MM-DD, "YYYY-MM-DD HH:MM", or never.') from None
+    return when
+
+
+def start_of(when: When) -> float:
+    return (when if isinstance(when, datetime) else datetime.combine(when, time.min)).timestamp()
+
+
+def end_of(when: When) -> float:
+    if isinstance(when, datetime):
+        return when.timestamp()
+    return float("inf") if when.year == date.max.year else start_of(when + timedelta(days=1))
+
+
+def show_when(when: When) -> str:
+    return when.isoformat(" ", "seconds" if when.second else "minutes") if isinstance(when, datetime) else str(when)
+
+
+@dataclass(frozen=True)
+class Permit:
+    starts: When | None = None
+    expires: When | None = None
+    """A day is included."""
+    hours: tuple[Hours, ...] = ()
+    """None at all means any time."""
+
+    @property
+    def is_limited(self) -> bool:
+        return self != Permit()
+
+    def changed(self, starts: str | When | None, until: str | When | None, hours: str | Iterable[str] | None) -> Self:
+        """What is None stays as it is. "never" and "always" lift a limit."""
+        permit = self
+        if starts is not None:
+            permit = replace(permit, starts=parse_when(starts))
+        if until is not None:
+            permit = replace(permit, expires=parse_when(until))
+        if hours is not None:
+            texts = [hours] if isinstance(hours, str) else list(hours)
+            if len(texts) > MOST_HOURS:
+                raise MemberError(f"A member has at most {MOST_HOURS} spans of hours; join some, as in Mon-Fri.")
+            always = [text.strip().lower() for text in texts] == ["always"]
+            permit = replace(permit, hours=() if always else tuple(dict.fromkeys(map(Hours.parse, texts))))
+        if starts and permit.starts and permit.expires and start_of(permit.starts) >= end_of(permit.expires):
+            raise MemberError(f"Access would end ({permit.expires}) before it starts ({permit.starts}); change one.")
+        return permit
+
+    def bar(self, now: float, clock_is_sound: bool = True) -> Bar | None:
+        """A limit that the clock cannot vouch for counts as passed."""
+        if self.expires and (now >= end_of(self.expires) or not clock_is_sound):
+            return "expired"
+        if self.starts and (now < start_of(self.starts) or not clock_is_sound):
+            return "outside_hours"
+        local = datetime.fromtimestamp(now)
+        if self.hours and not (clock_is_sound and any(hours.cover(local) for hours in self.hours)):
+            return "outside_hours"
+        return None
+
+    def __str__(self) -> str:
+        limits = [
+            f"{word} {show_when(when)}" for word, when in (("from", self.starts), ("until", self.expires)) if when
+        ]
+        return "; ".join([*limits, *map(str, self.hours)]) or "always"

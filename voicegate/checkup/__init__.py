@@ -1,0 +1,1 @@
+"""What `voicegate doctor` checks."""

@@ -1,0 +1,8 @@
+"""demo."""
+
+from voicegate.demo.show import run_demo
+
+
+def demo() -> None:
+    """Stream synthetic voices through a real gate. Needs no microphone or download."""
+    run_demo()

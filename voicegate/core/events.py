@@ -1,0 +1,54 @@
+"""What the core tells its driver."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from voicegate.audio.units import Seconds
+from voicegate.wire.events import Reason
+
+
+@dataclass(frozen=True)
+class Talk:
+    """Speech began, was looked at, or ended."""
+
+    state: Literal["start", "progress", "end"]
+    speech_seconds: Seconds
+    score: float | None = None
+    threshold: float | None = None
+    scores: tuple[float, ...] = ()
+    """For each member of the roster. Never published."""
+
+
+@dataclass(frozen=True)
+class Code:
+    code: str
+    claim: str | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    reason: Reason
+    best: str | None = None
+    """The best-scoring or claimed member, accepted or not. Published only with an accept."""
+    score: float | None = None
+    threshold: float | None = None
+    speech_seconds: Seconds = 0.0
+    claim: str | None = None
+    answered: bool = False
+    """Whether this judges an answer to a challenge."""
+    retry_after: Seconds | None = None
+
+    @property
+    def accepted(self) -> bool:
+        return self.reason == "match"
+
+    @property
+    def speaker(self) -> str | None:
+        return self.best if self.accepted else None
+
+    @property
+    def live(self) -> bool:
+        return self.accepted and self.answered
+
+
+Event: TypeAlias = Talk | Code | Verdict

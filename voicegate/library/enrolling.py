@@ -1,0 +1,142 @@
+"""One enrolment, from the first sample to the stored voiceprint."""
+
+import functools
+import math
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from voicegate.access.names import clean_name, name_key
+from voicegate.audio import recordings
+from voicegate.audio.files import duration, low_rate_note
+from voicegate.audio.units import Decibels, Samples, Seconds
+from voicegate.audio.utterance import Utterance
+from voicegate.core.attempt import is_capped
+from voicegate.core.events import Verdict
+from voicegate.core.listener import Listener
+from voicegate.library.frontends import fetch_frontend, frontend_for
+from voicegate.library.membership import Membership, load_roster
+from voicegate.store.members import How
+from voicegate.voice.enrolment import LEAST_ADDED_SPEECH, LEAST_SPEECH, WANTED_SPEECH, Enrolment, clipped_share
+from voicegate.voice.frontend import Frontend
+from voicegate.voice.frontends import BEST
+
+PROMPTS = (
+    "Hello, it's me at the door, and I would like to come in, please.",
+    "Four, zero, seven, two, nine. Three, eight, one, six, five.",
+    "The big yellow van outside should move before the market opens.",
+    "We usually bring fresh bread, cheese and orange juice on Thursdays.",
+    "Nine, five, two, eight, zero. Six, one, three, seven, four.",
+    "Could you show me where the kitchen keys are hanging today?",
+)
+_PATIENCE: Seconds = 15
+_DONE_AFTER_PAUSE: Seconds = 5
+
+
+@dataclass(frozen=True)
+class Enrolled:
+    name: str
+    speech_seconds: Seconds
+    frontend: str
+    notes: list[str]
+    """What the owner should know, such as that the voice is enrolled under another name too."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    speech_seconds: Seconds
+    wanted_seconds: Seconds
+    level: Decibels
+    too_loud: bool
+
+
+class Enrolling:
+    """Made by `Gate.begin_enrolment`. Nothing is stored before `finish`, and audio never is."""
+
+    def __init__(self, membership: Membership, name: str, how: How, for_best_frontend: bool) -> None:
+        self._membership, self._how, self._for_best = membership, how, for_best_frontend
+        self.name = clean_name(name)
+        members = membership.members()
+        self._identity = members.identity()
+        self.staged = bool(for_best_frontend and self._identity and self._identity.frontend != BEST.name)
+        """Whether the voiceprint will wait for `Gate.migrate`."""
+        members.check_enrolment(self.name, how, self.staged)
+        self._least = LEAST_ADDED_SPEECH if how == "add" else LEAST_SPEECH
+        self._enrolment = Enrolment()
+        self._notes: list[str] = []
+
+    @functools.cached_property
+    def frontend(self) -> Frontend:
+        """For a new store, this fetches the speaker model if it can."""
+        settings = self._membership.settings
+        if self._identity and not self.staged:
+            return frontend_for(settings, self._identity)
+        return fetch_frontend(settings, BEST.name if self._for_best else settings.voice.frontend, self._notes.append)
+
+    def add(self, audio: recordings.Recordings, rate: float | None = None) -> None:
+        for recording in recordings.each_of(audio):
+            self._enrolment.add_recording(recordings.stream(recording, rate))
+            if isinstance(recording, str | os.PathLike) and (note := low_rate_note(Path(recording))):
+                self._notes.append(note)
+
+    def listen(self, chunks: Iterable[Samples]) -> Iterator[Progress]:
+        """Follows someone who reads `PROMPTS` aloud, until there is enough or they have stopped."""
+        pause = heard = 0.0
+        for samples in filter(len, chunks):
+            self._enrolment.feed(samples)
+            before, heard = heard, self._enrolment.speech_seconds
+            pause = 0.0 if heard > before else pause + duration(samples)
+            level = 10 * math.log10(float(np.mean(samples**2)) + 1e-10)
+            yield Progress(heard, WANTED_SPEECH, level, clipped_share(samples) > 0.005)
+            enough = heard >= WANTED_SPEECH and (self._enrolment.is_paused or heard >= 2 * WANTED_SPEECH)
+            if enough or pause >= (_DONE_AFTER_PAUSE if heard >= self._least else _PATIENCE):
+                return
+
+    def finish(self, consent: str | None = None) -> Enrolled:
+        utterances = self._enrolment.utterances(self._least)  # bad recordings are refused before any download
+        frontend, seconds = self.frontend, self._enrolment.speech_seconds
+        voiceprint = frontend.voiceprint(utterances)
+        self._notes += self._look_alikes(utterances)
+        members = self._membership.members(create=True)
+        with members.database.transaction():
+            members.enrol(self.name, self._how, frontend.identity, voiceprint, seconds, self.staged)
+            if consent:
+                members.set_consent(self.name, consent)
+            self.name = members.get(self.name).name
+        if frontend.calibration is None and self._membership.settings.decision.threshold is None:
+            self._notes.append(
+                "This is not the calibrated speaker model. It accepts nobody until "
+                "you run `voicegate tune DIR --write`."
+            )
+        return Enrolled(self.name, seconds, frontend.identity.frontend, self._notes)
+
+    def _look_alikes(self, utterances: list[Utterance]) -> list[str]:
+        if (roster := load_roster(self.frontend, self._membership.members(), self.staged)) is None:
+            return []
+        sample = Utterance()
+        for block in (block for utterance in utterances for block in utterance.blocks):
+            if not is_capped(sample):
+                sample.append(block)
+        threshold = self._membership.rules.threshold_for(roster.frontend, len(roster.names))
+        return [
+            f"Warning: this voice sounds like {other!r}, who is already enrolled (score {score:.1f}). "
+            "The gate rejects a voice that fits two members; if they are one person, remove one name."
+            for other, score in zip(roster.names, roster.begin().scores(sample), strict=True)
+            if score >= threshold and name_key(other) != name_key(self.name)
+        ]
+
+    def try_out(self, chunks: Iterable[Samples]) -> Verdict:
+        """After `finish`: judges the next sentence, and keeps nothing of it."""
+        roster = load_roster(self.frontend, self._membership.members(), self.staged)
+        listener = Listener(roster, replace(self._membership.rules, require_claim=False))
+        verdict = None
+        for samples in chunks:
+            events = listener.feed(samples)
+            verdict = verdict or next((event for event in events if isinstance(event, Verdict)), None)
+            # Wait out the sentence, or a gate that gets its microphone back would hear the rest.
+            if (verdict and not listener.segmenter.utterance) or listener.now > _PATIENCE * (2 if verdict else 1):
+                break
+        return verdict or Verdict("no_speech")

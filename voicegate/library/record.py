@@ -1,0 +1,30 @@
+"""What a door keeps of each decision. Only the daemon's session has one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from voicegate.access.lockout import Lockout
+from voicegate.core.events import Verdict
+from voicegate.library.membership import Membership
+from voicegate.library.translation import rounded
+from voicegate.store import audit, lockouts
+
+_RECOGNISED = ("match", "disabled", "expired", "outside_hours")
+
+
+class StoreRecord:
+    def __init__(self, membership: Membership) -> None:
+        self._membership = membership
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with self._membership.members().database.transaction():
+            yield
+
+    def keep(self, verdict: Verdict, lockout: Lockout) -> None:
+        database = self._membership.members().database
+        if verdict.answered:
+            lockouts.save(database, verdict.claim, lockout.failures(verdict.claim))
+        name = verdict.best if verdict.reason in _RECOGNISED else verdict.claim
+        kind: audit.Kind = "accept" if verdict.accepted else "reject"
+        audit.record(database, kind, name, verdict.reason, rounded(verdict.score), verdict.live)

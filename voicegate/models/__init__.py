@@ -1,0 +1,1 @@
+"""Pretrained models: fetching them, and opening them."""

@@ -1,0 +1,1 @@
+"""Sound devices, and the other sources that feed a running gate."""

@@ -1,0 +1,96 @@
+"""Captures at the device's own rate, and notices when it dies, freezes or delivers old audio."""
+
+import queue
+import threading
+from typing import Any, Self
+
+import numpy as np
+
+from voicegate.audio.resample import Resampler
+from voicegate.audio.units import Seconds
+from voicegate.audio.vad import BLOCK_SECONDS
+from voicegate.config.settings import Audio
+from voicegate.errors import Fault
+from voicegate.sound.devices import find_device, sound_library
+from voicegate.sound.sources import Chunk, Gap
+from voicegate.system.clock import steady_time
+
+FROZEN_AFTER: Seconds = 2.0
+OLDEST_AUDIO: Seconds = 1.5
+_FIRST_AUDIO_WITHIN: Seconds = 5.0
+_MOST_QUEUED = 50
+_MOST_CHANNELS = 8
+
+
+class Microphone:
+    def __init__(self, settings: Audio) -> None:
+        sounddevice, device = sound_library(), find_device(settings.device, "input")
+        self.name: str = device["name"]
+        self.rate = int(device["default_samplerate"])
+        # A sound server claims dozens of channels and mixes down by itself.
+        self.channels: int = device["max_input_channels"] if device["max_input_channels"] <= _MOST_CHANNELS else 1
+        self._resampler = Resampler(self.rate)
+        self._queue: queue.SimpleQueue[tuple[bytes, Seconds, Seconds, bool]] = queue.SimpleQueue()
+        self._last_arrival: Seconds | None = None
+        self._distrust_until: Seconds = 0.0
+        try:
+            self._stream = sounddevice.RawInputStream(
+                self.rate,
+                round(self.rate * BLOCK_SECONDS),
+                device["index"],
+                self.channels,
+                "float32",
+                latency=BLOCK_SECONDS,
+                callback=self._enqueue,
+            )
+            self._stream.start()
+        except sounddevice.PortAudioError as error:
+            message = f"Cannot open the microphone {self.name!r} ({error.args[0]}); run `voicegate doctor`."
+            raise Fault("microphone_absent", message) from error
+        self._frozen_at = steady_time() + _FIRST_AUDIO_WITHIN
+
+    def _enqueue(self, data: Any, _count: int, times: Any, status: Any) -> None:
+        """Runs on PortAudio's thread, so it only queues. An exception here would end the stream in silence."""
+        if self._queue.qsize() < _MOST_QUEUED:
+            waited = times.currentTime - times.inputBufferAdcTime if times.inputBufferAdcTime else 0.0
+            self._queue.put((bytes(data), steady_time(), waited, status.input_overflow))
+
+    def read(self) -> Chunk | Gap | None:
+        asked = steady_time()
+        try:
+            data, arrival, waited, overflowed = self._queue.get(timeout=0.25)
+        except queue.Empty:
+            self._check_alive(asked)
+            return None
+        now = steady_time()
+        self._frozen_at = now + FROZEN_AFTER
+        if self._last_arrival and arrival - self._last_arrival > OLDEST_AUDIO:
+            self._distrust_until = arrival + 1  # what follows a stall comes in a burst, with no flag
+        self._last_arrival = arrival
+        captured = arrival - max(waited, 0)
+        if now - captured > OLDEST_AUDIO or arrival < self._distrust_until:
+            return Gap("a backlog of old audio was dropped")
+        if overflowed:
+            return Gap("the sound card overflowed")
+        samples = self._resampler.convert(np.frombuffer(data, np.float32).reshape(-1, self.channels))
+        return Chunk(samples, captured)
+
+    def _check_alive(self, asked: Seconds) -> None:
+        if not self._stream.active:
+            raise Fault("microphone_lost", f"The microphone {self.name!r} was lost; check its cable and sound server.")
+        now = steady_time()
+        if now - asked > 1:  # it was this process that stood still
+            self._frozen_at = now + FROZEN_AFTER
+        if now > self._frozen_at:
+            message = (
+                f"The microphone {self.name!r} is frozen: no audio arrives; replug it or restart its sound server."
+            )
+            raise Fault("microphone_frozen", message)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        closing = threading.Thread(target=self._stream.close, daemon=True)  # it hangs if the sound server is frozen
+        closing.start()
+        closing.join(0.5)

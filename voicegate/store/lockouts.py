@@ -1,0 +1,24 @@
+"""Counts of wrong answers, kept so that a restart does not lift a lockout."""
+
+import time
+
+from voicegate.access.lockout import lockout_key
+from voicegate.audio.units import Seconds
+from voicegate.store.database import Database
+
+
+def stored(database: Database) -> dict[str, tuple[int, Seconds]]:
+    """Each key's failures, and the age of the last."""
+    rows = database.query("SELECT member, failures, last_failure FROM lockouts")
+    return {key: (failures, max(time.time() - last, 0)) for key, failures, last in rows}
+
+
+def save(database: Database, claim: str | None, failures: int) -> None:
+    if failures:
+        database.query("INSERT OR REPLACE INTO lockouts VALUES (?, ?, ?)", [lockout_key(claim), failures, time.time()])
+    else:
+        database.query("DELETE FROM lockouts WHERE member = ?", [lockout_key(claim)])
+
+
+def clear_all(database: Database) -> None:
+    database.query("DELETE FROM lockouts")

@@ -1,0 +1,11 @@
+CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE members (
+    key TEXT PRIMARY KEY, name TEXT NOT NULL, enabled INTEGER NOT NULL, expires TEXT, enrolled REAL NOT NULL);
+CREATE TABLE voiceprints (
+    id INTEGER PRIMARY KEY, member TEXT NOT NULL REFERENCES members ON DELETE CASCADE, staged INTEGER NOT NULL,
+    frontend TEXT NOT NULL, speech_seconds REAL NOT NULL, arrays BLOB NOT NULL);
+CREATE TABLE audit (
+    kind TEXT NOT NULL, serial INTEGER NOT NULL, time REAL NOT NULL, name TEXT, what TEXT NOT NULL,
+    score REAL, live INTEGER, PRIMARY KEY (kind, serial)) WITHOUT ROWID;
+CREATE TABLE lockouts (member TEXT PRIMARY KEY, failures INTEGER NOT NULL, last_failure REAL NOT NULL);
+CREATE TABLE clients (key TEXT PRIMARY KEY, name TEXT NOT NULL, public_key TEXT NOT NULL);

@@ -1,0 +1,1 @@
+"""What the operating system provides: clocks, folders, files and systemd."""

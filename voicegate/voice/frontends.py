@@ -1,0 +1,22 @@
+"""The one table of front ends."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from voicegate.voice.frontend import Frontend
+from voicegate.voice.mfcc.frontend import Mfcc
+from voicegate.voice.neural.frontend import Neural
+
+
+@dataclass(frozen=True)
+class FrontendKind:
+    name: str
+    needs_model: bool
+    load: Callable[[Path], Frontend]
+    """Takes the speaker model's file, which one that needs none ignores."""
+
+
+BEST = FrontendKind("neural", True, Neural)
+BUILT_IN = FrontendKind("mfcc", False, lambda _: Mfcc())
+FRONTENDS = {kind.name: kind for kind in (BUILT_IN, BEST)}

@@ -1,0 +1,1 @@
+"""The built-in front end, with its fitted data."""

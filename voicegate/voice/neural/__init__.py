@@ -1,0 +1,1 @@
+"""The neural front end, with its fitted data."""

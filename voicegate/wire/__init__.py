@@ -1,0 +1,1 @@
+"""The wire protocol, defined once for the gate and its clients. It needs only the standard library."""

@@ -1,9 +1,9 @@
 """What the core tells its driver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from voicegate.audio.units import Seconds
+from voicegate.audio.units import Seconds, Vectors
 from voicegate.wire.events import Reason
 
 
@@ -37,6 +37,8 @@ class Verdict:
     answered: bool = False
     """Whether this judges an answer to a challenge."""
     retry_after: Seconds | None = None
+    lesson: Vectors | None = field(default=None, compare=False, repr=False)
+    """What a voiceprint may learn from this accept, if it was clear. Never published."""
 
     @property
     def accepted(self) -> bool:

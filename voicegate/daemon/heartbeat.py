@@ -76,7 +76,7 @@ class Heartbeat:
             frontend=roster.frontend.identity.frontend if roster else settings.voice.frontend,
             members=len(roster.names) if roster else 0,
             loudspeaker=self._hearing.loudspeaker_state,
-            challenge=OpenCode(code=code.code, claim=code.claim, expires=code.expires) if code else None,
+            challenge=code and OpenCode(code=code.code, claim=code.claim, expires=code.expires, second=code.second),
             retry_after=math.ceil(self._hearing.session.lockout.wait_for(None)) or None,
             synced=self._synced,
         )

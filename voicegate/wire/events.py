@@ -21,6 +21,7 @@ Reason = Literal[
     "too_noisy",
     "no_members",
     "wrong_code",
+    "second_code",
     "timeout",
     "locked_out",
     "disabled",
@@ -84,6 +85,7 @@ class OpenCode(TypedDict):
     code: str
     claim: str | None
     expires: float
+    second: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +125,8 @@ class Challenge(Event):
     expires: float = 0.0
     prompt_seconds: float = 0.0
     claim: str | None = None
+    second: bool = False
+    """Whether this follows a right answer whose voice was nearly enough."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -27,6 +27,7 @@ Reason = Literal[
     "disabled",
     "expired",
     "outside_hours",
+    "wrong_door",
     "interrupted",
     "fault",
 ]

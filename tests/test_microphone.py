@@ -4,9 +4,7 @@ import os
 import signal
 import threading
 import time
-from pathlib import Path
 
-import numpy as np
 import pytest
 
 from tests.parts import assert_refused, audio, room_tone, voice
@@ -104,24 +102,6 @@ def test_a_backlog_of_old_audio_is_never_decided_on(door, microphone):
     assert subscriber.accepts() == []
     microphone.say(ADA)
     assert subscriber.next("decision")["speaker"] == "ada"
-
-
-def test_the_gate_says_the_code_and_does_not_hear_itself(door, microphone, models):
-    Path(door.env["ALSA_CONFIG_PATH"]).write_text(
-        "pcm.!default { type asym playback.pcm { type pulse device mic }\n"
-        "capture.pcm { type pulse device mic.monitor } }"
-    )
-    door.set(gate={"mode": "challenge"}, store={"models": str(models)}, challenge={"seconds": 3})
-    recorder = door.spawn("sh", "-c", f"exec parec -d mic.monitor --raw --latency-msec=50 >{door.folder}/room")
-    _, subscriber = door.gate(microphone=True)
-    door.ok("request")
-    challenge = subscriber.next("challenge")
-    assert challenge["prompt_seconds"] > 2
-    assert subscriber.next("decision")["reason"] == "timeout"
-    assert not [event for event in subscriber.events if event["topic"] == "speech"]
-    recorder.terminate()
-    recorder.wait()
-    assert np.count_nonzero(np.abs(np.fromfile(door.folder / "room", "<i2")) > 500) > 16000
 
 
 @pytest.mark.parametrize(

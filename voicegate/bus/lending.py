@@ -17,6 +17,7 @@ import zmq
 from voicegate.audio.units import Samples, Seconds
 from voicegate.client import shared_context
 from voicegate.errors import Refused, VoicegateError
+from voicegate.sound.microphone import Capture
 from voicegate.sound.sources import Chunk
 from voicegate.system.clock import steady_time
 from voicegate.wire.endpoints import ipc_path
@@ -31,14 +32,14 @@ class Lender:
     def __init__(self) -> None:
         self._borrower: object = None
         self._until: Seconds = 0.0
-        self._waiting: deque[Samples] = deque(maxlen=30)
+        self._waiting: deque[Chunk] = deque(maxlen=30)
 
     @property
     def is_lent(self) -> bool:
         return steady_time() < self._until
 
-    def give(self, samples: Samples) -> None:
-        self._waiting.append(samples)
+    def give(self, chunk: Chunk | Samples) -> None:
+        self._waiting.append(chunk if isinstance(chunk, Chunk) else Chunk(chunk, 0))
 
     def handle(self, request: Message) -> Message:
         if request.get("op") not in ("borrow", "return"):
@@ -49,9 +50,10 @@ class Lender:
         elif request.get("borrower") != self._borrower:
             raise Refused("enrolling", "Someone else is enrolling at this gate; wait until they finish.")
         self._until = steady_time() + _LEASE if request["op"] == "borrow" else 0.0
-        audio = b"".join(samples.tobytes() for samples in self._waiting)
+        audio = b"".join(chunk.samples.tobytes() for chunk in self._waiting)
+        powers = [chunk.powers for chunk in self._waiting if isinstance(chunk, Capture)]
         self._waiting.clear()
-        return {"audio": base64.b64encode(audio).decode()}
+        return {"audio": base64.b64encode(audio).decode(), "powers": list(map(max, zip(*powers, strict=False)))}
 
 
 def gate_is_running(endpoint: str) -> bool:
@@ -96,7 +98,7 @@ class BorrowedMicrophone:
                 if op == "return":
                     return
                 if audio := base64.b64decode(reply["audio"]):
-                    self._queue.put(Chunk(np.frombuffer(audio, np.float32), steady_time()))
+                    self._queue.put(Capture(np.frombuffer(audio, np.float32), steady_time(), reply.get("powers", [])))
 
     def read(self) -> Chunk | None:
         try:

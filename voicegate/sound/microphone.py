@@ -2,6 +2,7 @@
 
 import queue
 import threading
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from voicegate.audio.units import Seconds
 from voicegate.audio.vad import BLOCK_SECONDS
 from voicegate.config.settings import Audio
 from voicegate.errors import Fault
-from voicegate.sound.devices import find_device, sound_library
+from voicegate.sound.devices import Device, find_device, sound_library, working_rate
 from voicegate.sound.sources import Chunk, Gap
 from voicegate.system.clock import steady_time
 
@@ -22,13 +23,29 @@ _MOST_QUEUED = 50
 _MOST_CHANNELS = 8
 
 
+@dataclass(frozen=True, slots=True)
+class Capture(Chunk):
+    powers: list[float]
+    """Of each channel, heeded or not, if the device has several."""
+
+
+def _channels_to_open(device: Device, chosen: int | None) -> int:
+    offered: int = device["max_input_channels"]
+    if chosen and chosen > offered:
+        message = f"The microphone {device['name']!r} has no channel {chosen}, only {offered}; change [audio] channel."
+        raise Fault("microphone_absent", message)
+    # A sound server claims dozens of channels and mixes down by itself.
+    return offered if offered <= _MOST_CHANNELS or "(hw:" in device["name"] else chosen or 1
+
+
 class Microphone:
     def __init__(self, settings: Audio) -> None:
         sounddevice, device = sound_library(), find_device(settings.device, "input")
         self.name: str = device["name"]
-        self.rate = int(device["default_samplerate"])
-        # A sound server claims dozens of channels and mixes down by itself.
-        self.channels: int = device["max_input_channels"] if device["max_input_channels"] <= _MOST_CHANNELS else 1
+        self.channels = _channels_to_open(device, settings.channel)
+        self.rate = working_rate(device, "input", self.channels)
+        channel = settings.channel or (1 if self.channels > _MOST_CHANNELS else None)
+        self._heeded = slice(channel - 1, channel) if channel else slice(None)
         self._resampler = Resampler(self.rate)
         self._queue: queue.SimpleQueue[tuple[bytes, Seconds, Seconds, bool]] = queue.SimpleQueue()
         self._last_arrival: Seconds | None = None
@@ -72,8 +89,9 @@ class Microphone:
             return Gap("a backlog of old audio was dropped")
         if overflowed:
             return Gap("the sound card overflowed")
-        samples = self._resampler.convert(np.frombuffer(data, np.float32).reshape(-1, self.channels))
-        return Chunk(samples, captured)
+        frames = np.frombuffer(data, np.float32).reshape(-1, self.channels)
+        powers = frames.var(axis=0).tolist() if self.channels > 1 else []
+        return Capture(self._resampler.convert(np.ascontiguousarray(frames[:, self._heeded])), captured, powers)
 
     def _check_alive(self, asked: Seconds) -> None:
         if not self._stream.active:

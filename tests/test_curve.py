@@ -7,6 +7,7 @@ import zmq
 
 from tests.parts import Subscriber, assert_refused, free_port, voice
 from voicegate.bus.publisher import Curve, Publisher
+from voicegate.client import Level
 from voicegate.config.settings import Publish
 from voicegate.errors import Fault
 
@@ -60,11 +61,11 @@ def test_nobody_gets_in_once_the_authenticator_stops():
     publisher = Publisher(endpoint, "front", Curve(secret.decode(), frozenset()), print)
     intruder = Subscriber(endpoint, new_keys(public.decode()))
     for _ in range(5):
-        publisher.send("level", {"level": 0, "floor": 0})
+        publisher.send(Level(level=0, floor=0))
         assert intruder.during(0.1) == []
     publisher.authenticator.close()
     assert intruder.during(0.5) == []
     with pytest.raises(Fault, match="authenticator"):
-        publisher.send("level", {"level": 0, "floor": 0})
+        publisher.send(Level(level=0, floor=0))
     assert intruder.during(0.3) == []
     intruder.socket.close()

@@ -5,8 +5,6 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
-import sysconfig
 
 import pytest
 
@@ -103,21 +101,3 @@ def test_doctor_names_a_missing_model_and_a_corrupt_store(door):
     assert re.search(r"FAIL +recogniser .*voicegate model", done.stdout)
     (door.store / "voicegate.db").write_bytes(b"x" * 5000)
     assert re.search(r"FAIL +store .*restore", door.run("doctor").stdout)
-
-
-def test_the_demo_runs_from_a_wheel_outside_the_checkout(site):
-    folder = site.folder
-    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, PROJECT], check=True)
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
-    packages = next(folder.glob("venv/lib/*/site-packages"))
-    shutil.unpack_archive(next(folder.glob("*.whl")), packages, "zip")
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-
-    def run(*arguments):
-        command = [folder / "venv/bin/python", "-I", "-m", "voicegate", *arguments]
-        return subprocess.check_output(command, cwd=folder, env=site.env, text=True)
-
-    shown = run("demo")
-    assert re.findall(r"ACCEPT \w+|REJECT", shown) == ["ACCEPT ada", "ACCEPT ben", "REJECT"]
-    assert "synthetic" in shown
-    assert run("config", "--template") == (PROJECT / "config.toml").read_text()

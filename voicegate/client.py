@@ -6,6 +6,7 @@ with Client() as gate:
             open_the_door(decision.speaker)
 """
 
+import contextlib
 import json
 import logging
 import math
@@ -41,6 +42,7 @@ __all__ = [
 
 TOPICS = ("decision", "status", "speech", "challenge", "alert")
 _POLL_SECONDS = 0.25
+_REDIAL_SECONDS = 5.0
 _CLOCK_SKEW_SECONDS = 2.0
 _LARGEST_MESSAGE = 65_536
 
@@ -94,6 +96,19 @@ def _remember(recent: OrderedDict[str, Any], boot: str, value: object) -> None:
         recent.popitem(last=False)
 
 
+def _read_keys(path: Path) -> dict[zmq.SocketOption, bytes]:
+    fields = {zmq.CURVE_SERVERKEY: "gate_public", zmq.CURVE_PUBLICKEY: "public", zmq.CURVE_SECRETKEY: "secret"}
+    try:
+        saved = json.loads(path.read_bytes())
+        keys = {option: saved[name].encode() for option, name in fields.items()}
+        with shared_context().socket(zmq.SUB) as trial:
+            for option, key in keys.items():
+                trial.set(option, key)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, zmq.ZMQError) as error:
+        raise VoicegateError(f"Cannot read a key from {path}; make one with `voicegate keys add`.") from error
+    return keys
+
+
 class Client:
     """One gate's events, less those that are expired, repeated or malformed. Use it from one thread."""
 
@@ -113,6 +128,12 @@ class Client:
         self._ages = _Ages()
         self._last_seq: OrderedDict[str, int] = OrderedDict()
         self._last_heard = steady_time()
+        self._key_file = Path(key) if key else None
+        self._keys = _read_keys(self._key_file) if self._key_file else {}
+        self._dial()
+
+    def _dial(self) -> None:
+        self._redial_at = steady_time() + _REDIAL_SECONDS
         self._socket = shared_context().socket(zmq.SUB)
         self._socket.set(zmq.LINGER, 0)
         self._socket.set(zmq.MAXMSGSIZE, _LARGEST_MESSAGE)
@@ -121,8 +142,8 @@ class Client:
         for option in (zmq.TCP_KEEPALIVE, zmq.TCP_KEEPALIVE_IDLE, zmq.TCP_KEEPALIVE_INTVL):
             self._socket.set(option, 1 if option == zmq.TCP_KEEPALIVE else 3)
         try:
-            if key:
-                self._use_key(Path(key))
+            for option, key in self._keys.items():
+                self._socket.set(option, key)
             for topic in self._topics | {b"status"}:
                 self._socket.subscribe(topic)
             self._socket.connect(self.endpoint)
@@ -130,15 +151,13 @@ class Client:
             self.close()
             raise VoicegateError(f"Cannot use {self.endpoint}: {error}; give ipc://PATH or tcp://HOST:PORT.") from error
 
-    def _use_key(self, path: Path) -> None:
-        try:
-            keys = json.loads(path.read_bytes())
-            self._socket.curve_serverkey = keys["gate_public"].encode()
-            self._socket.curve_publickey = keys["public"].encode()
-            self._socket.curve_secretkey = keys["secret"].encode()
-        except (OSError, ValueError, KeyError, TypeError, AttributeError, zmq.ZMQError) as error:
-            self.close()
-            raise VoicegateError(f"Cannot read a key from {path}; make one with `voicegate keys add`.") from error
+    def _redial(self) -> None:
+        """ZeroMQ dials again after a lost connection, but never after a refused key or an oversized message."""
+        if self._key_file:
+            with contextlib.suppress(VoicegateError):  # it may be in the middle of being replaced
+                self._keys = _read_keys(self._key_file)
+        self._socket.close()
+        self._dial()
 
     def receive(self, timeout: float | None = None) -> Event | Quiet | None:
         """The next event, or None once `timeout` seconds have passed."""
@@ -146,8 +165,12 @@ class Client:
         while True:
             ready = self._socket.poll(round(1000 * max(min(give_up - steady_time(), _POLL_SECONDS), 0)))
             self._ages.tick()
-            if ready and (event := self._admit(self._socket.recv_multipart())):
-                return event
+            if ready:
+                self._redial_at = steady_time() + _REDIAL_SECONDS
+                if event := self._admit(self._socket.recv_multipart()):
+                    return event
+            elif steady_time() > self._redial_at:
+                self._redial()
             if not self.quiet and steady_time() - self._last_heard > QUIET_SECONDS:
                 self.quiet = True
                 return Quiet()

@@ -1,61 +1,86 @@
-"""Takes audio as callers have it: paths, or arrays of any usual type, layout and rate."""
+"""Takes audio as callers have it: paths, open files, or arrays of any usual type, layout and rate."""
 
+import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from numbers import Real
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voicegate.audio.files import LONGEST, RATES, stream_file
-from voicegate.audio.resample import Resampler
+from voicegate.audio.files import LONGEST, RATES, File, stream_file
+from voicegate.audio.resample import MOST_CHANNELS, Resampler
 from voicegate.audio.units import Samples
 from voicegate.errors import AudioError
 
-MOST_CHANNELS = 32
-
-Recording: TypeAlias = str | os.PathLike[str] | NDArray[Any]
-Recordings: TypeAlias = Recording | Sequence[Recording]
+Recording: TypeAlias = str | os.PathLike[str] | IO[bytes] | NDArray[Any]
+Recordings: TypeAlias = Recording | Iterable[Recording]
 
 
 def each_of(audio: Recordings) -> list[Recording]:
-    return [audio] if isinstance(audio, str | os.PathLike | np.ndarray) else list(audio)
+    is_one = isinstance(audio, str | bytes | np.ndarray) or hasattr(audio, "read") or not isinstance(audio, Iterable)
+    if not (each := [audio] if is_one else list(cast(Iterable[Recording], audio))):
+        raise AudioError("No recording was given; give at least one.")
+    return cast(list[Recording], each)
+
+
+def as_file(recording: Recording) -> File | None:
+    """None for an array."""
+    if isinstance(recording, str | os.PathLike):
+        if "\0" in (path := os.fsdecode(recording)):
+            raise AudioError("A path cannot hold a null character; check it.")
+        return Path(path)
+    if isinstance(recording, np.ndarray):
+        return None
+    if not (hasattr(recording, "read") and hasattr(recording, "seekable")):
+        raise AudioError(f"Audio is a path, an open binary file or a numpy array, not {type(recording).__name__}.")
+    if isinstance(recording, io.TextIOBase) or recording.closed or not recording.readable():
+        raise AudioError("The file is not open for reading bytes; open it with mode 'rb'.")
+    return recording
 
 
 def checked_rate(rate: float | None) -> int:
     if not isinstance(rate, Real):
         raise AudioError("An array does not say its sample rate; give it as a number, as in rate=48000.")
-    if not RATES.start <= rate < RATES.stop:
+    if not RATES.start <= rate <= RATES[-1]:
         raise AudioError(f"A sample rate of {rate} Hz cannot be used; record at 8 to 384 kHz.")
     return round(rate)
 
 
-def as_frames(array: NDArray[Any]) -> NDArray[np.float32]:
-    """A copy in [-1, 1], with a column for each channel. The caller may reuse its buffer."""
+def _by_channel(array: object) -> NDArray[Any]:
+    """A view with a column for each channel, whichever way round the array is."""
     if not isinstance(array, np.ndarray) or array.ndim not in (1, 2):
-        raise AudioError("Audio is a path, or a numpy array of samples or of frames by channels; give one of these.")
+        raise AudioError("Samples are a numpy array, flat or of frames by channels; give one of these.")
     if array.dtype.kind != "f" and array.dtype.name not in ("int16", "int32"):
         raise AudioError(f"Samples of type {array.dtype} have no usual scale; give float32, float64 or int16.")
-    frames = array[:, None] if array.ndim == 1 else array.T if array.shape[1] > MOST_CHANNELS else array
-    if frames.size and frames.shape[1] > MOST_CHANNELS:
+    if array.ndim == 1 or not array.size:
+        return np.asarray(array).reshape(array.size, 1)
+    if min(array.shape) > MOST_CHANNELS:
         raise AudioError(f"An array of shape {array.shape} has over {MOST_CHANNELS} channels; give frames by channels.")
-    if array.dtype.kind == "f" and not np.abs(frames).max(initial=0) < 16:
+    return np.asarray(array.T if array.shape[1] > MOST_CHANNELS else array)
+
+
+def as_frames(array: NDArray[Any]) -> NDArray[np.float32]:
+    """A copy in [-1, 1], with a column for each channel. The caller may reuse its buffer."""
+    frames = _by_channel(array)
+    if frames.dtype.kind == "f" and not np.abs(frames).max(initial=0) < 16:
         raise AudioError("The samples are not valid numbers between -1 and 1; scale them, or give them as int16.")
-    scale = 1 if array.dtype.kind == "f" else 1 / (np.iinfo(array.dtype).max + 1)
-    return np.multiply(frames, scale, dtype=np.float32, order="C") if frames.size else np.zeros((0, 1), np.float32)
+    scale = 1 if frames.dtype.kind == "f" else 1 / (np.iinfo(frames.dtype).max + 1)
+    return np.asarray(np.multiply(frames, scale, dtype=np.float32, order="C"))
 
 
 def stream(recording: Recording, rate: float | None = None) -> Iterator[Samples]:
-    """One recording, at 16 kHz mono. A file knows its own rate."""
-    if isinstance(recording, str | os.PathLike):
-        yield from stream_file(Path(recording), LONGEST)
-        return
-    frames, rate = as_frames(recording), checked_rate(rate)
+    """One recording, at 16 kHz mono. A file knows its own rate.
+
+    It is read to its end first, so that no time goes into judging one that is then refused.
+    """
+    if (file := as_file(recording)) is not None:
+        return iter(list(stream_file(file, LONGEST)))
+    frames, rate = _by_channel(recording), checked_rate(rate)
     if len(frames) > LONGEST * rate:
         raise AudioError(f"The audio is longer than {LONGEST / 60:.0f} minutes; cut it shorter, or use a session.")
     resampler = Resampler(rate)
-    for start in range(0, len(frames), rate):
-        yield resampler.convert(frames[start : start + rate])
-    yield resampler.finish()
+    seconds = [resampler.convert(as_frames(frames[start : start + rate])) for start in range(0, len(frames), rate)]
+    return iter([*seconds, resampler.finish()])

@@ -1,22 +1,69 @@
-"""Brings a stream of any rate and channel count to 16 kHz mono."""
+"""Brings a stream of any rate and channel count to 16 kHz mono. The result does not depend on the chunking."""
 
 import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from voicegate.audio.units import SAMPLE_RATE, Samples
+from voicegate.audio.units import SAMPLE_RATE, Samples, Seconds
+
+MOST_CHANNELS = 32
+
+_MIX_WINDOW: Seconds = 0.1  # what a microphone delivers at a time, so nothing of that is held back
+_MIX_MEMORY = 0.95
+_OPPOSED = -0.7
+
+
+class _Mixer:
+    """Averages the channels, after turning over any that is wired in opposite phase and would cancel the rest."""
+
+    def __init__(self, rate: float, channels: int) -> None:
+        self.channels, self._window = channels, round(rate * _MIX_WINDOW)
+        self._held = np.zeros((0, channels), np.float32)
+        self._weights = np.full(channels, 1 / channels, np.float32)
+        self._covariance = np.zeros((channels, channels))
+
+    def mix(self, frames: NDArray[np.float32]) -> Samples:
+        if self.channels == 1:
+            return frames[:, 0]
+        frames = np.concatenate((self._held, frames))
+        whole = len(frames) - len(frames) % self._window
+        self._held = frames[whole:]
+        windows = frames[:whole].reshape(-1, self._window, self.channels)
+        return np.concatenate([np.zeros(0, np.float32), *map(self._mix_window, windows)])
+
+    def _mix_window(self, frames: NDArray[np.float32]) -> Samples:
+        some = np.array(frames[::7].T, np.float64, order="C")
+        some -= some.mean(axis=1, keepdims=True)
+        self._covariance = _MIX_MEMORY * self._covariance + some @ some.T
+        powers, signs = self._covariance.diagonal(), np.sign(self._weights)
+        loudest = powers.argmax()
+        opposed = signs * signs[loudest] * self._covariance[loudest] < _OPPOSED * np.sqrt(powers * powers[loudest])
+        if opposed.any():
+            self._weights[opposed] *= -1
+            self._weights *= np.sign(self._weights[0])
+        return frames @ self._weights
+
+    def finish(self) -> Samples:
+        held, self._held = self._held, self._held[:0]
+        return held @ self._weights
 
 
 class Resampler:
     def __init__(self, rate: float) -> None:
+        self._rate, self._mixer = rate, _Mixer(rate, 1)
         self._stream = None if rate == SAMPLE_RATE else soxr.ResampleStream(rate, SAMPLE_RATE, 1, "float32")
 
     def convert(self, frames: NDArray[np.float32]) -> Samples:
         """Takes one column for each channel."""
-        channels = frames.shape[1]
-        mono = frames[:, 0] if channels == 1 else frames @ np.full(channels, 1 / channels, np.float32)
-        return mono if self._stream is None else np.asarray(self._stream.resample_chunk(mono))
+        if not len(frames):
+            return np.zeros(0, np.float32)
+        if frames.shape[1] == self._mixer.channels:
+            return self._resample(self._mixer.mix(frames))
+        held, self._mixer = self._mixer.finish(), _Mixer(self._rate, frames.shape[1])
+        return self._resample(np.concatenate((held, self._mixer.mix(frames))))
 
     def finish(self) -> Samples:
-        nothing = np.zeros(0, np.float32)
-        return nothing if self._stream is None else np.asarray(self._stream.resample_chunk(nothing, last=True))
+        return self._resample(self._mixer.finish(), last=True)
+
+    def _resample(self, mono: Samples, last: bool = False) -> Samples:
+        return mono if self._stream is None else np.asarray(self._stream.resample_chunk(mono, last))

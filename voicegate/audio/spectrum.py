@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.fft
 
 from voicegate.audio.units import SAMPLE_RATE, Samples, Vectors
 
@@ -25,16 +26,13 @@ def mel_filters(bands: int, fft_size: int, rate: int, low: float, high: float) -
 
 def cosine_transform(bands: int, count: int) -> Vectors:
     """The DCT-II matrix from log bands to cepstra 1 to `count`. Cepstrum 0 is only loudness."""
-    angles = np.pi / bands * np.outer(np.arange(bands) + 0.5, np.arange(1, count + 1))
-    return np.asarray(np.sqrt(2 / bands) * np.cos(angles), np.float32)
+    return np.ascontiguousarray(scipy.fft.dct(np.eye(bands), norm="ortho")[:, 1 : count + 1], np.float32)
 
 
 def power_spectra(samples: Samples, window: Samples, hop: int, fft_size: int) -> Vectors:
     count = (len(samples) - len(window)) // hop + 1
     frames = np.ndarray((count, len(window)), np.float32, samples, strides=(4 * hop, 4))
-    padded = np.zeros((count, fft_size), np.float32)  # numpy transforms rows together only if it need not pad them
-    np.multiply(frames, window, out=padded[:, : len(window)])
-    return np.asarray(np.square(np.abs(np.fft.rfft(padded))))
+    return np.asarray(np.square(np.abs(scipy.fft.rfft(frames * window, fft_size))))
 
 
 def _autocorrelation_matrix(window: Samples) -> Vectors:

@@ -14,6 +14,7 @@ HANGOVER: Seconds = 1.0
 _TALK_LOG_ODDS = 2.5
 _SURE_LOG_ODDS = 0.7
 _DOUBT: Seconds = 1.5
+_LEAST_OFFSET = 0.001
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,23 +61,35 @@ class Utterance:
 
 
 class Blocker:
-    """Cuts chunks of any size into whole blocks, so that nothing downstream depends on the chunking."""
+    """Cuts chunks of any size into whole blocks, so that nothing downstream depends on the chunking.
+
+    It also takes away a cheap microphone's constant offset. Audio that has none passes bit for bit.
+    """
 
     def __init__(self) -> None:
         self._rest: Samples = np.zeros(0, np.float32)
+        self.offset = 0.0
 
     def cut(self, samples: Samples) -> Iterable[Samples]:
         if len(self._rest):
             samples = np.concatenate((self._rest, samples))
         elif len(samples) == BLOCK:
-            return (samples,)
+            return (self._centred(samples),)
         whole = len(samples) - len(samples) % BLOCK
         self._rest = samples[whole:]
-        return list(samples[:whole].reshape(-1, BLOCK))
+        return [self._centred(block) for block in samples[:whole].reshape(-1, BLOCK)]
+
+    def _centred(self, block: Samples) -> Samples:
+        """The offset moves only when it stands out against the sound in a block, so speech never sways it."""
+        mean = float(block.sum()) / BLOCK
+        offset = mean if abs(mean) > _LEAST_OFFSET else 0.0
+        if offset != self.offset and abs(mean - self.offset) >= block.std():
+            self.offset = offset
+        return block - np.float32(self.offset) if self.offset else block
 
     def padding(self) -> Samples:
         """The silence that would complete the last block."""
-        return np.zeros(-len(self._rest) % BLOCK, np.float32)
+        return np.full(-len(self._rest) % BLOCK, self.offset, np.float32)
 
 
 class Segmenter:

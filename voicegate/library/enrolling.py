@@ -2,14 +2,13 @@
 
 import functools
 import math
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from voicegate.access.names import clean_name, name_key
+from voicegate.access.permit import Permit
 from voicegate.audio import recordings
 from voicegate.audio.files import duration, low_rate_note
 from voicegate.audio.units import Decibels, Samples, Seconds
@@ -79,7 +78,7 @@ class Enrolling:
     def add(self, audio: recordings.Recordings, rate: float | None = None) -> None:
         for recording in recordings.each_of(audio):
             self._enrolment.add_recording(recordings.stream(recording, rate))
-            if isinstance(recording, str | os.PathLike) and (note := low_rate_note(Path(recording))):
+            if (file := recordings.as_file(recording)) is not None and (note := low_rate_note(file)):
                 self._notes.append(note)
 
     def listen(self, chunks: Iterable[Samples]) -> Iterator[Progress]:
@@ -89,13 +88,14 @@ class Enrolling:
             self._enrolment.feed(samples)
             before, heard = heard, self._enrolment.speech_seconds
             pause = 0.0 if heard > before else pause + duration(samples)
-            level = 10 * math.log10(float(np.mean(samples**2)) + 1e-10)
+            level = 10 * math.log10(float(np.var(samples)) + 1e-10)
             yield Progress(heard, WANTED_SPEECH, level, clipped_share(samples) > 0.005)
             enough = heard >= WANTED_SPEECH and (self._enrolment.is_paused or heard >= 2 * WANTED_SPEECH)
             if enough or pause >= (_DONE_AFTER_PAUSE if heard >= self._least else _PATIENCE):
                 return
 
-    def finish(self, consent: str | None = None) -> Enrolled:
+    def finish(self, consent: str | None = None, permit: Permit | None = None) -> Enrolled:
+        """Stores the member and their limits in one step, so that they are never let in without them."""
         utterances = self._enrolment.utterances(self._least)  # bad recordings are refused before any download
         frontend, seconds = self.frontend, self._enrolment.speech_seconds
         voiceprint = frontend.voiceprint(utterances)
@@ -105,6 +105,8 @@ class Enrolling:
             members.enrol(self.name, self._how, frontend.identity, voiceprint, seconds, self.staged)
             if consent:
                 members.set_consent(self.name, consent)
+            if permit is not None:
+                members.set_permit(self.name, permit)
             self.name = members.get(self.name).name
         if frontend.calibration is None and self._membership.settings.decision.threshold is None:
             self._notes.append(

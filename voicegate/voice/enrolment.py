@@ -29,7 +29,7 @@ class Enrolment:
     def __init__(self) -> None:
         self._kept: list[Utterance] = []
         self._blocker, self._segmenter = Blocker(), Segmenter()
-        self._peak = 0.0
+        self._peak = self._clipped_blocks = 0.0
 
     @property
     def speech_seconds(self) -> Seconds:
@@ -59,6 +59,8 @@ class Enrolment:
     def _keep(self) -> None:
         if (utterance := self._segmenter.utterance) and utterance.is_talk:
             self._kept.append(utterance)
+            offset = self._blocker.offset  # the rails are where they were before it was taken away
+            self._clipped_blocks += sum(clipped_share(it.samples + offset) for it in utterance.blocks if it.speech)
         self._segmenter.drop()
 
     def utterances(self, least: Seconds = LEAST_SPEECH) -> list[Utterance]:
@@ -66,10 +68,10 @@ class Enrolment:
         self._keep()
         if self._peak < _SILENT_PEAK:
             raise EnrolmentError("The recording is silent; unmute the microphone or raise its gain.")
-        blocks = [(block.samples, block.speech) for part in self._kept for block in part.blocks if block.speech]
-        if blocks and (clipped := clipped_share(np.concatenate([samples for samples, _ in blocks]))) > MOST_CLIPPED:
+        blocks = [block.speech for part in self._kept for block in part.blocks if block.speech]
+        if blocks and (clipped := self._clipped_blocks / len(blocks)) > MOST_CLIPPED:
             raise EnrolmentError(f"The recording is clipped ({clipped:.0%} of samples); lower the gain or step back.")
-        if not blocks or np.mean([speech.log_odds for _, speech in blocks]) < _LEAST_MEAN_LOG_ODDS:
+        if not blocks or np.mean([speech.log_odds for speech in blocks]) < _LEAST_MEAN_LOG_ODDS:
             raise EnrolmentError("The recording holds noise but no speech; record one person talking in a quiet place.")
         if self.speech_seconds < least:
             raise EnrolmentError(

@@ -80,8 +80,9 @@ def site(new_site):
 def enrolled_store(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("s"))
     site.set(publish={"endpoint": "ipc:///nowhere/events"})
-    for name in ("ada", "ben"):
-        site.ok("enroll", name, voice(f"{name}-enrol"))
+    with site.open() as gate:
+        for name in ("ada", "ben"):
+            gate.enroll(name, voice(f"{name}-enrol"))
     return site.store
 
 
@@ -90,6 +91,13 @@ def door(site, enrolled_store):
     """A site where ada and ben are enrolled."""
     shutil.copytree(enrolled_store, site.store)
     return site
+
+
+@pytest.fixture
+def gate(door):
+    """The library at that door."""
+    with door.open() as opened:
+        yield opened
 
 
 class VirtualMicrophone:

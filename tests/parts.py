@@ -1,5 +1,6 @@
 """The real parts that tests put together: a site with its processes, and a plain pyzmq subscriber."""
 
+import functools
 import json
 import os
 import shutil
@@ -17,6 +18,8 @@ import pytest
 import tomlkit
 import zmq
 
+from tests.forked import run_forked
+from voicegate import Gate
 from voicegate.audio.files import read_file
 from voicegate.demo.show import VOICES
 
@@ -24,6 +27,11 @@ PROJECT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("VOICEGATE_SHARED", PROJECT.parent / "shared"))
 SCHEMA = json.loads((PROJECT / "docs/events.schema.json").read_text())
 PATIENCE = 40
+
+
+@functools.cache
+def validator(topic):
+    return jsonschema.Draft202012Validator({"$defs": SCHEMA["$defs"], "$ref": f"#/$defs/{topic}"})
 
 
 def need(present, what):
@@ -45,8 +53,11 @@ def room_tone(seconds):
     return np.random.default_rng(0).normal(0, 2e-4, int(16000 * seconds)).astype(np.float32)
 
 
+_decoded = functools.lru_cache(64)(read_file)
+
+
 def audio(item):
-    return read_file(item) if isinstance(item, Path) else item
+    return _decoded(item).copy() if isinstance(item, Path) else item
 
 
 def pcm(samples):
@@ -125,7 +136,7 @@ class Subscriber:
         while self.socket.poll(max(give_up - time.monotonic(), 0) * 1000):
             topic, body = self.socket.recv_multipart()
             event = json.loads(body)
-            jsonschema.validate(event, {"$defs": SCHEMA["$defs"], "$ref": f"#/$defs/{topic.decode()}"})
+            validator(topic.decode()).validate(event)
             self.events.append(event | {"topic": topic.decode()})
             yield self.events[-1]
 
@@ -168,16 +179,18 @@ class Site:
     def command(self, *arguments):
         return [sys.executable, "-m", "voicegate", "--config", str(self.config), *map(str, arguments)]
 
-    def run(self, *arguments):
+    def run(self, *arguments, stdin=None):
+        """`stdin` is text to type. That, or a PYTHONPATH with a `sitecustomize`, takes a fresh interpreter."""
+        command = self.command(*arguments)
+        if stdin is None and self.env["PYTHONPATH"] == str(PROJECT) and "TZ" not in self.env:
+            return run_forked(command[3:], self.env, self.folder, 240)
         return subprocess.run(
-            self.command(*arguments),
-            env=self.env,
-            cwd=self.folder,
-            capture_output=True,
-            text=True,
-            input="",
-            timeout=240,
+            command, env=self.env, cwd=self.folder, capture_output=True, text=True, input=stdin or "", timeout=240
         )
+
+    def open(self):
+        """The library on this site, in the test's own process."""
+        return Gate.open(self.config)
 
     def ok(self, *arguments):
         done = self.run(*arguments)
@@ -188,7 +201,8 @@ class Site:
         return [json.loads(line) for line in self.run("verify", "--json", *arguments).stdout.splitlines()]
 
     def names(self):
-        return [member["name"] for member in json.loads(self.ok("list", "--json"))]
+        with self.open() as gate:
+            return [member.name for member in gate.members()]
 
     def spawn(self, *command):
         self._processes.append(Process(list(map(str, command)), self.env))

@@ -127,7 +127,9 @@ def test_the_control_socket_can_only_start_attempts(door):
         control.connect(f"{door.endpoint}.control")
         for request in ({"op": "borrow"}, {"op": "remove", "name": "ada"}, {"op": "attempt", "code": "12345"}):
             control.send_json(request)
-            assert control.recv_json()["ok"] is False
+            assert control.recv_json().items() >= {"ok": False, "error": "bad_request"}.items()
+    refusal = request_attempt(door.endpoint, "eve")
+    assert (refusal["error"], "'eve' is not enrolled" in refusal["detail"]) == ("not_enrolled", True)
     assert door.names() == ["ada", "ben"]
     assert request_attempt(door.endpoint) == {"ok": True}
 

@@ -4,13 +4,15 @@ import os
 import resource
 import sqlite3
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
 import zmq
 
 from tests.parts import assert_refused, audio, pcm, voice
-from voicegate.client import request_attempt
+from voicegate.bus.publisher import Publisher
+from voicegate.client import Alert, request_attempt
 
 ADA = voice("ada-try")
 
@@ -61,29 +63,40 @@ def test_a_full_disk_shuts_the_gate_until_there_is_room(door):
     subscriber.next("status", fault=None)
 
 
-def test_a_locked_store_yields_no_accept(door):
+@pytest.mark.parametrize("lock", ["IMMEDIATE", "EXCLUSIVE"])
+def test_a_locked_store_rejects_alerts_and_recovers(door, lock):
     gate, subscriber = door.gate()
     with sqlite3.connect(door.store / "voicegate.db", isolation_level=None) as other:
-        other.execute("BEGIN IMMEDIATE")
-        gate.hear(audio(ADA)[:40000], pause=0)
+        other.execute(f"BEGIN {lock}")
+        gate.hear(ADA)
         subscriber.next("alert", alert="store_busy")
         assert subscriber.next("decision")["reason"] == "fault"
+        subscriber.next("status", fault="store_busy")
+        assert request_attempt(door.endpoint, "ben") == {"ok": True}
+    assert subscriber.accepts() == []
+    time.sleep(0.25)
+    assert request_attempt(door.endpoint) == {"ok": True}
+    assert_still_works(gate, subscriber)
+    subscriber.next("status", fault=None)
 
 
-def test_a_stalled_subscriber_holds_nobody_up(door):
-    gate, subscriber = door.set(decision={"threshold": 99}).gate()
-    with zmq.Context.instance().socket(zmq.SUB) as stalled:
+def test_a_stalled_subscriber_holds_nobody_up(site):
+    (site.folder / "run").mkdir()
+    faults, reader = [], site.subscribe()
+    publisher = Publisher(site.endpoint, "front", None, faults.append)
+    with closing(publisher), zmq.Context.instance().socket(zmq.SUB) as stalled:
         stalled.rcvhwm = 1
         stalled.subscribe("")
-        stalled.connect(door.endpoint)
-        for _ in range(600):
-            gate.hear(ADA)
-            subscriber.next("decision")
-            if "subscriber_stalled" in gate.output:
+        stalled.connect(site.endpoint)
+        publisher.await_subscribers()
+        for number in range(2000):
+            publisher.send(Alert(alert=str(number), detail="x" * 1000))
+            reader.next("alert", alert=str(number))
+            if faults:
                 break
-        gate.expect("subscriber_stalled")
-        gate.hear(ADA)
-        assert subscriber.next("decision")["score"] > 4
+        publisher.send(Alert(alert="last", detail=""))
+        reader.next("alert", alert="last")
+    assert [fault.name for fault in faults] == ["subscriber_stalled"]
 
 
 def test_a_flooding_subscriber_is_named_and_survived(door):
@@ -126,6 +139,19 @@ def test_a_clock_step_is_named_and_the_heartbeat_goes_on(door, step_clock):
     assert "-3600" in subscriber.next("alert", alert="clock_step")["detail"]
     subscriber.next("status")
     assert_still_works(gate, subscriber)
+
+
+def test_a_clock_behind_the_record_keeps_out_only_members_with_limits(door, step_clock):
+    door.ok("allow", "ben", "--hours", "00:00-24:00")
+    step_clock(-7200)
+    gate, subscriber = door.gate()
+    gate.hear(voice("ben-try"))
+    assert subscriber.next("decision")["reason"] == "outside_hours"
+    gate.expect("clock_behind: The clock is behind")
+    assert_still_works(gate, subscriber)
+    door.ok("trust-clock")
+    gate.hear(voice("ben-try"))
+    assert subscriber.next("decision")["speaker"] == "ben"
 
 
 def test_audio_that_piled_up_on_standard_input_is_dropped(door):

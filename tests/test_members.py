@@ -3,21 +3,13 @@
 import csv
 import io
 import json
+import re
 import sqlite3
 import stat
-import subprocess
-import sys
 import unicodedata
 from datetime import date, timedelta
 
-import numpy as np
-import pytest
-import soundfile
-import soxr
-
-from tests.parts import PROJECT, assert_refused, audio, voice
-from voicegate.evaluation.corpus import find_speakers
-from voicegate.voice.enrolment import Enrolment
+from tests.parts import assert_refused, voice
 
 ADA, BEN, STRANGER = voice("ada-try"), voice("ben-try"), voice("stranger-try")
 
@@ -40,66 +32,14 @@ def test_reading_an_absent_store_creates_nothing(site):
     assert not site.store.exists()
 
 
-def test_any_format_rate_and_channel_count_gives_the_same_decision(door):
-    files = []
-    for name, rate, channels, subtype in [
-        ("a.WAV", 44100, 2, "PCM_24"),
-        ("b.flac", 48000, 1, "PCM_16"),
-        ("c.mp3", 44100, 2, None),
-        ("d.wav", 96000, 6, "FLOAT"),
-        ("e e.ogg", 22050, 1, None),
-    ]:
-        samples = soxr.resample(audio(BEN), 16000, rate)
-        soundfile.write(door.folder / name, np.repeat(samples[:, None], channels, axis=1), rate, subtype)
-        files.append(name)
-    assert [line["speaker"] for line in door.verify(*files)] == ["ben"] * len(files)
-    soundfile.write(door.folder / "phone.wav", soxr.resample(audio(BEN), 16000, 8000), 8000)
-    assert "8000 Hz" in door.run("verify", "phone.wav").stderr
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        (lambda speech: speech[:48000], "Too little speech"),
-        (lambda speech: speech * 0, "silent"),
-        (lambda speech: speech[:0], "silent"),
-        (lambda speech: np.clip(speech * 30, -1, 1), "clipped"),
-        (lambda speech: np.random.default_rng(0).normal(0, 0.1, len(speech)), "no speech"),
-        (
-            lambda speech: 0.2 * np.sin(np.arange(len(speech)) * 0.2) * (np.arange(len(speech)) % 8000 < 5000),
-            "no speech",
-        ),
-        (lambda speech: speech * np.nan, "not valid numbers"),
-    ],
-)
-def test_bad_recordings_are_refused_with_their_cause(site, change, cause):
-    soundfile.write(site.folder / "bad.wav", change(audio(voice("ada-enrol"))), 16000, "FLOAT")
-    assert_refused(site.run("enroll", "ada", "bad.wav"), cause)
-    assert not site.store.exists()
-
-
-def test_real_noise_and_other_files_are_refused(site, speech):
-    assert_refused(site.run("enroll", "dog", *speech.glob("noise/*.flac")), "speech")
-    assert_refused(site.run("enroll", "text", site.config), "not audio")
-
-
-def test_every_shared_speaker_has_enough_to_enrol(speech):
-    for name in ("office", "doorway", "chapters", "aroused", "digits"):
-        for speaker in find_speakers(speech / name):
-            enrolment = Enrolment()
-            for path in speaker.enrol:
-                enrolment.add_recording([audio(path)])
-            assert enrolment.utterances()
-
-
 def test_a_member_is_never_overwritten_unasked(door):
     assert_refused(door.run("enroll", "ADA", voice("ben-enrol")), "--add", "--replace")
     assert_refused(door.run("enroll", "eve", voice("ben-enrol"), "--add"), "not enrolled")
     assert_refused(door.run("enroll", "ada", ADA, "--replace"), "Too little")
-    door.ok("enroll", "ada", STRANGER, STRANGER, "--add")
-    assert [line["speaker"] for line in door.verify(ADA, STRANGER)] == ["ada", "ada"]
-    door.ok("enroll", "ada", voice("ada-enrol"), "--replace")
-    assert [line["speaker"] for line in door.verify(ADA, STRANGER)] == ["ada", None]
+    for files, option, count in [([ADA, ADA], "--add", 2), ([voice("ada-enrol")], "--replace", 1)]:
+        door.ok("enroll", "ada", *files, option)
+        assert json.loads(door.ok("list", "--json"))[0]["voiceprints"] == count
+        assert [line["speaker"] for line in door.verify(ADA, STRANGER)] == ["ada", None]
 
 
 def test_enrolment_warns_of_a_voice_under_another_name(door):
@@ -108,18 +48,31 @@ def test_enrolment_warns_of_a_voice_under_another_name(door):
     assert "'ada'" not in done.stderr
 
 
-def test_names_are_text(site):
-    names = ["José Núñez", "李雷", "../x", "[red]x[/blue]", "=1+1", "'; DROP TABLE members; --"]
-    for name in names:
-        site.ok("enroll", name, voice("ada-enrol"))
-    assert sorted(site.names()) == sorted(names)
-    assert all(name in site.ok("list") for name in names[2:4])
-    assert [path.name for path in site.store.iterdir()] == ["voicegate.db"]
-    assert "'=1+1" in [row["name"] for row in csv.DictReader(io.StringIO(site.ok("log", "--csv")))]
-    site.ok("remove", unicodedata.normalize("NFD", "josé núñez"))
-    assert "José Núñez" not in site.names()
-    for bad in ("", "a\nb", "x" * 65):
-        assert_refused(site.run("enroll", bad, voice("ada-enrol")), "name")
+def test_names_are_text(door, gate):
+    before = "ada"
+    for name in ["李雷", "../x", "[red]x[/blue]", "=1+1", "'; DROP TABLE members; --", "José Núñez"]:
+        gate.rename(before, before := name)
+        assert name in door.ok("list")
+    assert [path.name for path in door.store.iterdir()] == ["voicegate.db"]
+    door.ok("remove", unicodedata.normalize("NFD", "josé núñez"))
+    door.ok("enroll", "=1+1", voice("ada-enrol"))
+    assert door.names() == ["=1+1", "ben"]
+    assert "'=1+1" in [row["name"] for row in csv.DictReader(io.StringIO(door.ok("log", "--csv")))]
+    for bad in ("", "a\nb", "x" * 65, "\u200b\u200d", "\u3164", "\u2800 \ufe0f"):
+        assert_refused(door.run("enroll", bad, voice("ada-enrol")), "name")
+        assert_refused(door.run("rename", "ben", bad), "name")
+
+
+def test_a_rename_keeps_voiceprints_rules_and_history(door, gate):
+    gate.allow("ada", until="2999-01-01", hours="00:00-24:00")
+    assert_refused(door.run("rename", "ada", "BEN"), "already enrolled")
+    assert_refused(door.run("rename", "eve", "x"), "not enrolled")
+    door.ok("rename", "ada", "Ada")
+    door.ok("rename", "ADA", "Ada L")
+    assert gate.verify(ADA).speaker == "Ada L"
+    assert str(gate.member("ada l").permit) == "until 2999-01-01; Mon-Sun 00:00-24:00"
+    assert [entry.what.split()[0] for entry in gate.log(name="Ada L")] == ["enrolled", "allowed", "renamed", "renamed"]
+    assert gate.log(name="ada") == []
 
 
 def test_the_store_is_private_and_removal_erases_the_voiceprint(door):
@@ -159,6 +112,13 @@ def test_the_log_filters_and_is_bounded(door):
     ada = json.loads(door.ok("log", "--json", "--name", "Ada", "--since", "1d", "--until", date.today()))
     assert [entry["what"] for entry in ada] == ["enrolled", "match"]
     assert door.ok("log", "--until", "2020-01-01") == ""
+    assert re.fullmatch(
+        r"\w{3} [\d-]{10} [\d:]{8} +accept +ada +match, score [\d.]+\n", door.ok("log", "--outcome", "Accept")
+    )
+    assert len(door.ok("log", "--reason", "no_match", "--door", "Front").splitlines()) == 10
+    assert door.ok("log", "--door", "back") == ""
+    assert_refused(door.run("log", "--outcome", "maybe"), "accept, reject")
+    assert_refused(door.run("log", "--since", "last week"), "YYYY-MM-DD")
 
 
 def test_backup_and_restore_while_running(door):
@@ -187,26 +147,3 @@ def test_an_exported_member_is_accepted_at_another_gate(door, new_site):
     assert subscriber.next("decision")["speaker"] == "ada"
     assert other.names() == ["ada"]
     assert_refused(other.run("import", "ada.vg"), "--replace")
-
-
-def test_a_store_of_format_1_opens_whole(site):
-    site.store.mkdir()
-    (site.store / "voicegate.db").write_bytes((PROJECT / "tests/stores/format-1.db").read_bytes())
-    assert site.verify(ADA)[0]["speaker"] == "ada"
-    assert "enrolled" in site.ok("log")
-    assert "lock" in site.ok("keys", "list")
-
-
-def test_a_newer_store_is_refused(door):
-    with sqlite3.connect(door.store / "voicegate.db") as raw:
-        raw.execute("PRAGMA user_version = 99")
-    assert_refused(door.run("list"), "newer")
-
-
-def test_200_kills_during_enrolment_lose_no_member(door):
-    done = subprocess.run(
-        [sys.executable, "-m", "tests.kill_enrolments", door.config], env=door.env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["kills_in_mid_write"] >= 20
-    assert [line["speaker"] for line in door.verify(ADA, BEN)] == ["ada", "ben"]

@@ -13,7 +13,7 @@ _UNLIMITED = ("never", "always", "now")
 
 When: TypeAlias = date | datetime
 """A whole day, or an instant. Without a zone it is local time, so it follows daylight saving."""
-Bar = Literal["disabled", "expired", "outside_hours"]
+Bar = Literal["disabled", "expired", "outside_hours", "wrong_door"]
 
 
 def parse_when(given: str | When) -> When | None:

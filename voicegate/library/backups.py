@@ -8,7 +8,7 @@ from voicegate.config.settings import Settings
 from voicegate.errors import AlreadyEnrolled, MemberError, StoreError
 from voicegate.library.frontends import frontend_for
 from voicegate.library.membership import Membership, load_roster
-from voicegate.store import copies, transfer
+from voicegate.store import copies, doors, transfer
 from voicegate.store.database import FILE_NAME, Database
 from voicegate.store.members import Members
 from voicegate.system.files import require_new, write_private
@@ -39,6 +39,7 @@ def _require_usable(source: Members, settings: Settings) -> None:
 
 
 def import_members(membership: Membership, path: Path, replace: bool, readmit: Iterable[str]) -> transfer.Transfer:
+    doors.require_own_members(membership.members().database)
     source = copies.open_copy(path)
     with source.database:
         if source.identity() is None:
@@ -49,6 +50,7 @@ def import_members(membership: Membership, path: Path, replace: bool, readmit: I
 
 
 def restore(membership: Membership, path: Path, replace: bool, readmit: Iterable[str]) -> transfer.Transfer:
+    doors.require_own_members(membership.members().database)
     source = copies.open_copy(path)
     with source.database:
         _require_usable(source, membership.settings)

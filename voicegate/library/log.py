@@ -36,19 +36,16 @@ def read_log(
     outcome: str | None,
     reason: str | None,
     door: str | None,
+    last: int | None = None,
 ) -> list[audit.Entry]:
     if outcome and outcome.lower() not in OUTCOMES:
         raise VoicegateError(f"There is no outcome {outcome!r}; choose from {', '.join(OUTCOMES)}.")
     start, end = _moment(since, False) if since else 0, _moment(until, True) if until else math.inf
-    found = (entry._replace(door=entry.door or this_door) for entry in audit.entries(database, name, start, end))
-    return [
-        entry
-        for entry in found
-        if all(
-            not wanted or wanted.casefold() == str(value).casefold()
-            for wanted, value in ((outcome, entry.kind), (reason, entry.what), (door, entry.door))
-        )
-    ]
+    wanted = {column: [value] for column, value in (("kind", outcome), ("what", reason), ("door", door)) if value}
+    if door and door.casefold() == this_door.casefold():
+        wanted["door"].append(audit.HERE)
+    found = audit.entries(database, name, start, end, last, **wanted)
+    return [entry._replace(door=entry.door or this_door) for entry in found]
 
 
 def readable_time(when: float) -> str:

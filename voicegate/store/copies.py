@@ -11,7 +11,7 @@ from voicegate.store.database import Database
 from voicegate.store.members import Members
 
 _LARGEST_FILE = 2 << 30
-_MEMBER_COLUMNS = "key, name, uid, enabled, starts, expires, hours, enrolled, consent"
+_MEMBER_COLUMNS = "key, name, uid, enabled, starts, expires, hours, enrolled, consent, changed, readmitted, voice"
 
 
 def backup(database: Database) -> bytes:
@@ -21,7 +21,7 @@ def backup(database: Database) -> bytes:
 
 
 def export(source: Members, names: Sequence[str]) -> bytes:
-    """Only the members: no keys, no log and nothing that this door has learnt."""
+    """Only the members: no keys, no doors, no log and nothing that this door has learnt."""
     with Database.in_memory(Path("export")) as copy, source.database.transaction("DEFERRED"):
         for name in {source.get(name).name for name in names}:
             copy_member(source.database, copy, name, staged=False)

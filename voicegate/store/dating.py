@@ -5,7 +5,8 @@ import time
 from voicegate.errors import Fault
 from voicegate.store.database import Database
 
-_SLACK = 60.0
+SLACK = 60.0
+TICK = 0.001
 
 
 def newest_time(database: Database) -> float:
@@ -17,13 +18,18 @@ def note_time(database: Database, when: float) -> None:
         database.set_setting("newest", repr(when))
 
 
+def stamp_after(previous: float) -> float:
+    """The time of a change. It follows the change before it, whatever the clock says."""
+    return max(time.time(), previous + TICK)
+
+
 def trust_clock(database: Database) -> None:
     """For a clock that once ran ahead, and is right now."""
     database.set_setting("newest", repr(time.time()))
 
 
 def clock_fault(database: Database) -> Fault | None:
-    if time.time() >= (newest := newest_time(database)) - _SLACK:
+    if time.time() >= (newest := newest_time(database)) - SLACK:
         return None
     return Fault(
         "clock_behind",

@@ -1,17 +1,20 @@
 """Members and their voiceprints."""
 
+import json
 import os
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from voicegate.access.lockout import wait_after
 from voicegate.access.names import clean_name, name_key, new_name
 from voicegate.access.permit import Bar, Permit
 from voicegate.audio.units import Seconds
 from voicegate.errors import AlreadyEnrolled, MemberError, ModelError, NotEnrolled
-from voicegate.store import arrays, audit, lockouts, removals
+from voicegate.store import arrays, audit, doors, lockouts, removals
 from voicegate.store.database import Database
-from voicegate.store.dating import clock_fault
+from voicegate.store.dating import clock_fault, stamp_after
 from voicegate.voice.frontend import Identity, Voiceprint
 
 MOST_MEMBERS = 500
@@ -28,6 +31,8 @@ class Member:
     """Stays the same through a rename, an export and a restore."""
     enabled: bool
     permit: Permit
+    doors: tuple[str, ...] | None
+    """The doors of a building that they may use, with "" for this one. None is every door."""
     barred: Bar | None
     """The reason to reject this member at the time of reading, if there is one."""
     enrolled: float
@@ -57,7 +62,7 @@ class Members:
 
     def _select(self, condition: str, parameters: list[str]) -> list[Member]:
         rows = self.database.query(
-            f"""SELECT name, uid, enabled, starts, expires, hours, enrolled, consent,
+            f"""SELECT name, uid, enabled, starts, expires, hours, doors, enrolled, consent,
                 total(NOT staged), total(speech_seconds * NOT staged), max(staged)
                 FROM members JOIN voiceprints ON member = key WHERE {condition} GROUP BY key ORDER BY key""",
             parameters,
@@ -88,6 +93,7 @@ class Members:
 
     def check_enrolment(self, name: str, how: How, staged: bool = False) -> None:
         """Raises what `enrol` would, so that nobody reads prompts for nothing."""
+        doors.require_own_members(self.database)
         member = self.get(name) if staged or how == "add" else self.find(name)
         if member is None:
             new_name(name)
@@ -110,7 +116,7 @@ class Members:
             if (present := self.identity(staged)) and not present.matches(identity):
                 raise ModelError("The store now belongs to another front end or model; enrol again.")
             query(
-                "INSERT OR IGNORE INTO members (key, name, uid, enabled, enrolled) VALUES (?, ?, ?, 1, ?)",
+                "INSERT OR IGNORE INTO members (key, name, uid, enabled, enrolled, changed) VALUES (?, ?, ?, 1, ?4, ?4)",
                 [key, clean_name(name), os.urandom(12).hex(), time.time()],
             )
             if how == "replace":  # nothing of the replaced voice may come back later
@@ -120,25 +126,36 @@ class Members:
             query(
                 "INSERT INTO voiceprints VALUES (NULL, ?, ?, ?, ?, ?)", [key, staged, identity.frontend, seconds, blob]
             )
+            if not staged:
+                query("UPDATE members SET voice = hex(randomblob(8)) WHERE key = ?", [key])
 
     def remove(self, name: str) -> None:
-        member = self.get(name)
-        with audit.change(self.database, member.name, "removed"):
-            self.database.query("DELETE FROM members WHERE key = ?", [name_key(name)])
+        with self.database.transaction(), audit.change(self.database, self._own(name).name, "removed"):
+            self.erase(self.get(name).uid)
+
+    def erase(self, uid: str) -> None:
+        """`remove`, without its checks and its log entry."""
+        for name, changed in self.database.query("DELETE FROM members WHERE uid = ? RETURNING name, changed", [uid]):
             lockouts.save(self.database, name, 0)
-            removals.note(self.database, member.uid, member.name)
+            removals.note(self.database, uid, name, stamp_after(changed))
 
     def rename(self, old: str, new: str) -> None:
-        member, new, query = self.get(old), new_name(new), self.database.query
+        member, new = self._own(old), new_name(new)
         with audit.change(self.database, new, f"renamed from {member.name}"):
             if (holder := self.find(new)) and holder.uid != member.uid:
                 raise AlreadyEnrolled(f"{holder.name!r} is already enrolled; choose another name.")
-            keys = [name_key(new), name_key(old)]
-            query("PRAGMA defer_foreign_keys = ON")
-            query("UPDATE members SET name = ?, key = ? WHERE key = ?", [new, *keys])
+            self.move_names({member.name: new})
+
+    def move_names(self, new_names: dict[str, str]) -> None:
+        """`rename`, without its checks and its log entry. Members may swap names."""
+        query = self.database.query
+        query("PRAGMA defer_foreign_keys = ON")
+        steps = [(new, f"\n{new}", name_key(old)) for old, new in new_names.items()]  # no name holds a line end
+        for name, *keys in steps + [(new, name_key(new), parked) for new, parked, _ in steps]:
+            query("UPDATE members SET name = ?, key = ? WHERE key = ?", [name, *keys])
             query("UPDATE voiceprints SET member = ? WHERE member = ?", keys)
             query("UPDATE OR REPLACE lockouts SET member = ? WHERE member = ?", keys)
-            audit.rename(self.database, member.name, new)
+        audit.rename(self.database, new_names)
 
     def set_enabled(self, name: str, enabled: bool) -> None:
         self._update(name, "enabled" if enabled else "disabled", enabled=enabled)
@@ -148,17 +165,52 @@ class Members:
         hours = "\n".join(map(str, permit.hours))
         self._update(name, what or f"allowed {permit}", starts=starts, expires=expires, hours=hours)
 
+    def set_doors(self, name: str, names: str | Iterable[str], this_door: str) -> None:
+        """ "all" is every door, also those that join later."""
+        with self.database.transaction():
+            self._own(name)
+            chosen = doors.chosen(self.database, names, this_door)
+            listed = None if chosen is None else json.dumps(chosen)
+            self._update(name, f"allowed at {doors.describe(chosen, this_door)}", doors=listed)
+
     def set_consent(self, name: str, consent: str) -> None:
         if len(consent) > LONGEST_CONSENT:
             raise MemberError(f"A note of consent has at most {LONGEST_CONSENT} characters; shorten it.")
         self._update(name, "consent recorded", consent=consent)
 
     def _update(self, name: str, what: str, **columns: object) -> None:
-        with self.database.transaction(), audit.change(self.database, self.get(name).name, what):
+        with self.database.transaction(), audit.change(self.database, self._own(name).name, what):
+            ((changed,),) = self.database.query("SELECT changed FROM members WHERE key = ?", [name_key(name)])
+            columns["changed"] = stamp_after(changed)
             assignments = ", ".join(f"{column} = ?" for column in columns)
             self.database.query(f"UPDATE members SET {assignments} WHERE key = ?", [*columns.values(), name_key(name)])
 
+    def _own(self, name: str) -> Member:
+        doors.require_own_members(self.database)
+        return self.get(name)
+
+    def lockout_waits(self) -> dict[str | None, Seconds]:
+        """The wait that is left for each claimed name. None stands for attempts without a claim."""
+        waits = {key: wait_after(failures) - age for key, (failures, age) in lockouts.stored(self.database).items()}
+        names = dict(self.database.query("SELECT key, name FROM members JOIN lockouts ON member = key"))
+        return {names.get(key): wait for key, wait in waits.items() if wait > 0}
+
+    def clear_lockout(self, name: str | None) -> None:
+        """With no name, all of them. A leader's followers do the same once they see the new time."""
+        database = self.database
+        with audit.change(database, None if name is None else self.get(name).name, "lockout cleared"):
+            leads = doors.role(database) == "leader"
+            if name is None:
+                lockouts.clear_all(database)
+                if leads:
+                    database.set_setting(doors.CLEARED, repr(time.time()))
+            else:
+                lockouts.save(database, name, 0)
+                if leads:
+                    database.query("UPDATE members SET cleared = ? WHERE key = ?", [time.time(), name_key(name)])
+
     def promote_staged(self, frontend: str) -> None:
+        doors.require_own_members(self.database)
         with audit.change(self.database, None, f"moved to {frontend}"):
             if waiting := [member.name for member in self.all() if not member.staged]:
                 raise MemberError(
@@ -168,12 +220,15 @@ class Members:
             self.database.query("DELETE FROM voiceprints WHERE NOT staged")
             self.database.query("DELETE FROM learnt")
             self.database.query("UPDATE voiceprints SET staged = 0")
+            self.database.query("UPDATE members SET voice = hex(randomblob(8))")
 
 
 def _member(row: Any, clock_is_sound: bool) -> Member:
-    name, uid, enabled, starts, expires, hours, enrolled, consent, count, seconds, staged = row
+    name, uid, enabled, starts, expires, hours, listed, enrolled, consent, count, seconds, staged = row
     permit = Permit().changed(starts, None, hours.splitlines()).changed(None, expires, None)
     barred = permit.bar(time.time(), clock_is_sound) if enabled == 1 else "disabled"
-    return Member(
-        clean_name(name), uid, enabled == 1, permit, barred, float(enrolled), consent, int(count), seconds, bool(staged)
-    )
+    allowed = None if listed is None else tuple(json.loads(listed))
+    if barred in (None, "outside_hours") and not doors.include(allowed, doors.HERE):
+        barred = "wrong_door"
+    voice = int(count), seconds, bool(staged)
+    return Member(clean_name(name), uid, enabled == 1, permit, allowed, barred, float(enrolled), consent, *voice)

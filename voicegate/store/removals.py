@@ -1,17 +1,22 @@
 """Who was removed, by name and uid. It holds no voiceprint."""
 
-import time
-
 from voicegate.access.names import name_key
 from voicegate.store.database import Database
 
 
-def note(database: Database, uid: str, name: str) -> None:
-    database.query("INSERT OR REPLACE INTO removed VALUES (?, ?, ?)", [uid, name, time.time()])
+def note(database: Database, uid: str, name: str, when: float) -> None:
+    database.query("INSERT OR REPLACE INTO removed VALUES (?, ?, ?)", [uid, name, when])
 
 
-def forget(database: Database, uid: str) -> None:
-    database.query("DELETE FROM removed WHERE uid = ?", [uid])
+def forget(database: Database, uid: str) -> float:
+    """Returns when that person was removed, or 0."""
+    rows = database.query("DELETE FROM removed WHERE uid = ? RETURNING time", [uid])
+    return max((float(when) for (when,) in rows), default=0.0)
+
+
+def last_of_name(database: Database, name: str) -> float:
+    rows = database.query("SELECT name, time FROM removed")
+    return max((float(when) for gone, when in rows if name_key(gone) == name_key(name)), default=0.0)
 
 
 def merge(source: Database, target: Database) -> None:

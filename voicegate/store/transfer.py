@@ -1,13 +1,15 @@
 """Takes members from a backup or an export. Nobody whom the owner has shut out comes back unasked."""
 
+import json
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from voicegate.access.names import name_key
 from voicegate.errors import AlreadyEnrolled, MemberError, ModelError
-from voicegate.store import audit, keys, removals
+from voicegate.store import audit, doors, keys, removals
 from voicegate.store.copies import copy_member
-from voicegate.store.dating import newest_time, note_time
+from voicegate.store.dating import TICK, newest_time, note_time, stamp_after
 from voicegate.store.members import MOST_MEMBERS, Member, Members
 
 
@@ -39,7 +41,9 @@ def require_same_frontend(source: Members, target: Members) -> None:
 class _Intake:
     def __init__(self, source: Members, target: Members, readmit: Iterable[str]) -> None:
         self._source, self._target = source, target
+        doors.require_own_members(target.database)
         self._before = target.all()
+        self._changed: dict[str, float] = dict(target.database.query("SELECT uid, changed FROM members"))
         self._readmit = {name_key(name): name for name in readmit}
         self.result = Transfer()
         for name in self._readmit.values():
@@ -59,13 +63,22 @@ class _Intake:
             return False
         return True
 
-    def take(self, member: Member, staged: bool) -> None:
-        target, name = self._target, member.name
-        copy_member(self._source.database, target.database, name, staged)
-        removals.forget(target.database, member.uid)
+    def take(self, member: Member, whole: bool) -> None:
+        """`whole` brings what only a store's own backup should: staged voiceprints, and the member's doors."""
+        target, name, query = self._target, member.name, self._target.database.query
+        copy_member(self._source.database, target.database, name, staged=whole)
         note_time(target.database, member.enrolled)
-        for here in [] if name_key(name) in self._readmit else self.present(member):
-            if here.barred == "expired" != member.barred:
+        allowed = member.doors if whole else next((here.doors for here in self.present(member)), None)
+        # Not stamped with the present: a building's followers may know of changes that came after this copy.
+        last = max(removals.forget(target.database, member.uid), self._changed.get(member.uid, 0))
+        query(
+            "UPDATE members SET doors = ?, changed = max(changed, ?) WHERE uid = ?",
+            [None if allowed is None else json.dumps(allowed), last + TICK if last else 0, member.uid],
+        )
+        if named := name_key(name) in self._readmit:
+            query("UPDATE members SET changed = ?1, readmitted = ?1 WHERE uid = ?2", [stamp_after(last), member.uid])
+        for here in [] if named else self.present(member):
+            if _has_expired(here) and not _has_expired(member):
                 target.set_permit(name, here.permit)
                 self.result.held_back[name] = "expired"
             if member.enabled and not here.enabled:
@@ -78,8 +91,13 @@ class _Intake:
         """Or a second, older copy would bring them back as they once were."""
         uids = {member.uid for member in self._target.all()}
         for member in self._before:
-            if member.uid not in uids and member.barred in ("disabled", "expired"):
-                removals.note(self._target.database, member.uid, member.name)
+            if member.uid not in uids and (not member.enabled or _has_expired(member)):
+                removals.note(self._target.database, member.uid, member.name, stamp_after(self._changed[member.uid]))
+
+
+def _has_expired(member: Member) -> bool:
+    """`barred` would hide that of someone who is disabled too."""
+    return member.barred == "expired" or member.permit.bar(time.time()) == "expired"
 
 
 def import_members(source: Members, target: Members, replace: bool, readmit: Iterable[str] = ()) -> Transfer:
@@ -93,7 +111,7 @@ def import_members(source: Members, target: Members, replace: bool, readmit: Ite
             target.database.query("DELETE FROM members WHERE uid = ?", [here.uid])
         for member in wanted:
             with audit.change(target.database, member.name, "imported"):
-                intake.take(member, staged=False)
+                intake.take(member, whole=False)
         intake.note_the_barred_who_are_gone()
         if len(target.all()) > MOST_MEMBERS:
             raise MemberError(f"A store holds at most {MOST_MEMBERS} members; import fewer.")
@@ -107,13 +125,18 @@ def restore(source: Members, target: Members, readmit: Iterable[str] = ()) -> Tr
         intake = _Intake(source, target, readmit)
         intake.result.dated = newest_time(backup) or None
         intake.result.knew_removals = _share_history(source, target)
+        inherits = not intake.result.knew_removals and doors.role(store) == "single"
+        if inherits and backup.setting(audit.DELIVERED):
+            store.set_setting(audit.DELIVERED, "{}")
         _merge_logs(source, target)
         store.query("DELETE FROM members")
         store.query("DELETE FROM learnt")
         for member in filter(intake.wants, source.all()):
-            intake.take(member, staged=True)
+            intake.take(member, whole=True)
         intake.note_the_barred_who_are_gone()
         removals.merge(backup, store)
+        if inherits:
+            doors.copy_building(backup, store)
         if not store.setting(keys.GATE_SECRET) and (secret := backup.setting(keys.GATE_SECRET)):
             store.set_setting(keys.GATE_SECRET, secret)
             for row in backup.query("SELECT key, name, public_key FROM clients"):
@@ -131,6 +154,5 @@ def _merge_logs(source: Members, target: Members) -> None:
     merged = {entry._replace(name=None): entry for entry in both}  # a rename may have changed the name since
     newest = newest_time(target.database)
     target.database.query("DELETE FROM audit")
-    for entry in sorted(merged.values(), key=lambda entry: entry.time):
-        audit.append(target.database, entry)
+    audit.extend(target.database, sorted(merged.values(), key=lambda entry: entry.time))
     target.database.set_setting("newest", repr(max(newest, newest_time(source.database))))

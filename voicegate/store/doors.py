@@ -13,6 +13,8 @@ FOLLOWER = "follower"
 """The settings that hold each role's keys."""
 CLEARED = "cleared"
 """When every lockout in the building was last cleared."""
+LEFT = "left"
+"""Set once a door has left a building, so that no restore makes it follow again."""
 EVERY_DOOR = "all"
 
 Role = Literal["single", "leader", "follower"]

@@ -116,7 +116,7 @@ class Members:
             if (present := self.identity(staged)) and not present.matches(identity):
                 raise ModelError("The store now belongs to another front end or model; enrol again.")
             query(
-                "INSERT OR IGNORE INTO members (key, name, uid, enabled, enrolled, changed) VALUES (?, ?, ?, 1, ?4, ?4)",
+                "INSERT OR IGNORE INTO members (key, name, uid, enabled, enrolled, changed) VALUES (?,?,?,1,?4,?4)",
                 [key, clean_name(name), os.urandom(12).hex(), time.time()],
             )
             if how == "replace":  # nothing of the replaced voice may come back later

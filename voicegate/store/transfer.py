@@ -125,7 +125,7 @@ def restore(source: Members, target: Members, readmit: Iterable[str] = ()) -> Tr
         intake = _Intake(source, target, readmit)
         intake.result.dated = newest_time(backup) or None
         intake.result.knew_removals = _share_history(source, target)
-        inherits = not intake.result.knew_removals and doors.role(store) == "single"
+        inherits = doors.role(store) == "single" and not store.setting(doors.LEFT)
         if inherits and backup.setting(audit.DELIVERED):
             store.set_setting(audit.DELIVERED, "{}")
         _merge_logs(source, target)

@@ -1,0 +1,262 @@
+"""The kiosk page in Chromium: against a real daemon, and against scripted events on a clock that the test moves."""
+
+import http.server
+import threading
+
+import httpx
+import pytest
+import zmq
+from playwright.sync_api import expect
+
+from tests.parts import PATIENCE, assert_refused, audio, eventually, free_port, voice
+from voicegate.client import Challenge, Decision, Speech, Status
+from voicegate.consumers.kiosk.screen import Screen
+from voicegate.consumers.kiosk.server import showing
+from voicegate.web.streams import MOST_PAGES
+from voicegate.web.wording import spoken_duration
+from voicegate.wire.endpoints import control_endpoint
+from voicegate.wire.events import Stamper
+
+
+class Scripted:
+    """The real server and screen, with the test in the gate's place."""
+
+    def __init__(self, endpoint):
+        self.now, self.port = 0.0, free_port()
+        self.url = f"http://127.0.0.1:{self.port}/"
+        self.screen = Screen(lambda: self.now)
+        self.control = zmq.Context.instance().socket(zmq.REP)
+        self.control.bind(control_endpoint(endpoint))
+
+    def restart(self):
+        self._stamper = Stamper("front")
+        self.status()
+
+    def send(self, event, valid=3):
+        self.screen.take(self._stamper.stamp(event, valid))
+
+    def status(self, **fields):
+        self.send(Status(**{"mode": "challenge", "members": 2} | fields))
+
+    def accept(self, name):
+        self.send(Decision(decision="accept", speaker=name, reason="match"))
+
+    def reject(self, reason, **fields):
+        self.send(Decision(decision="reject", speaker=None, reason=reason, **fields))
+
+    def is_asked(self, seconds=PATIENCE):
+        if asked := self.control.poll(1000 * seconds):
+            assert self.control.recv_json() == {"op": "attempt", "claim": None}
+            self.control.send_json({"ok": True})
+        return bool(asked)
+
+
+@pytest.fixture(scope="module")
+def scripted():
+    endpoint = f"ipc://@voicegate-test-{free_port()}"
+    gate = Scripted(endpoint)
+    with gate.control, showing(gate.screen, gate.port, endpoint):
+        yield gate
+
+
+@pytest.fixture
+def shows(page, picture):
+    page.set_viewport_size({"width": 800, "height": 480})
+
+    def check(state, text):
+        expect(page.locator(f"body[data-state={state}]")).to_contain_text(text)
+        picture(f"kiosk-{state}-{''.join(filter(str.isalnum, text))}")
+
+    return check
+
+
+@pytest.fixture
+def script(scripted, page, shows):
+    scripted.restart()
+    if page.url != scripted.url:
+        page.goto(scripted.url)
+    shows("idle", "Speak, or touch")
+    return scripted
+
+
+def test_a_touch_starts_an_attempt_on_every_screen_but_a_code(script, page, shows):
+    for event, state, text in [
+        (lambda: script.send(Speech(state="start")), "listening", "Listening"),
+        (lambda: script.reject("wrong_code"), "retry", "Try again"),
+        (lambda: script.accept("ada"), "welcome", "ada"),
+    ]:
+        event()
+        shows(state, text)
+        page.touchscreen.tap(400, 240)
+        assert script.is_asked()
+    page.keyboard.press("Enter")
+    assert script.is_asked()
+    script.send(Challenge(code="407291", claim="ben"), 15)
+    shows("code", "407291")
+    page.touchscreen.tap(400, 240)
+    assert not script.is_asked(0.2)
+
+
+def test_a_lockout_counts_in_minutes_and_ends_without_a_fault(script, page, shows):
+    script.reject("locked_out", retry_after=894)
+    shows("retry", "Please wait 15 minutes")
+    script.reject("locked_out", retry_after=2)
+    shows("retry", "Please wait 2 seconds")
+    script.now += 2.1
+    shows("idle", "Hello")
+    script.status(retry_after=840)
+    shows("idle", "stricter for 14 minutes")
+    page.touchscreen.tap(400, 240)
+    assert script.is_asked()
+    script.status()
+    expect(page.locator("#note")).to_be_empty()
+    said = [spoken_duration(seconds) for seconds in (0.2, 59, 59.5, 61, 7200, 300_000)]
+    assert said == ["1 second", "59 seconds", "1 minute", "2 minutes", "2 hours", "4 days"]
+
+
+def test_one_names_lockout_is_not_shown_as_everyones(script, page, shows):
+    script.reject("wrong_code", claim="ben", retry_after=900)
+    shows("retry", "with this badge")
+    script.reject("locked_out", claim="ben", retry_after=900)
+    shows("retry", "For this badge only")
+    script.now += 4.5
+    shows("idle", "Speak, or touch")
+    expect(page.locator("#note")).to_be_empty()
+    script.send(Challenge(code="407291", claim="ada"), 15)
+    script.reject("locked_out", claim="ben", retry_after=890)
+    shows("code", "407291")
+
+
+def test_a_gate_that_cannot_let_anyone_in_invites_nobody(script, page, shows):
+    script.status(fault="microphone_muted")
+    shows("offline", "Microphone muted")
+    page.touchscreen.tap(400, 240)
+    assert not script.is_asked(0.2)
+    script.status(members=0)
+    shows("offline", "Nobody is enrolled")
+    script.status(fault="disk_full")
+    shows("offline", "Out of order")
+    page.touchscreen.tap(400, 240)  # only the next decision can show that there is room again
+    assert script.is_asked()
+    script.status()
+    shows("idle", "Hello")
+
+
+def test_a_result_stays_long_enough_to_read(script, page, shows):
+    script.accept("ada")
+    script.now += 3
+    script.send(Speech(state="start"))
+    script.reject("too_short")  # "thanks"
+    assert script.screen.picture().state == "welcome"
+    shows("welcome", "ada")
+    script.accept("ben")
+    shows("welcome", "ben")
+    script.now += 4.5
+    shows("idle", "Hello")
+    script.reject("too_noisy")
+    script.send(Speech(state="start"))
+    shows("retry", "come closer")
+    script.now += 2.5
+    script.send(Speech(state="start"))
+    shows("listening", "Listening")
+    script.reject("outside_hours")
+    shows("refused", "no access at this time")
+
+
+def test_the_idle_text_follows_the_settings(script, page, shows):
+    for settings, text in [
+        ({"on_speech": False}, "Touch the screen to begin"),
+        ({"require_claim": True}, "Show your badge to begin"),
+        ({"mode": "listen", "require_claim": True}, "Show your badge, then say a sentence"),
+    ]:
+        script.status(**settings)
+        script.send(Speech(state="start"))  # which starts nothing, so it is not "Listening"
+        shows("idle", text)
+    script.status(mode="listen", on_speech=False)
+    shows("idle", "Say a sentence to come in")
+
+
+def test_a_second_code_is_no_failure(script, page, shows):
+    script.send(Challenge(code="407291"), 15)
+    script.reject("second_code")
+    assert script.screen.picture().state != "retry"
+    script.send(Challenge(code="8153629047", second=True), 15)
+    shows("code", "Once more")
+    script.now += 5.5
+    shows("code", "10 s")
+    assert page.locator("#code").evaluate("code => code.scrollWidth <= innerWidth")
+
+
+def test_another_site_can_neither_read_nor_drive_it(script, tab):
+    with http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as other:
+        threading.Thread(target=other.serve_forever, args=[0.02], daemon=True).start()
+        (page := tab.context.browser.new_page()).goto(f"http://127.0.0.1:{other.server_port}/")
+        other.shutdown()
+    read = page.evaluate(
+        """async (kiosk) => {
+            await fetch(kiosk + "start", {method: "POST", mode: "no-cors"}).catch(() => {});
+            const frame = Object.assign(document.createElement("iframe"), {src: kiosk});
+            await new Promise((done) => { frame.onload = done; document.body.append(frame); });
+            return fetch(kiosk + "events").then(() => true, () => false);
+        }""",
+        script.url,
+    )
+    assert read is False
+    assert page.frames[1].locator("#title").count() == 0
+    page.close()
+    with httpx.Client(base_url=script.url, trust_env=False, verify=False) as client:
+        assert client.get("/events", headers={"Host": f"other.example:{script.port}"}).status_code == 403
+        assert client.post("/start").status_code == 403
+    assert not script.is_asked(0)
+
+
+def test_pages_are_limited_and_a_closed_one_makes_room(script):
+    with httpx.Client(base_url=script.url, trust_env=False, verify=False) as client:
+
+        def open_page():
+            return client.send(client.build_request("GET", "/events"), stream=True)
+
+        pages = [open_page() for _ in range(MOST_PAGES)]  # the browser has one already
+        assert [page.status_code for page in pages] == [200] * (MOST_PAGES - 1) + [503]
+        pages[0].close()
+        eventually(lambda: open_page().status_code == 200)
+
+
+def test_the_page_follows_a_real_gate_and_shows_names_as_text(gate, door, page, shows):
+    gate.rename("ada", "<b>x</b>")
+    kiosk = door.set(kiosk={"port": (port := free_port())}).start("kiosk").expect("Ready")
+    page.goto(f"http://127.0.0.1:{port}/")
+    shows("offline", "Gate offline")
+    assert_refused(door.run("kiosk"), "[kiosk] port")
+    daemon, _ = door.gate()
+    shows("idle", "Say a sentence")
+    daemon.hear(audio(voice("stranger-try"))[:24_000], pause=0)
+    shows("listening", "Listening")
+    daemon.hear(audio(voice("stranger-try"))[24_000:])
+    shows("retry", "not recognised")
+    daemon.hear(voice("ada-try"))
+    shows("welcome", "<b>x</b>")
+    assert page.locator("b").count() == 0
+    daemon.kill()
+    shows("offline", "Gate offline")
+    kiosk.terminate()
+    assert kiosk.finished() == 0
+
+
+def test_an_open_code_outlives_a_restart_of_the_kiosk(door, page, shows, models, speech):
+    door.set(gate={"mode": "challenge"}, challenge={"seconds": 60}, store={"models": str(models)})
+    kiosk = door.set(kiosk={"port": (port := free_port())}).start("kiosk")
+    daemon, subscriber = door.gate()
+    kiosk.expect("Ready")
+    page.goto(f"http://127.0.0.1:{port}/")
+    shows("idle", "touch the screen")
+    page.touchscreen.tap(400, 240)
+    shows("code", code := subscriber.next("challenge")["code"])
+    kiosk.kill()
+    shows("offline", "Gate offline")
+    door.start("kiosk")
+    shows("code", code)
+    daemon.hear(audio(speech / "spoken-digits/cen7-fcaw-b.flac"), pause=4)
+    shows("retry", "not the code")
+    page.touchscreen.tap(400, 240)
+    shows("code", subscriber.next("challenge")["code"])

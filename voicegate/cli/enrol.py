@@ -9,41 +9,82 @@ from rich.table import Table
 from rich.text import Text
 
 from voicegate.bus.listening import chunks, open_microphone
-from voicegate.cli.common import Name, console, gate_of, tell
+from voicegate.cli.common import console, gate_of, show_progress, tell
 from voicegate.cli.meters import bar, level_bar
-from voicegate.library.enrolling import PROMPTS, Enrolling, Progress
+from voicegate.errors import VoicegateError
+from voicegate.library.enrolling import PROMPTS, Enrolled, Enrolling, Progress, check_doors
 from voicegate.library.gate import Gate
+from voicegate.library.intake import Intake, enrol_folder
 
 
 def enroll(
     context: typer.Context,
-    name: Name,
+    name: Annotated[str | None, typer.Argument(help="The member's name.")] = None,
     files: Annotated[list[Path] | None, typer.Argument(help="Recordings. None: the microphone.")] = None,
     add: Annotated[bool, typer.Option("--add", help="Add a state of the voice: out of breath, a cold.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the member's voiceprints.")] = False,
     neural: Annotated[bool, typer.Option("--neural", help="Enrol again, for `voicegate migrate`.")] = False,
-) -> None:
-    """Enrol a member, at the microphone or from files."""
+    folder: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Enrol everyone in it: a folder or a file for each name.")
+    ] = None,
+    doors: Annotated[
+        list[str] | None, typer.Option("--door", metavar="DOOR", help="Let them use only this door. May repeat.")
+    ] = None,
+) -> int:
+    """Enrol a member, at the microphone or from files, or a folder of people."""
+    if (name is None) == (folder is None):
+        raise VoicegateError("Give a name, or --folder DIR and no name. See --help.")
     with gate_of(context) as gate:
+        if folder is not None:
+            intake = enrol_folder(
+                gate.membership,
+                folder,
+                add=add,
+                replace=replace,
+                for_migration=neural,
+                doors=doors,
+                progress=show_progress,
+            )
+            _report(intake)
+            return 2 if intake.failed else 0
+        assert name is not None
         enrolling = gate.begin_enrolment(name, add=add, replace=replace, for_migration=neural)
+        check_doors(gate.membership, doors)
         if files:
             enrolling.add(files)
-            _finish(gate, enrolling)
+            _finish(gate, enrolling, doors)
         else:
-            _at_the_microphone(gate, enrolling)
+            _at_the_microphone(gate, enrolling, doors)
+    return 0
 
 
-def _finish(gate: Gate, enrolling: Enrolling) -> None:
-    enrolled = enrolling.finish()
+def _announce(enrolled: Enrolled) -> None:
+    print(f"Enrolled {enrolled.name} from {enrolled.speech_seconds:.1f} s of speech ({enrolled.frontend}).", flush=True)
+
+
+def _report(intake: Intake) -> None:
+    for enrolled in intake.enrolled:
+        _announce(enrolled)
+        for note in enrolled.notes:
+            tell(f"{enrolled.name}: {note}")
+    for path, reason in intake.skipped.items():
+        print(f"Skipped {path.name!r}: {reason}.", flush=True)
+    for path, reason in intake.failed.items():
+        tell(f"Failed {path.name!r}: {reason}")
+    print(f"{len(intake.enrolled)} enrolled, {len(intake.skipped)} skipped, {len(intake.failed)} failed.")
+
+
+def _finish(gate: Gate, enrolling: Enrolling, doors: list[str] | None) -> None:
+    enrolled = enrolling.finish(doors=doors)
     for note in enrolled.notes:
         tell(note)
-    print(f"Enrolled {enrolled.name} from {enrolled.speech_seconds:.1f} s of speech ({enrolled.frontend}).", flush=True)
+    _announce(enrolled)
     if enrolling.staged:
         waiting = [member.name for member in gate.members() if not member.staged]
         print(f"Still to enrol with --neural: {', '.join(waiting)}." if waiting else "Now run `voicegate migrate`.")
 
 
-def _at_the_microphone(gate: Gate, enrolling: Enrolling) -> None:
+def _at_the_microphone(gate: Gate, enrolling: Enrolling, doors: list[str] | None) -> None:
     _ = enrolling.frontend  # a missing model must show before anyone reads aloud
     with open_microphone(gate.settings) as source:
         print("Stand where you will stand at the door, and read aloud until the bar is full:\n")
@@ -54,7 +95,7 @@ def _at_the_microphone(gate: Gate, enrolling: Enrolling) -> None:
                 live.update(_meters(progress), refresh=screen.is_terminal)
         if not screen.is_terminal:
             print()
-        _finish(gate, enrolling)
+        _finish(gate, enrolling, doors)
         print("Now a test: say any sentence, as you would at the door.", flush=True)
         verdict = enrolling.try_out(chunks(source))
     if verdict.speaker == enrolling.name:

@@ -16,8 +16,10 @@ from voicegate.audio.utterance import Utterance
 from voicegate.core.attempt import is_capped
 from voicegate.core.events import Verdict
 from voicegate.core.listener import Listener
+from voicegate.errors import MemberError
 from voicegate.library.frontends import fetch_frontend, frontend_for
 from voicegate.library.membership import Membership, load_roster
+from voicegate.store.doors import chosen
 from voicegate.store.members import How
 from voicegate.voice.enrolment import LEAST_ADDED_SPEECH, LEAST_SPEECH, WANTED_SPEECH, Enrolment, clipped_share
 from voicegate.voice.frontend import Frontend
@@ -50,6 +52,18 @@ class Progress:
     wanted_seconds: Seconds
     level: Decibels
     too_loud: bool
+
+
+def how_to_enrol(add: bool, replace: bool) -> How:
+    if add and replace:
+        raise MemberError("--add and --replace exclude each other; give one.")
+    return "add" if add else "replace" if replace else "new"
+
+
+def check_doors(membership: Membership, doors: str | Iterable[str] | None) -> None:
+    """Raises what `Enrolling.finish` would, so that nobody is recorded for nothing."""
+    if doors is not None:
+        chosen(membership.members().database, doors, membership.settings.gate.name)
 
 
 class Enrolling:
@@ -94,7 +108,9 @@ class Enrolling:
             if enough or pause >= (_DONE_AFTER_PAUSE if heard >= self._least else _PATIENCE):
                 return
 
-    def finish(self, consent: str | None = None, permit: Permit | None = None) -> Enrolled:
+    def finish(
+        self, consent: str | None = None, permit: Permit | None = None, doors: str | Iterable[str] | None = None
+    ) -> Enrolled:
         """Stores the member and their limits in one step, so that they are never let in without them."""
         utterances = self._enrolment.utterances(self._least)  # bad recordings are refused before any download
         frontend, seconds = self.frontend, self._enrolment.speech_seconds
@@ -107,6 +123,8 @@ class Enrolling:
                 members.set_consent(self.name, consent)
             if permit is not None:
                 members.set_permit(self.name, permit)
+            if doors is not None:
+                members.set_doors(self.name, doors, self._membership.settings.gate.name)
             self.name = members.get(self.name).name
         if frontend.calibration is None and self._membership.settings.decision.threshold is None:
             self._notes.append(

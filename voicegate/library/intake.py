@@ -1,0 +1,96 @@
+"""Enrols a folder of people. One who fails does not stop the rest."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+from voicegate.access.names import name_key
+from voicegate.audio.files import SUFFIXES
+from voicegate.errors import AlreadyEnrolled, AudioError, EnrolmentError, MemberError
+from voicegate.library.enrolling import Enrolled, Enrolling, check_doors, how_to_enrol
+from voicegate.library.membership import Membership
+from voicegate.store import removals
+from voicegate.store.members import MOST_MEMBERS
+
+Tracker: TypeAlias = Callable[[Sequence[Path], str], Iterable[Path]]
+"""Takes the people's paths and a title, and hands the paths back one by one, as `rich.progress.track` does."""
+
+
+@dataclass(frozen=True)
+class Intake:
+    enrolled: list[Enrolled] = field(default_factory=list)
+    skipped: dict[Path, str] = field(default_factory=dict)
+    """Those enrolled already, and files that are not recordings."""
+    failed: dict[Path, str] = field(default_factory=dict)
+
+
+def enrol_folder(
+    membership: Membership,
+    folder: Path,
+    *,
+    add: bool = False,
+    replace: bool = False,
+    for_migration: bool = False,
+    doors: str | Iterable[str] | None = None,
+    progress: Tracker | None = None,
+) -> Intake:
+    """Each NAME/ or NAME.wav is a person. Each is stored as they are done, so a second run takes up the rest."""
+    how, intake, entries = how_to_enrol(add, replace), Intake(), _visible(folder)
+    people = [path for path in entries if path.is_dir() or path.suffix.lower() in SUFFIXES]
+    if not people:
+        raise EnrolmentError(f"{folder} holds no recordings; put NAME.wav, or a folder NAME, in it for each person.")
+    if len(people) > MOST_MEMBERS:
+        raise EnrolmentError(f"{folder} holds {len(people)} people, and a store at most {MOST_MEMBERS}; use a part.")
+    intake.skipped.update({path: "not a recording" for path in entries if path not in people})
+    names = {path: path.name if path.is_dir() else path.stem for path in people}
+    uses = Counter(map(_key, names.values()))
+    doors = doors if doors is None or isinstance(doors, str) else list(doors)
+    check_doors(membership, doors)
+    for path in progress(people, "Enrolling") if progress else people:
+        try:
+            enrolling = Enrolling(membership, names[path], how, for_migration)
+            if uses[_key(names[path])] > 1:
+                raise MemberError("Another entry has this name too; put one person's recordings in one folder.")
+            _refuse_if_removed(membership, enrolling.name)
+            enrolling.add(_recordings(path))
+            intake.enrolled.append(enrolling.finish(doors=doors))
+        except AlreadyEnrolled:
+            intake.skipped[path] = "already enrolled"
+        except (AudioError, EnrolmentError, MemberError) as error:
+            intake.failed[path] = str(error)
+    return intake
+
+
+def _key(name: str) -> str:
+    try:
+        return name_key(name)
+    except MemberError:  # it is reported in its turn
+        return name
+
+
+def _refuse_if_removed(membership: Membership, name: str) -> None:
+    members = membership.members()
+    if members.find(name) is None and removals.covers(members.database, "", name, 0, False):
+        raise MemberError(f"{name!r} was removed; take them out of the folder, or enrol them by name.")
+
+
+def _visible(folder: Path) -> list[Path]:
+    try:
+        return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    except OSError as error:
+        raise AudioError(f"Cannot list {folder}: {error.strerror}; give a folder that you may read.") from error
+
+
+def _recordings(person: Path) -> list[Path]:
+    """In the layout that `evaluate` reads, only NAME/enroll is taken."""
+    if not person.is_dir():
+        return [person]
+    entries = _visible(person)
+    for part in entries:
+        if part.name.lower() in ("enroll", "enrol"):
+            entries = _visible(part)
+    if found := [path for path in entries if path.suffix.lower() in SUFFIXES]:
+        return found
+    raise EnrolmentError("The folder holds no recordings; put this person's files directly in it.")

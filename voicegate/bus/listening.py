@@ -25,10 +25,14 @@ def open_microphone(settings: Settings) -> AbstractContextManager[NamedSource]:
 
 
 def chunks(source: Source) -> Iterator[Samples]:
+    return (chunk.samples for chunk in readings(source))
+
+
+def readings(source: Source) -> Iterator[Chunk]:
     last = steady_time()
     while True:
         if isinstance(item := source.read(), Chunk):
-            yield item.samples
+            yield item
             last = steady_time()
         elif steady_time() - last > 6:
             raise VoicegateError("No audio arrives from the microphone; run `voicegate doctor`.")

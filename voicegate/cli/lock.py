@@ -5,8 +5,7 @@ from typing import Annotated
 import typer
 
 from voicegate.cli.common import settings_of, until_stopped
-from voicegate.consumers.lock import open_actuator, run_lock
-from voicegate.system.extras import require_extra
+from voicegate.consumers.lock import release_relay, run_lock
 
 
 def lock(
@@ -14,10 +13,8 @@ def lock(
     release: Annotated[bool, typer.Option("--release", help="Only release the relay, and exit.")] = False,
 ) -> None:
     """Pulse a relay or run a command on each fresh, live accept."""
-
-    settings = settings_of(context)
-    if settings.lock.pin is not None:
-        require_extra("relay")
-    with until_stopped(), open_actuator(settings.lock) as actuator:
-        if not release:
-            run_lock(actuator, settings.gate_endpoint, settings.subscribe.key, settings.lock.require_live)
+    with until_stopped():
+        if release:
+            release_relay(lambda: settings_of(context))
+        else:
+            run_lock(settings_of(context))

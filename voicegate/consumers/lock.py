@@ -1,34 +1,33 @@
 """Opens a lock on each fresh, unseen accept."""
 
+import contextlib
 import logging
 import os
 import shutil
+import signal
 import subprocess
-import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
+
 from voicegate.client import Client, Decision, Quiet
-from voicegate.config.settings import Lock
+from voicegate.config.settings import Lock, Settings
+from voicegate.consumers.relay.boot import boot_file, boot_problem
+from voicegate.consumers.relay.wiring import PolarityUnknown, Wiring, wiring_of
 from voicegate.errors import VoicegateError
+from voicegate.system.extras import require_extra
 from voicegate.system.notify import notify
 from voicegate.wire.endpoints import ipc_path, require_private_folder
 
-Actuator = Callable[[Decision], None]
+Actuator = Callable[[Decision | None], None]
+"""Opens the lock for an accept, or for a test."""
 COMMAND_TIMEOUT = 30
+TEST_SIGNAL = signal.SIGUSR1
+"""Has a running lock pulse its relay. Only root and the lock's own user can send it, and both can drive the pin."""
 
 log = logging.getLogger(__name__)
-
-
-def require_polarity(settings: Lock) -> None:
-    """It has no safe default: the wrong one holds the door open."""
-    if settings.pin is not None and settings.active_high is None:
-        raise VoicegateError(
-            "[lock] pin needs [lock] active_high (for `service install`: --active-high or --active-low). To find out, "
-            "disconnect the lock and touch the relay's IN to ground: if it clicks on, set false; if 3.3 V does, true."
-        )
 
 
 def require_one_actuator(settings: Lock) -> None:
@@ -36,38 +35,63 @@ def require_one_actuator(settings: Lock) -> None:
         raise VoicegateError("The lock needs exactly one of [lock] pin and [lock] command; set one in the config.")
 
 
+def require_program(command: list[str]) -> None:
+    if not shutil.which(command[0]):
+        raise VoicegateError(f"{command[0]!r} is not a program; list it and each argument in [lock] command.")
+
+
+def _note_of_wiring() -> Path | None:
+    """In the unit's own folder, which lasts until its last step has run."""
+    folder = Path(os.environ.get("RUNTIME_DIRECTORY", ""))
+    return folder / "relay.json" if folder.name == "voicegate-lock" else None
+
+
+def _wiring_or_disconnect(settings: Lock) -> Wiring | None:
+    try:
+        return wiring_of(settings)
+    except PolarityUnknown as unknown:
+        with contextlib.suppress(VoicegateError):
+            require_extra("relay")
+            from voicegate.consumers.relay.pin import disconnect  # late: it needs that extra
+
+            disconnect(settings.chip, unknown.pin)
+        raise
+
+
+@contextmanager
+def _held(wiring: Wiring) -> Iterator[Callable[[float], None]]:
+    require_extra("relay")
+    from voicegate.consumers.relay.pin import hold  # late: it needs that extra
+
+    with hold(wiring) as pulse:
+        yield pulse
+
+
 @contextmanager
 def open_actuator(settings: Lock) -> Iterator[Actuator]:
-    """A relay is released on the way in and on the way out."""
-    require_one_actuator(settings)
-    require_polarity(settings)
-    if settings.command:
-        if not shutil.which(settings.command[0]):
-            raise VoicegateError(
-                f"{settings.command[0]!r} is not a program; list it and each argument in [lock] command."
-            )
-        yield lambda decision: _run(settings.command, decision)
+    """A relay is released on the way in and on the way out, even if the other settings are refused."""
+    if not (wiring := _wiring_or_disconnect(settings)):
+        require_one_actuator(settings)
+        require_program(settings.command)
+        yield lambda decision: _run(settings.command, decision) if decision else None
         return
-    import gpiozero
+    with _held(wiring) as pulse:
+        require_one_actuator(settings)
+        if note := _note_of_wiring():
+            note.write_bytes(msgspec.json.encode(wiring))
+        if (file := boot_file()) and (problem := boot_problem(wiring, file)):
+            log.warning(problem)
+        yield lambda _: pulse(settings.pulse_seconds)
 
-    try:
-        with warnings.catch_warnings(action="ignore"):  # one for each pin library that it tries
-            relay = gpiozero.OutputDevice(settings.pin, active_high=settings.active_high, initial_value=False)
-    except Exception as error:  # each pin library has errors of its own
-        raise VoicegateError(
-            f"Cannot drive GPIO {settings.pin} ({error}); check the pin and the gpio group."
-        ) from error
 
-    def pulse(_: Decision) -> None:
-        relay.on()
-        time.sleep(settings.pulse_seconds)
-        relay.off()
-
-    try:
-        yield pulse
-    finally:
-        relay.off()
-        relay.close()
+def release_relay(read_settings: Callable[[], Settings]) -> None:
+    """After a kill. The config may have been changed or broken since that lock read it, so its note comes first."""
+    note, wiring = _note_of_wiring(), None
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        wiring = msgspec.json.decode(note.read_bytes(), type=Wiring) if note else None
+    if wiring := wiring or _wiring_or_disconnect(read_settings().lock):
+        with _held(wiring):
+            pass
 
 
 def _run(command: list[str], decision: Decision) -> None:
@@ -86,23 +110,36 @@ def _require_trusted(endpoint: str, key: Path | None) -> None:
         require_private_folder(path)
 
 
-def run_lock(actuator: Actuator, endpoint: str, key: Path | None, require_live: bool) -> None:
-    _require_trusted(endpoint, key)
-    with Client(endpoint, key=key, topics=["decision"], on_drop=log.warning) as client:
-        log.info("Ready: the lock follows %s", endpoint)
-        notify("READY=1")
-        while True:
-            event = client.receive(1.0)
-            notify("WATCHDOG=1")
-            if isinstance(event, Quiet):
-                log.warning("The gate is quiet. The lock stays shut.")
-            elif isinstance(event, Decision) and event.accepted:
-                _require_trusted(endpoint, key)  # the folder may have appeared since the start
-                if reason := event.why_not_unlock(require_live=require_live):
-                    log.warning("Ignored the accept of %s: %s.", event.speaker, reason)
-                    continue
-                try:
-                    actuator(event)
-                    log.info("Unlocked for %s.", event.speaker)
-                except subprocess.SubprocessError as error:
-                    log.error("Could not unlock for %s: %s", event.speaker, error)
+def run_lock(settings: Settings) -> None:
+    """Runs on the main thread until it is interrupted."""
+    endpoint, key = settings.gate_endpoint, settings.subscribe.key
+    tests: list[int] = []
+    signal.signal(TEST_SIGNAL, lambda number, _: tests.append(number))
+    with open_actuator(settings.lock) as actuator:
+        _require_trusted(endpoint, key)
+        with Client(endpoint, key=key, topics=["decision"], on_drop=log.warning) as client:
+            log.info("Ready: the lock follows %s", endpoint)
+            notify("READY=1")
+            while True:
+                event = client.receive(1.0)
+                notify("WATCHDOG=1")
+                if isinstance(event, Quiet):
+                    log.warning("The gate is quiet. The lock stays shut.")
+                elif isinstance(event, Decision) and event.accepted:
+                    _require_trusted(endpoint, key)  # the folder may have appeared since the start
+                    _act_on(event, actuator, settings.lock.require_live)
+                elif tests:
+                    log.warning("Pulsing the relay for a test.")
+                    actuator(None)
+                    tests.clear()
+
+
+def _act_on(accept: Decision, actuator: Actuator, require_live: bool) -> None:
+    if reason := accept.why_not_unlock(require_live=require_live):
+        log.warning("Ignored the accept of %s: %s.", accept.speaker, reason)
+        return
+    try:
+        actuator(accept)
+        log.info("Unlocked for %s.", accept.speaker)
+    except subprocess.SubprocessError as error:
+        log.error("Could not unlock for %s: %s", accept.speaker, error)

@@ -1,190 +1,167 @@
-"""Sets up the users, folders, config, models and units. Every step can be run again."""
+"""Plans the setting up of the users, folders, config, models and units. Planning changes nothing."""
 
 import os
-import shutil
 import subprocess
 import sys
-import tomllib
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import voicegate
-from voicegate.config.edit import edited
-from voicegate.config.file import SYSTEM_CONFIG, load_settings, parse_settings, read_text
+from voicegate.config.file import SYSTEM_CONFIG, parse_settings
 from voicegate.config.settings import Settings
-from voicegate.consumers.lock import require_one_actuator, require_polarity
+from voicegate.consumers.relay.boot import boot_file, boot_problem, with_idle_level
+from voicegate.consumers.relay.wiring import Wiring, wiring_of
 from voicegate.errors import VoicegateError
 from voicegate.models import hub
+from voicegate.service.target import Step, Target
+from voicegate.service.wishes import STORE, Wishes, config_for
 from voicegate.system.extras import require_extra
-from voicegate.system.files import shipped, umask, write_atomically
+from voicegate.system.files import shipped, umask
 from voicegate.voice.frontends import BEST, FRONTENDS
 
-STORE = "/var/lib/voicegate"
-_PLACES = {
-    ("store", "dir"): STORE,
-    ("store", "models"): "/usr/local/share/voicegate",  # root fetches them, so the gate's user must not own the folder
-    ("publish", "endpoint"): "ipc:///run/voicegate/events",
-    ("publish", "local"): "ipc:///run/voicegate/events",  # so that sudo still finds the gate if it moves to TCP
-}
-_UNITS = "/etc/systemd/system"
+_SERVICES = ("lock", "kiosk", "mqtt", "console", "sync")
 _SYSUSERS = "/etc/sysusers.d/voicegate.conf"
+_GPIO_RULE = "/etc/udev/rules.d/60-voicegate.rules"
 _SHIPPED_COMMAND = "/opt/voicegate/bin/voicegate"
 _HIDDEN_FROM_SERVICES = ("/home", "/root", "/tmp", "/var/tmp", "/run/user")
-_CONSUMERS = ("lock", "kiosk", "mqtt")
 
 
-class Installer:
-    def __init__(self, root: Path, dry_run: bool) -> None:
-        self._root, self._dry_run = root.absolute(), dry_run
-        self._is_live = self._root == Path("/")
-        if self._is_live and os.geteuid() != 0 and not dry_run:
-            raise VoicegateError("Changing services needs root; run this again with sudo.")
-        if not shutil.which("systemctl") or not shutil.which("systemd-sysusers"):
-            raise VoicegateError("This machine has no systemd; start `voicegate run` with its own service manager.")
+@dataclass(frozen=True)
+class Plan:
+    steps: list[Step]
+    outcome: list[str]
+    """To be said once the steps are taken."""
+    warnings: list[str]
 
-    def install(
-        self, consumers: list[str], hands_free: bool | None, relay_pin: int | None, active_high: bool | None
-    ) -> None:
-        consumers = [name for name in _CONSUMERS if name in consumers or self._unit_path(f"voicegate-{name}").exists()]
-        config = self._config(hands_free, relay_pin, active_high)
-        settings = parse_settings(config, SYSTEM_CONFIG)
-        self._check(settings, consumers)
-        units = ["voicegate", *(f"voicegate-{name}" for name in consumers)]
-        with umask(0o022):
-            self._fetch_models(settings)
-            self._write(self._under(_SYSUSERS), shipped("systemd/voicegate.sysusers").read_text())
-            self._call("systemd-sysusers", *self._root_option(), "voicegate.conf")
-            self._step(f"Make {self._under(STORE)}, private to the voicegate user", self._make_store)
-            self._write(self._under(SYSTEM_CONFIG), config)
-            for unit in units:
-                self._write(self._unit_path(unit), _unit_text(unit))
-            self._call("systemctl", *self._root_option(), "--quiet", "enable", *units)
-        if self._systemd_runs():
-            self._call("systemctl", "daemon-reload")
-            self._call("systemctl", "--no-block", "restart", *units)
-        if not self._dry_run:
-            print(
-                f"Installed in {settings.gate.mode} mode." + " It starts at the next boot." * (not self._systemd_runs())
-            )
-            print("Next: `sudo voicegate doctor`, then `sudo voicegate enroll NAME`.")
-        if "lock" in consumers and settings.gate.mode == "listen" and settings.lock.require_live:
-            print(
-                "The lock ignores hands-free accepts, since a recording gets them, unless [lock] require_live = false."
-            )
 
-    def uninstall(self) -> None:
-        names = ["voicegate", *(f"voicegate-{name}" for name in _CONSUMERS)]
-        if units := [unit for unit in names if self._unit_path(unit).exists()]:
-            if self._systemd_runs():
-                self._call("systemctl", "stop", *units)
-            self._call("systemctl", *self._root_option(), "--quiet", "disable", *units)
-        for unit in units:
-            self._step(f"Remove {self._unit_path(unit)}", self._unit_path(unit).unlink)
-        if self._systemd_runs():
-            self._call("systemctl", "daemon-reload")
-        print(f"The voiceprints stay in {self._under(STORE)}. So do the config, the models and the users.")
+def plan_install(target: Target, wishes: Wishes, dry_run: bool = False) -> Plan:
+    services = [name for name in _SERVICES if name in wishes.services or target.unit(f"voicegate-{name}").exists()]
+    config = config_for(wishes, target.path(SYSTEM_CONFIG))
+    settings = parse_settings(config, SYSTEM_CONFIG)
+    wiring = wiring_of(settings.lock)
+    _require_usable(settings, services)
+    hidden = _out_of_reach(settings)
+    if hidden and target.is_live and not dry_run:
+        raise VoicegateError(hidden)
+    units = ["voicegate", *(f"voicegate-{name}" for name in services)]
+    steps = [
+        *_model_steps(target, settings),
+        target.write(target.path(_SYSUSERS), shipped("systemd/voicegate.sysusers").read_bytes()),
+        target.run_on_root("systemd-sysusers", "voicegate.conf"),
+        Step(f"Make {target.path(STORE)}, private to the voicegate user", partial(_make_store, target)),
+        target.write(target.path(SYSTEM_CONFIG), config.encode()),
+        *_relay_steps(target, wiring),
+        *(_secret_steps(target, settings) if {"mqtt", "sync"} & set(services) else ()),
+        *(target.write(target.unit(unit), _unit_text(unit).encode()) for unit in units),
+        target.run_on_root("systemctl", "--quiet", "enable", *units),
+    ]
+    if target.systemd_runs:
+        steps += [target.run("systemctl", "daemon-reload"), target.run("systemctl", "--no-block", "restart", *units)]
+    warnings = [hidden] if hidden else []
+    if wiring and not (wiring.is_on_pi_header and boot_file(target.root)):
+        warnings += filter(None, [boot_problem(wiring, None)])
+    if "lock" in services and settings.gate.mode == "listen" and settings.lock.require_live:
+        warnings.append(
+            "The lock ignores hands-free accepts, since a recording gets them, unless [lock] require_live = false."
+        )
+    return Plan(steps, list(_outcome(target, settings, wishes)), warnings)
 
-    def _config(self, hands_free: bool | None, relay_pin: int | None, active_high: bool | None) -> str:
-        """The owner's file, with only what is missing or asked for changed."""
-        path, present = self._under(SYSTEM_CONFIG), {}
-        if path.exists():
-            load_settings(path)
-            present = tomllib.loads(read_text(path))
-        wanted: dict[tuple[str, str], object] = {**_PLACES, ("gate", "mode"): "challenge"}
-        changes = {(name, key): value for (name, key), value in wanted.items() if key not in present.get(name, {})}
-        if hands_free is not None:
-            changes["gate", "mode"] = "listen" if hands_free else "challenge"
-        if relay_pin is not None:
-            changes["lock", "pin"] = relay_pin
-        if active_high is not None:
-            changes["lock", "active_high"] = active_high
-        return edited(path, changes)
 
-    def _check(self, settings: Settings, consumers: list[str]) -> None:
-        require_polarity(settings.lock)
-        if "lock" in consumers:
-            try:
-                require_one_actuator(settings.lock)
-            except VoicegateError:
-                raise VoicegateError(
-                    f"The lock needs --relay-pin, or else [lock] command in {SYSTEM_CONFIG}."
-                ) from None
-            if not settings.lock.command:
-                require_extra("relay")
-        if "mqtt" in consumers:
-            require_extra("mqtt")
-        if not settings.store.dir.is_relative_to(STORE):
-            raise VoicegateError(f"The service may write only to {STORE}; take [store] dir out of {SYSTEM_CONFIG}.")
-        needed_paths = [
-            Path(sys.executable),
-            Path(sys.executable).resolve(),
-            Path(voicegate.__file__),
-            settings.voice.model,
-        ]
-        for path in filter(None, needed_paths):
-            if any(path.is_relative_to(folder) for folder in _HIDDEN_FROM_SERVICES):
-                problem = f"A service cannot reach {path}; install in /opt/voicegate, as docs/install.md shows."
-                if self._is_live and not self._dry_run:
-                    raise VoicegateError(problem)
-                print(f"Warning: {problem}")
-                break
+def plan_uninstall(target: Target) -> Plan:
+    names = ["voicegate", *(f"voicegate-{name}" for name in _SERVICES)]
+    steps = []
+    if units := [unit for unit in names if target.unit(unit).exists()]:
+        steps += [target.run("systemctl", "stop", *units)] * target.systemd_runs
+        steps.append(target.run_on_root("systemctl", "--quiet", "disable", *units))
+    for path in filter(Path.exists, [*map(target.unit, units), target.path(_GPIO_RULE)]):
+        steps.append(Step(f"Remove {path}", path.unlink))
+    steps += [target.run("systemctl", "daemon-reload")] * target.systemd_runs
+    kept = "So do the config, the models, the users and a relay's level at boot."
+    return Plan(steps, [f"The voiceprints stay in {target.path(STORE)}. {kept}"], [])
 
-    def _fetch_models(self, settings: Settings) -> None:
-        models = self._under(settings.store.models)
-        if settings.gate.mode == "challenge":
-            self._step(f"Fetch the {hub.WORDS.title} into {models}", partial(hub.WORDS.fetch, models))
-        if FRONTENDS[settings.voice.frontend or BEST.name].needs_model and settings.voice.model is None:
-            try:
-                self._step(f"Fetch the {hub.SPEAKER.title} into {models}", partial(hub.SPEAKER.fetch, models))
-            except VoicegateError as error:
-                if settings.voice.frontend:
-                    raise
-                print(f"Warning: {error} Without it, a new store takes the weaker mfcc front end.")
 
-    def _make_store(self) -> None:
-        store = self._under(STORE)
+def _require_usable(settings: Settings, services: list[str]) -> None:
+    if "lock" in services:
+        if (settings.lock.pin is None) == (not settings.lock.command):
+            raise VoicegateError(f"The lock needs either --relay-pin or [lock] command in {SYSTEM_CONFIG}, not both.")
+        if not settings.lock.command:
+            require_extra("relay")
+    if {"mqtt", "sync"} & set(services):
+        require_extra("mqtt")
+    if not settings.store.dir.is_relative_to(STORE):
+        raise VoicegateError(f"The service may write only to {STORE}; take [store] dir out of {SYSTEM_CONFIG}.")
+
+
+def _out_of_reach(settings: Settings) -> str | None:
+    needed = [Path(sys.executable), Path(sys.executable).resolve(), Path(voicegate.__file__), settings.voice.model]
+    for path in filter(None, needed):
+        if any(path.is_relative_to(folder) for folder in _HIDDEN_FROM_SERVICES):
+            return f"A service cannot reach {path}; install in /opt/voicegate, as docs/install.md shows."
+    return None
+
+
+def _model_steps(target: Target, settings: Settings) -> Iterator[Step]:
+    models = target.path(settings.store.models)
+
+    def fetch_speaker_model() -> str | None:
+        try:
+            hub.SPEAKER.fetch(models)
+        except VoicegateError as error:
+            if settings.voice.frontend:
+                raise
+            return f"{error} Without it, a new store takes the weaker mfcc front end."
+        return None
+
+    if settings.gate.mode == "challenge":
+        yield Step(f"Fetch the {hub.WORDS.title} into {models}", partial(hub.WORDS.fetch, models))
+    if FRONTENDS[settings.voice.frontend or BEST.name].needs_model and settings.voice.model is None:
+        yield Step(f"Fetch the {hub.SPEAKER.title} into {models}", fetch_speaker_model)
+
+
+def _make_store(target: Target) -> None:
+    store = target.path(STORE)
+    with umask(0o022):
         store.mkdir(parents=True, exist_ok=True)
-        store.chmod(0o700)
-        if os.geteuid() == 0:
-            subprocess.run(["chown", "-hR", self._service_ids(), store], check=True)
+    store.chmod(0o700)
+    if os.geteuid() == 0:
+        subprocess.run(["chown", "-hR", "{}:{}".format(*target.ids("voicegate")), store], check=True)
 
-    def _service_ids(self) -> str:
-        """From the target's own user list, which under --root is not this machine's."""
-        users = (line.split(":") for line in self._under("/etc/passwd").read_text().splitlines())
-        return next(f"{user[2]}:{user[3]}" for user in users if user[0] == "voicegate")
 
-    def _under(self, path: str | Path) -> Path:
-        return self._root / Path(path).relative_to("/")
+def _relay_steps(target: Target, wiring: Wiring | None) -> Iterator[Step]:
+    if (file := boot_file(target.root)) and (text := with_idle_level(file.read_bytes(), wiring)) != file.read_bytes():
+        yield target.write(file, text)
+    if wiring:
+        yield target.write(target.path(_GPIO_RULE), shipped("systemd/voicegate.rules").read_bytes())
+        if target.systemd_runs and Path("/run/udev/control").exists():
+            yield target.run("udevadm", "control", "--reload")
+            yield target.run("udevadm", "trigger", "--settle", "--subsystem-match=gpio")
 
-    def _unit_path(self, unit: str) -> Path:
-        return self._under(_UNITS) / f"{unit}.service"
 
-    def _root_option(self) -> list[str]:
-        return [] if self._is_live else [f"--root={self._root}"]
+def _secret_steps(target: Target, settings: Settings) -> Iterator[Step]:
+    """The bridge and the sync run as two users, who share the bridge's group. Files elsewhere may serve others too."""
 
-    def _systemd_runs(self) -> bool:
-        return self._is_live and Path("/run/systemd/system").is_dir()
+    def share(path: Path) -> None:
+        path.chmod(0o640)
+        os.chown(path, 0, target.ids("voicegate-mqtt")[1])
 
-    def _step(self, title: str, action: Callable[[], object]) -> None:
-        print(f"{'Would: ' * self._dry_run}{title}", flush=True)
-        if not self._dry_run:
-            action()
+    for secret in filter(None, (settings.mqtt.password_file, settings.mqtt.key_file)):
+        path = target.path(secret)
+        if secret.parent == SYSTEM_CONFIG.parent and path.is_file() and not path.is_symlink() and os.geteuid() == 0:
+            yield Step(f"Let only root and the voicegate-mqtt group read {path}", partial(share, path))
 
-    def _write(self, path: Path, text: str) -> None:
-        def write() -> None:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, text.encode(), 0o644)
 
-        self._step(f"Write {path}", write)
-
-    def _call(self, *command: str) -> None:
-        def call() -> None:
-            done = subprocess.run(command, capture_output=True, text=True)
-            if done.returncode:
-                raise VoicegateError(f"{command[0]} failed ({done.stderr.strip()}); mend that and run this again.")
-
-        self._step(f"Run {' '.join(command)}", call)
+def _outcome(target: Target, settings: Settings, wishes: Wishes) -> Iterator[str]:
+    yield f"Installed in {settings.gate.mode} mode." + " It starts at the next boot." * (not target.systemd_runs)
+    yield "Next: `sudo voicegate doctor`, then `sudo voicegate enroll NAME`."
+    if wishes.active_high is not None:
+        yield "Try the relay with `sudo voicegate doctor --pulse` before you rely on it."
+    if "console" in wishes.services and not settings.console.cert_file:
+        yield (
+            f"Console: `sudo voicegate console password`, then open http://127.0.0.1:{settings.console.port}/. "
+            "For a phone: `sudo voicegate console tls`."
+        )
 
 
 def _unit_text(unit: str) -> str:

@@ -1,6 +1,8 @@
 """Sound devices by name, since their numbers shift, and the rates at which they work."""
 
+import os
 import re
+from pathlib import Path
 from typing import Any, Literal
 
 from voicegate.audio.units import SAMPLE_RATE
@@ -24,6 +26,11 @@ def sound_library() -> Any:
     except Exception as error:  # sounddevice's own error class cannot be imported if this fails
         raise Fault("microphone_absent", f"No microphone: sound does not start ({error}); check ALSA.") from error
     return sounddevice
+
+
+def cards() -> frozenset[str]:
+    """Changes when a sound card is plugged in or out. Cheap, unlike starting PortAudio again."""
+    return frozenset(node.name for node in Path("/dev/snd").glob("pcm*") if os.access(node, os.W_OK))
 
 
 def list_devices(direction: Direction) -> list[Device]:

@@ -40,7 +40,13 @@ def _channels_to_open(device: Device, chosen: int | None) -> int:
 
 class Microphone:
     def __init__(self, settings: Audio) -> None:
-        sounddevice, device = sound_library(), find_device(settings.device, "input")
+        self._settings = settings
+        self._interrupted = False
+        self._open()
+
+    def _open(self) -> None:
+        settings, sounddevice = self._settings, sound_library()
+        device = find_device(settings.device, "input")
         self.name: str = device["name"]
         self.channels = _channels_to_open(device, settings.channel)
         self.rate = working_rate(device, "input", self.channels)
@@ -66,6 +72,14 @@ class Microphone:
             raise Fault("microphone_absent", message) from error
         self._frozen_at = steady_time() + _FIRST_AUDIO_WITHIN
 
+    def rescan(self) -> None:
+        """Lets `find_device` see what was plugged in since the start. That ends every stream, so none may be in use."""
+        self._stream.close()
+        sound_library()._terminate()
+        sound_library()._initialize()
+        self._open()
+        self._interrupted = True
+
     def _enqueue(self, data: Any, _count: int, times: Any, status: Any) -> None:
         """Runs on PortAudio's thread, so it only queues. An exception here would end the stream in silence."""
         if self._queue.qsize() < _MOST_QUEUED:
@@ -73,6 +87,9 @@ class Microphone:
             self._queue.put((bytes(data), steady_time(), waited, status.input_overflow))
 
     def read(self) -> Chunk | Gap | None:
+        if self._interrupted:
+            self._interrupted = False
+            return Gap("the sound devices were listed again")
         asked = steady_time()
         try:
             data, arrival, waited, overflowed = self._queue.get(timeout=0.25)

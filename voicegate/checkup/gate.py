@@ -1,0 +1,39 @@
+"""Checks of what the gate needs to start, and of the gate itself if it runs."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+
+from voicegate.checkup.findings import Caution, Finding, check
+from voicegate.client import Client, Status
+from voicegate.config.settings import Settings
+from voicegate.errors import VoicegateError
+from voicegate.models import hub
+from voicegate.wire.endpoints import ipc_path, require_private_folder
+
+
+def examine_gate(settings: Settings) -> Iterator[Finding]:
+    yield from check("recogniser", partial(_recogniser, settings))
+    yield from check("socket", partial(_socket, settings))
+
+
+def _recogniser(settings: Settings) -> str:
+    if not hub.WORDS.missing(settings.store.models):
+        return "present"
+    problem = VoicegateError if settings.gate.mode == "challenge" else Caution
+    raise problem("Challenge mode needs the digit recogniser, which is missing; run `voicegate model words`.")
+
+
+def _socket(settings: Settings) -> str:
+    endpoint = settings.gate_endpoint
+    if (path := ipc_path(endpoint)) and path.parent.exists():
+        require_private_folder(path)
+        if not os.access(path.parent, os.X_OK) or (path.exists() and not os.access(path, os.W_OK)):
+            raise VoicegateError(f"You may not open {path}; join the gate's group, or use sudo.")
+    with Client(endpoint, key=settings.subscribe.key, topics=["status"]) as client:
+        status = client.receive(0 if path and not path.exists() else 2.5)
+    if not isinstance(status, Status):
+        raise Caution(f"No gate answers at {endpoint}; start `voicegate run`, or see `journalctl -u voicegate`.")
+    if status.fault:
+        raise VoicegateError(f"The gate reports {status.fault}; see `journalctl -u voicegate`.")
+    return f"a gate in {status.mode} mode answers at {endpoint}"

@@ -6,8 +6,6 @@ from dataclasses import replace as replaced
 from pathlib import Path
 from typing import Self, TypeAlias
 
-from voicegate.access.lockout import wait_after
-from voicegate.access.names import name_key
 from voicegate.access.permit import When, show_when
 from voicegate.audio import recordings
 from voicegate.audio.units import SAMPLE_RATE, Seconds
@@ -23,7 +21,7 @@ from voicegate.library.log import read_log
 from voicegate.library.membership import Membership
 from voicegate.library.session import Session
 from voicegate.library.translation import as_decision
-from voicegate.store import audit, dating, lockouts
+from voicegate.store import audit, dating
 from voicegate.store.database import Database
 from voicegate.store.members import Member, Members
 from voicegate.store.transfer import Transfer
@@ -129,11 +127,16 @@ class Gate:
         starts: str | When | None = None,
         until: str | When | None = None,
         hours: str | Iterable[str] | None = None,
+        doors: str | Iterable[str] | None = None,
     ) -> None:
-        """What is not given stays as it is. "never" lifts a date, and "always" the hours."""
+        """What is not given stays as it is. "never" lifts a date, "always" the hours, and "all" the doors."""
         store = self.store
         with store.database.transaction():
-            store.set_permit(name, store.get(name).permit.changed(starts, until, hours))
+            permit = store.get(name).permit
+            if (starts, until, hours) != (None, None, None):
+                store.set_permit(name, permit.changed(starts, until, hours))
+            if doors is not None:
+                store.set_doors(name, doors, self.settings.gate.name)
 
     def expire(self, name: str, last_day: str | When | None) -> None:
         store = self.store
@@ -143,20 +146,11 @@ class Gate:
 
     def lockouts(self) -> dict[str | None, Seconds]:
         """The wait that is left for each claimed name. None stands for attempts without a claim."""
-        names = {name_key(member.name): member.name for member in self.members()}
-        waits = {
-            key: wait_after(failures) - age for key, (failures, age) in lockouts.stored(self.store.database).items()
-        }
-        return {names.get(key): wait for key, wait in waits.items() if wait > 0}
+        return self.store.lockout_waits()
 
     def clear_lockout(self, name: str | None = None) -> None:
-        """With no name, all of them."""
-        database = self.store.database
-        with audit.change(database, None if name is None else self.member(name).name, "lockout cleared"):
-            if name is None:
-                lockouts.clear_all(database)
-            else:
-                lockouts.save(database, name, 0)
+        """With no name, all of them. A building's leader clears them at every door."""
+        self.store.clear_lockout(name)
 
     def trust_clock(self) -> None:
         """Declares the clock right, although the store has records from its future."""
@@ -172,9 +166,10 @@ class Gate:
         outcome: str | None = None,
         reason: str | None = None,
         door: str | None = None,
+        last: int | None = None,
     ) -> list[audit.Entry]:
-        """Oldest first. A time may also be an age, such as "7d"."""
-        return read_log(self.store.database, self.settings.gate.name, name, since, until, outcome, reason, door)
+        """Oldest first. A time may also be an age, such as "7d". `last` keeps only so many of the newest."""
+        return read_log(self.store.database, self.settings.gate.name, name, since, until, outcome, reason, door, last)
 
     def backup(self, path: AnyPath) -> None:
         backups.backup(self.membership, Path(path))

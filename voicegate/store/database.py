@@ -37,6 +37,7 @@ class Database:
         """Who the log says made the changes."""
         self.inode: int | None = None
         self._turn = threading.RLock()
+        self._patience, self._is_locked_out = PATIENCE, False
         with self._explained():
             self.connection = sqlite3.connect(target, PATIENCE, uri=True, isolation_level=None, check_same_thread=False)
         for pragma in _PRAGMAS:
@@ -98,7 +99,14 @@ class Database:
         return max(version, 0)
 
     def wait_for_locks(self, seconds: float) -> None:
-        self.query(f"PRAGMA busy_timeout = {round(1000 * seconds)}")
+        """A lock that outlasts the wait is not waited for again, or each look at the store would stall the caller."""
+        self._patience = seconds
+        with self._turn:
+            self._set_locked_out(False)
+
+    def _set_locked_out(self, is_locked_out: bool) -> None:
+        self._is_locked_out = is_locked_out
+        self.connection.execute(f"PRAGMA busy_timeout = {0 if is_locked_out else round(1000 * self._patience)}")
 
     def check_integrity(self) -> None:
         if self.query("PRAGMA quick_check(1)") != [("ok",)]:
@@ -111,7 +119,10 @@ class Database:
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         with self._turn, self._explained():
-            return self.connection.execute(sql, parameters).fetchall()
+            rows = self.connection.execute(sql, parameters).fetchall()
+            if rows and self._is_locked_out:
+                self._set_locked_out(False)
+            return rows
 
     @contextmanager
     def transaction(self, mode: str = "IMMEDIATE") -> Iterator[None]:
@@ -149,6 +160,7 @@ class Database:
                     message = f"Cannot write {self.path}: the disk is full or failing; free some space."
                     raise StoreError("disk_full", message) from error
                 case sqlite3.SQLITE_BUSY:
+                    self._set_locked_out(True)
                     raise StoreError("store_busy", f"Another program has locked {self.path}; close it.") from error
                 case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
                     message = f"Cannot write {self.path}; check its permissions and that the disk is not full."

@@ -83,7 +83,7 @@ class Subscribe(Section, frozen=True):
 
 
 class Lock(Section, frozen=True):
-    pin: Annotated[int, Meta(ge=0, le=53)] | None = None
+    pin: Annotated[int, Meta(ge=0, le=1023)] | None = None
     chip: str | None = None
     active_high: bool | None = None
     pulse_seconds: Annotated[float, Meta(ge=0.05, le=30)] = 3.0

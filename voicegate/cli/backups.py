@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from voicegate.building.building import Building
 from voicegate.cli.common import count_members, gate_of, settings_of
 from voicegate.library.backups import set_aside_if_corrupt
 from voicegate.library.log import readable_time
@@ -32,7 +33,8 @@ def restore(context: typer.Context, file: File, replace: Replace = False, readmi
         print(f"Moved the corrupt store to {aside}. It may hold voiceprints; delete it when all is well.")
     with gate_of(context) as gate:
         done = gate.restore(file, replace=replace, readmit=readmit or ())
-        members = gate.members()
+        members, building = gate.members(), Building(gate)
+        role, doors = building.role, building.door_names()[1:]
     print(f"Restored {count_members(len(members))}.")
     _tell_held_back(done)
     if not done.knew_removals:
@@ -40,7 +42,13 @@ def restore(context: typer.Context, file: File, replace: Replace = False, readmi
         dated = f" dates from {readable_time(done.dated)} and" if done.dated else ""
         print(f"This store cannot know who was removed after the backup, which{dated} admits:")
         print(*(f"    {name}" for name in admitted or ["nobody"]), sep="\n")
-        print("Check that list, and `voicegate remove` anyone who has left.")
+        if role == "follower":
+            print("The building's leader puts that right as soon as `voicegate building sync` reaches it.")
+        else:
+            print("Check that list, and `voicegate remove` anyone who has left.")
+        if role == "leader":
+            print(f"Its followers are {', '.join(doors) or 'none'}; revoke any that is no longer yours.")
+            print("Once `voicegate building sync` runs, they tell it who has been shut out since.")
 
 
 def export(

@@ -6,11 +6,13 @@ from typing import Annotated, Any
 import typer
 
 from voicegate.access.permit import show_when
-from voicegate.cli.common import Json, Name, gate_of, print_json, print_table
+from voicegate.building.building import Building
+from voicegate.cli.common import Json, Name, gate_of, print_json, print_table, tell
+from voicegate.store.doors import describe
 from voicegate.store.members import Member
 
 
-def _row(member: Member, frontend: str | None) -> dict[str, Any]:
+def _row(member: Member, frontend: str | None, doors: list[str] | None) -> dict[str, Any]:
     permit = member.permit
     return {
         "name": member.name,
@@ -18,6 +20,7 @@ def _row(member: Member, frontend: str | None) -> dict[str, Any]:
         "from": permit.starts and show_when(permit.starts),
         "expires": permit.expires and show_when(permit.expires),
         "hours": list(map(str, permit.hours)),
+        "doors": doors,
         "enrolled": date.fromtimestamp(member.enrolled),
         "voiceprints": member.voiceprints,
         "speech_seconds": round(member.speech_seconds, 1),
@@ -28,15 +31,22 @@ def _row(member: Member, frontend: str | None) -> dict[str, Any]:
 def list_members(context: typer.Context, as_json: Json = False) -> None:
     """Show who is enrolled, and when they may come in."""
     with gate_of(context) as gate:
-        identity = gate.store.identity()
-        rows = [_row(member, identity.frontend if identity else None) for member in gate.members()]
+        identity, building = gate.store.identity(), Building(gate)
+        frontend = identity.frontend if identity else None
+        rows = [_row(member, frontend, building.doors_of(member)) for member in gate.members()]
+        follower = building.doors()[0] if building.role == "follower" else None
+    if follower:
+        tell(f"The building's leader manages these members. This door is {follower.summary}. {follower.problem or ''}")
     if as_json:
         print_json(rows)
     elif rows:
+        if any(row["doors"] is not None for row in rows):
+            rows = [row | {"doors": describe(row["doors"], "")} for row in rows]
+        rows = [row | {"status": "other doors"} if row["status"] == "wrong_door" else row for row in rows]
         shown = [heading for heading in rows[0] if any(row[heading] for row in rows)]
         cells = ([row[heading] for heading in shown] for row in rows)
         print_table(shown, (["; ".join(cell) if isinstance(cell, list) else cell for cell in row] for row in cells))
-    else:
+    elif not follower:
         print("Nobody is enrolled. Start with `voicegate enroll NAME`.")
 
 
@@ -55,13 +65,17 @@ def allow(
             metavar="SPAN", help='As in "Mon-Fri 22:00-06:00", or always. Repeat it; they replace the old hours.'
         ),
     ] = None,
+    door: Annotated[
+        list[str] | None, typer.Option(help="A door of the building, or all. Repeat it; they replace the old doors.")
+    ] = None,
 ) -> None:
-    """Limit a member to dates and weekly hours, in local time. What is not given stays as it is."""
+    """Limit a member to dates, weekly hours in local time, and doors. What is not given stays as it is."""
     with gate_of(context) as gate:
-        if (starts, until, hours) != (None, None, None):
-            gate.allow(name, starts=starts, until=until, hours=hours)
+        if (starts, until, hours, door) != (None, None, None, None):
+            gate.allow(name, starts=starts, until=until, hours=hours, doors=door)
         member = gate.member(name)
-    print(f"{member.name} may come in: {member.permit}." + " But they are disabled." * (not member.enabled))
+        where = f", at {describe(member.doors, gate.settings.gate.name)}" if door or member.doors is not None else ""
+    print(f"{member.name} may come in: {member.permit}{where}." + " But they are disabled." * (not member.enabled))
 
 
 def expire(
@@ -105,7 +119,7 @@ def remove(context: typer.Context, name: Name) -> None:
 def clear_lockout(
     context: typer.Context, name: Annotated[str | None, typer.Argument(help="A member. None: every lockout.")] = None
 ) -> None:
-    """End a lockout, also at a running gate."""
+    """End a lockout, also at a running gate. A building's leader ends it at every door."""
     with gate_of(context) as gate:
         gate.clear_lockout(name)
     print(f"Cleared the lockout of {name}." if name else "Cleared every lockout.")
@@ -118,4 +132,6 @@ def migrate(context: typer.Context) -> None:
     """
     with gate_of(context) as gate:
         gate.migrate()
-    print("The store now uses the neural front end, and so does a running gate.")
+        print("The store now uses the neural front end, and so does a running gate.")
+        if Building(gate).role == "leader":
+            print("A follower admits nobody until it has the model too; see `voicegate building status`.")

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -123,6 +123,10 @@ class Database:
             if rows and self._is_locked_out:
                 self._set_locked_out(False)
             return rows
+
+    def query_each(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        with self._turn, self._explained():
+            self.connection.executemany(sql, rows)
 
     @contextmanager
     def transaction(self, mode: str = "IMMEDIATE") -> Iterator[None]:

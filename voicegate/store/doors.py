@@ -5,14 +5,18 @@ from typing import Literal, NamedTuple
 
 from voicegate.access.names import name_key
 from voicegate.errors import MemberError
+from voicegate.store.audit import DELIVERED
 from voicegate.store.audit import HERE as HERE
 from voicegate.store.database import Database
+from voicegate.store.dating import TICK
 
 LEADER = "leader"
 FOLLOWER = "follower"
 """The settings that hold each role's keys."""
 CLEARED = "cleared"
 """When every lockout in the building was last cleared."""
+SYNCED = "synced"
+"""When a follower was last in step."""
 LEFT = "left"
 """Set once a door has left a building, so that no restore makes it follow again."""
 EVERY_DOOR = "all"
@@ -59,6 +63,17 @@ def save(database: Database, door: Follower) -> None:
         " UPDATE SET name = ?2, state = ?3, changed = ?4, public_key = ifnull(public_key, ?5)",
         door[:5],
     )
+
+
+def pin(database: Database, door_id: str, public_key: bytes) -> None:
+    """The first key to use an invitation is the only one that can."""
+    database.query("UPDATE doors SET public_key = ?, changed = changed + ? WHERE id = ?", [public_key, TICK, door_id])
+    database.mark_changed()
+
+
+def stop_following(database: Database) -> None:
+    database.query("DELETE FROM meta WHERE key IN (?, ?, ?, ?)", [FOLLOWER, SYNCED, CLEARED, DELIVERED])
+    database.query("DELETE FROM notes")
 
 
 def copy_building(source: Database, target: Database) -> None:

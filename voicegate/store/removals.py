@@ -14,6 +14,11 @@ def forget(database: Database, uid: str) -> float:
     return max((float(when) for (when,) in rows), default=0.0)
 
 
+def forget_members(database: Database) -> None:
+    """Those whom a leader has sent again."""
+    database.query("DELETE FROM removed WHERE uid IN (SELECT uid FROM members)")
+
+
 def last_of_name(database: Database, name: str) -> float:
     rows = database.query("SELECT name, time FROM removed")
     return max((float(when) for gone, when in rows if name_key(gone) == name_key(name)), default=0.0)

@@ -1,0 +1,81 @@
+"""Follows the gate on this machine, and sums up how it is doing."""
+
+import contextlib
+from collections.abc import Iterator
+
+from voicegate.building.messages import Health as Health
+from voicegate.client import Client, Decision, Event, Level, Quiet, Speech, Status
+from voicegate.errors import StoreError
+from voicegate.library.gate import Gate
+
+_TOPICS = ("status", "speech", "decision")
+
+
+class Watch:
+    """Use it from one thread, about once a second or more."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._events = self._subscribe(*_TOPICS)
+        self._levels: Client | None = None
+        self._status: Status | None = None
+        self._speech: Speech | None = None
+        self._level: Level | None = None
+
+    def _subscribe(self, *topics: str) -> Client:
+        settings = self._gate.settings
+        return Client(settings.gate_endpoint, key=settings.subscribe.key, topics=topics, on_drop=lambda _: None)
+
+    def health(self, meters: bool = False) -> Health:
+        """Never waits. The gate sends levels only while `meters` is asked for."""
+        self._follow(meters)
+        status, speech, level = self._status, self._speech, self._level
+        if status is None:
+            return Health(lockouts=self._lockouts())
+        return Health(
+            status.state,
+            status.mode,
+            status.fault,
+            status.members,
+            level.level if level else None,
+            level.floor if level else None,
+            speech is not None,
+            speech.score if speech else None,
+            speech.threshold if speech else None,
+            self._lockouts(),
+        )
+
+    def _lockouts(self) -> dict[str, float]:
+        with contextlib.suppress(StoreError):
+            return {name or "": round(wait, 1) for name, wait in self._gate.lockouts().items()}
+        return {}
+
+    def _follow(self, meters: bool) -> None:
+        if meters and not self._levels:
+            self._levels = self._subscribe("level")
+        elif self._levels and not meters:
+            self._levels.close()
+            self._levels = self._level = None
+        for client in filter(None, (self._levels, self._events)):
+            for event in _waiting(client):
+                match event:
+                    case Status():
+                        self._status = event
+                    case Level():
+                        self._level = event
+                    case Speech() if event.state != "end":
+                        self._speech = event
+                    case Speech() | Decision():
+                        self._speech = None
+                    case Quiet() if client is self._events:
+                        self._status = self._speech = self._level = None
+
+    def close(self) -> None:
+        for client in filter(None, (self._levels, self._events)):
+            client.close()
+
+
+def _waiting(client: Client) -> Iterator[Event | Quiet]:
+    """With no time at all, `receive` would stop at the first event that it drops."""
+    while event := client.receive(0.002):
+        yield event

@@ -1,0 +1,143 @@
+"""The leader's side of the exchange: a sealed report in, a sealed answer out."""
+
+import math
+import os
+import time
+from dataclasses import dataclass, field
+
+from voicegate.audio.units import Seconds
+from voicegate.building import logs, notes
+from voicegate.building.contact import Contact, utc_offset
+from voicegate.building.links import Leading
+from voicegate.building.messages import Answer, Changes, Report
+from voicegate.building.plan import Known, Plan, known
+from voicegate.building.sealing import LeaderKeys
+from voicegate.store import dating, doors
+from voicegate.store.members import Members
+from voicegate.system.clock import Moment, steady_time
+
+_SAVE_EVERY: Seconds = 300
+_METERS_LAST: Seconds = 5
+
+
+@dataclass
+class _Talk:
+    """With one door. It is lost with the process, and costs a few messages to rebuild."""
+
+    public_key: bytes
+    ticket: bytes = field(default_factory=lambda: os.urandom(16))
+    issued: Moment = field(default_factory=Moment.now)
+    """A report with the ticket was made after this, however long the broker has held it."""
+    may_hold: list[Known] = field(default_factory=list)
+    asked: set[tuple[bytes, float]] = field(default_factory=set)
+    returned: set[tuple[bytes, float]] = field(default_factory=set)
+    contact: Contact | None = None
+
+
+class Leader:
+    def __init__(self, members: Members, link: Leading) -> None:
+        self._members, self._database = members, members.database
+        self._keys = LeaderKeys(link.secret)
+        self._talks: dict[str, _Talk] = {}
+        self._plan: Plan | None = None
+        self._meters_until = -math.inf
+        self._save_at = steady_time()
+
+    def answer(self, door_id: str, sealed: bytes) -> bytes:
+        """Raises `Unreadable` for anything that the door of that id did not send."""
+        report, public_key = self._keys.open_report(door_id, sealed)
+        answer = self._admit(door_id, public_key, report)
+        answer.nonce = report.nonce
+        return self._keys.seal_answer(door_id, answer)
+
+    def _admit(self, door_id: str, public_key: bytes, report: Report) -> Answer:
+        door = self._current_plan().doors.get(door_id)
+        if door and door.public_key not in (None, public_key):
+            return Answer("spent")
+        if door and door.state == "revoked":
+            self._talks.pop(door_id, None)
+            return Answer("revoked")
+        if door_id not in self._talks or self._talks[door_id].public_key != public_key:
+            self._talks[door_id] = _Talk(public_key)
+        talk = self._talks[door_id]
+        if report.ticket != talk.ticket:
+            return Answer("again", ticket=talk.ticket)
+        self._take(door_id, door, talk, report)
+        with self._database.transaction("DEFERRED"):
+            answer = self._next_step(door_id, talk, report)
+            answer.clock = max(time.time(), dating.newest_time(self._database))
+        talk.contact = _contact(talk, report, answer.step == "in_step")
+        talk.ticket, talk.issued = os.urandom(16), Moment.now()
+        answer.ticket, answer.meters = talk.ticket, steady_time() < self._meters_until
+        return answer
+
+    def _current_plan(self) -> Plan:
+        if self._plan is None or self._plan.revision != self._database.setting("revision"):
+            with self._database.transaction("DEFERRED"):
+                self._plan = Plan(self._members, self._keys, self._plan)
+        return self._plan
+
+    def _take(self, door_id: str, door: doors.Follower | None, talk: _Talk, report: Report) -> None:
+        if door and door.public_key is None:
+            with self._database.transaction():
+                doors.pin(self._database, door_id, talk.public_key)
+        if door and door.state == "admitted" and report.log:
+            logs.take(self._database, door, report.log)
+        if report.holdings:
+            talk.may_hold = [known(report.holdings)]
+        if report.notes is not None and talk.asked:
+            notes.take_back(self._members, notes.opened(self._keys, report.notes), door_id)
+            talk.returned, talk.asked = talk.returned | talk.asked, set()
+
+    def _next_step(self, door_id: str, talk: _Talk, report: Report) -> Answer:
+        plan = self._current_plan()
+        door = plan.doors.get(door_id)
+        if door and door.state == "revoked":
+            return Answer("revoked")
+        wanted = [plan.wanted_at(door.name)] if door and door.state == "admitted" else []
+        held = next((each for each in wanted + talk.may_hold if each.digest == report.digest), None)
+        if held is None:
+            return Answer("list")
+        talk.may_hold = [held]
+        if wanted and held is wanted[0]:
+            talk.returned.clear()
+            return Answer("in_step", cursors=logs.cursors_of(self._database, door_id), cleared=plan.cleared)
+        newer = {(key, stamp) for key, stamp in held.holdings.notes.items() if stamp > plan.stamps.get(key, -1)}
+        if asked := newer - talk.returned:
+            talk.asked = asked
+            return Answer("return", wanted_notes=[key for key, _ in asked])
+        if not (door and wanted):
+            talk.returned &= newer
+            return Answer("unconfirmed")
+        changes, after = plan.changes_for(door.name, held.holdings, report.takes_voices)
+        if changes == Changes():
+            return Answer("behind", cursors=logs.cursors_of(self._database, door_id), maker=plan.maker)
+        talk.may_hold.append(wanted[0] if after == wanted[0].holdings else known(after))
+        return Answer("apply", changes=changes, maker=plan.maker if changes.voices else None)
+
+    def contacts(self, meters: bool) -> dict[str, Contact]:
+        """By the id of each door that has reported."""
+        if meters:
+            self._meters_until = steady_time() + _METERS_LAST
+        return {door_id: talk.contact for door_id, talk in self._talks.items() if talk.contact}
+
+    def save(self, now: bool = False) -> None:
+        """Only seldom, to spare a memory card. While this process runs, it is asked instead."""
+        if now or steady_time() >= self._save_at:
+            self._save_at = steady_time() + _SAVE_EVERY
+            if rows := [
+                [contact.synced, door_id] for door_id, contact in self.contacts(False).items() if contact.synced
+            ]:
+                with self._database.transaction():
+                    self._database.query_each("UPDATE doors SET synced = ? WHERE id = ?", rows)
+                    dating.note_time(self._database, time.time())
+
+
+def _contact(talk: _Talk, report: Report, in_step: bool) -> Contact:
+    problem = report.problem and logs.plain(report.problem)
+    if not talk.issued.wall - dating.SLACK < report.clock < time.time() + dating.SLACK:
+        problem = problem or "Its clock differs from the leader's; run `timedatectl set-ntp true` on both."
+    if report.utc_offset != utc_offset():
+        problem = problem or "Its time zone differs from the leader's, and so do its hours; see `timedatectl`."
+    synced = talk.issued.wall if in_step else talk.contact and talk.contact.synced
+    return Contact(talk.issued.steady, synced or None, in_step, problem, report.health)

@@ -1,0 +1,69 @@
+"""Carries a follower's log to the leader, each entry once. The leader says how far it has got, and the follower goes on
+from there, so neither a lost message nor a kill on either side can skip or repeat one.
+"""
+
+import json
+from typing import get_args
+
+from voicegate.access.names import clean_name
+from voicegate.building.messages import LONGEST_TEXT, MOST_ENTRIES, Cursors, Line, Lines
+from voicegate.errors import MemberError
+from voicegate.store import audit, doors
+from voicegate.store.database import Database
+
+
+def delivered(database: Database, cursors: Cursors) -> dict[audit.Kind, int]:
+    """The last serial of each kind that the leader has. After a restore here, the same serial is another entry."""
+    serials: dict[audit.Kind, int] = {}
+    for kind in get_args(audit.Kind):
+        serial, when = cursors.get(kind, (0, 0.0))
+        found = audit.own_from(database, kind, serial, 1)
+        serials[kind] = serial if found and (found[0][0] > serial or found[0][1].time == when) else 0
+    return serials
+
+
+def undelivered(database: Database, cursors: Cursors) -> dict[audit.Kind, Lines]:
+    log = {}
+    for kind, serial in delivered(database, cursors).items():
+        if found := audit.own_from(database, kind, serial + 1, MOST_ENTRIES):
+            log[kind] = Lines([_line(*each) for each in found], after_gap=0 < serial < found[0][0] - 1)
+    return log
+
+
+def _line(serial: int, entry: audit.Entry) -> Line:
+    """Within the leader's limits, or one odd entry would hold up the rest for good."""
+    score = entry.score if entry.score is not None and abs(entry.score) <= 1e12 else None
+    name, actor = (text and text[:256] for text in (entry.name, entry.actor))
+    return Line(serial, max(entry.time, 0), name, entry.what[:LONGEST_TEXT], score, entry.live, actor)
+
+
+def cursors_of(database: Database, door_id: str) -> Cursors:
+    cursors: Cursors = json.loads(database.query("SELECT cursors FROM doors WHERE id = ?", [door_id])[0][0])
+    return cursors
+
+
+def take(database: Database, door: doors.Follower, log: dict[audit.Kind, Lines]) -> None:
+    """The entries go under the name that the leader has for the door, whatever the door calls itself."""
+    with database.transaction():
+        cursors = cursors_of(database, door.id)
+        for kind, batch in log.items():
+            entries = [_entry(kind, line, door.name) for line in batch.lines]
+            if batch.after_gap:
+                entries.insert(0, audit.Entry(entries[0].time, "alert", None, "log_gap", door=door.name))
+            audit.extend(database, [entry for entry in entries if not audit.holds(database, entry)])
+            cursors[kind] = batch.lines[-1].serial, batch.lines[-1].time
+        database.query("UPDATE doors SET cursors = ? WHERE id = ?", [json.dumps(cursors), door.id])
+
+
+def _entry(kind: audit.Kind, line: Line, door: str) -> audit.Entry:
+    try:
+        name = line.name and clean_name(line.name)
+    except MemberError:
+        name = "\ufffd"
+    actor = line.actor and plain(line.actor)
+    return audit.Entry(line.time, kind, name or None, plain(line.what), line.score, line.live, door, actor)
+
+
+def plain(text: str) -> str:
+    """A follower's words reach the leader's terminal, where a control character could fake another door's line."""
+    return "".join("\ufffd" if each < " " or "\x7f" <= each <= "\x9f" else each for each in text)

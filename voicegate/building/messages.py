@@ -1,0 +1,141 @@
+"""What a follower and its leader say to each other. The follower always speaks first, and gets one answer."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from voicegate.store.audit import Kind
+
+LARGEST_REPORT = 4 << 20
+LARGEST_ANSWER = 8 << 20
+MOST_NOTES = 10_000
+MOST_ENTRIES = 200
+"""Of one kind, in one report."""
+LONGEST_TEXT = 2000
+
+Text = Annotated[str, Meta(max_length=LONGEST_TEXT)]
+Short = Annotated[str, Meta(max_length=256)]
+Token = Annotated[bytes, Meta(max_length=32)]
+Number = Annotated[float, Meta(ge=-1e12, le=1e12)]
+Time = Annotated[float, Meta(ge=0, le=2e11)]
+Serial = Annotated[int, Meta(ge=0, le=1 << 53)]
+Cursors = dict[Kind, tuple[Serial, Time]]
+"""The serial and the time of the last entry of each kind that the leader has."""
+
+
+class Health(Struct, frozen=True, omit_defaults=True):
+    """How the gate at one door is doing."""
+
+    state: Literal["listening", "enrolling", "stopped", "down"] = "down"
+    mode: Short | None = None
+    fault: Short | None = None
+    members: int = 0
+    level: Number | None = None
+    floor: Number | None = None
+    speaking: bool = False
+    score: Number | None = None
+    threshold: Number | None = None
+    lockouts: Annotated[dict[Short, Number], Meta(max_length=1000)] = field(default_factory=dict)
+    """The seconds left for each claimed name. "" stands for attempts without a claim."""
+
+
+class Holdings(Struct, frozen=True):
+    """What a door has, or should have."""
+
+    members: Annotated[dict[Short, tuple[Token, Short]], Meta(max_length=1000)]
+    """By uid, a digest of the member's rules and the tag of their voiceprints."""
+    notes: Annotated[dict[Token, Time], Meta(max_length=MOST_NOTES)]
+    """By key, each note's stamp."""
+
+
+class Rules(Struct, frozen=True, array_like=True):
+    """What a follower learns of a member besides the voice. The fields are columns of the store."""
+
+    uid: str
+    name: str
+    enabled: int
+    starts: str | None
+    expires: str | None
+    hours: str
+    enrolled: float
+    cleared: float
+
+
+class Voice(Struct, frozen=True, array_like=True):
+    uid: str
+    tag: str
+    prints: list[tuple[str, float, bytes]]
+    """The front end, the seconds of speech and the arrays of each."""
+
+
+class Note(Struct, frozen=True, array_like=True):
+    key: Token
+    stamp: Time
+    sealed: Annotated[bytes, Meta(max_length=1 << 16)]
+
+
+class Changes(Struct, omit_defaults=True):
+    drop: list[str] = field(default_factory=list)
+    rules: list[Rules] = field(default_factory=list)
+    voices: list[Voice] = field(default_factory=list)
+    drop_notes: list[bytes] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+
+
+class Maker(Struct, frozen=True):
+    """The front end and model that made the building's voiceprints."""
+
+    frontend: Short
+    probe: list[float]
+    shape: tuple[int, ...]
+
+
+class Line(Struct, frozen=True, array_like=True):
+    """An entry of a follower's log."""
+
+    serial: Serial
+    time: Time
+    name: Short | None
+    what: Text
+    score: Number | None
+    live: bool | None
+    actor: Short | None
+
+
+class Lines(Struct, frozen=True):
+    lines: Annotated[list[Line], Meta(min_length=1, max_length=MOST_ENTRIES)]
+    after_gap: bool
+
+
+class Report(Struct, omit_defaults=True):
+    nonce: Token
+    """The answer repeats it, so no old answer can pass for a new one."""
+    ticket: Token = b""
+    """From the last answer, and good once. Without it, the leader heeds nothing else here."""
+    digest: Token = b""
+    holdings: Holdings | None = None
+    notes: Annotated[list[Note], Meta(max_length=MOST_NOTES)] | None = None
+    takes_voices: bool = True
+    log: dict[Kind, Lines] = field(default_factory=dict)
+    health: Health = Health()
+    problem: Text | None = None
+    clock: Time = 0.0
+    utc_offset: int = 0
+
+
+Step = Literal["again", "list", "return", "apply", "in_step", "behind", "unconfirmed", "revoked", "spent"]
+"""docs/building.md explains each."""
+
+
+class Answer(Struct, omit_defaults=True):
+    step: Step
+    nonce: bytes = b""
+    ticket: bytes = b""
+    wanted_notes: list[bytes] = field(default_factory=list)
+    changes: Changes | None = None
+    maker: Maker | None = None
+    cursors: Cursors | None = None
+    cleared: float = 0.0
+    clock: float = 0.0
+    """The leader's time, or its newest record if that is later."""
+    meters: bool = False

@@ -1,0 +1,150 @@
+"""The process beside the gate that keeps a door in step. The gate never waits for it."""
+
+import contextlib
+import logging
+import time
+
+import msgspec
+import zmq
+
+from voicegate.audio.units import Seconds
+from voicegate.building import links
+from voicegate.building.contact import Live, ask, sync_endpoint
+from voicegate.building.follower import Follower
+from voicegate.building.health import Watch
+from voicegate.building.leader import Leader
+from voicegate.building.post import Post
+from voicegate.building.sealing import Unreadable
+from voicegate.bus.binding import sole_owner
+from voicegate.bus.requests import RequestSocket
+from voicegate.config.settings import Settings
+from voicegate.errors import StoreError, VoicegateError
+from voicegate.library.gate import Gate
+from voicegate.library.policy import PASSING_FAULTS
+from voicegate.system.clock import steady_time
+from voicegate.wire.endpoints import ipc_path
+from voicegate.wire.requests import Message
+
+_TURN: Seconds = 0.1
+_REVIEW_EVERY: Seconds = 1.0
+_WARN_EVERY: Seconds = 60
+
+log = logging.getLogger(__name__)
+
+
+def run_sync(settings: Settings) -> None:
+    """Runs until it is interrupted. It takes up an invitation, a join, a leave or a restore by itself."""
+    endpoint = sync_endpoint(settings)
+    if ask(settings):
+        raise VoicegateError("`voicegate building sync` is already running for this door; stop that one first.")
+    path = ipc_path(endpoint)
+    assert path
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(sole_owner(path))
+        stack.callback(path.unlink, missing_ok=True)
+        context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        stack.callback(context.destroy, 0)
+        sync = _Sync(stack.enter_context(Gate(settings)))
+        stack.callback(sync.close)
+        socket = RequestSocket(context, endpoint, 0o600, sync.tell, lambda _: None)
+        while True:
+            sync.turn()
+            socket.serve()
+
+
+class _Sync:
+    def __init__(self, gate: Gate) -> None:
+        self._gate, self._watch = gate, Watch(gate)
+        self._basis: object = None
+        self._side: Leader | Follower | None = None
+        self._post: Post | None = None
+        self._review_at = self._warn_at = self._fault_until = 0.0
+        self._fault = self._said = ""
+
+    def turn(self) -> None:
+        try:
+            if steady_time() >= self._review_at:
+                self._review_at = steady_time() + _REVIEW_EVERY
+                self._review()
+            if self._side and self._post:
+                self._exchange(self._side, self._post)
+            else:
+                time.sleep(_TURN)
+        except Unreadable:
+            self._warn("Ignored a message that is forged, damaged, or from another release of voicegate.")
+        except StoreError as fault:
+            if fault.name not in PASSING_FAULTS:
+                raise
+            self._fault, self._fault_until = str(fault), steady_time() + 10
+            self._warn(self._fault)
+            time.sleep(_TURN)
+
+    def _warn(self, message: str) -> None:
+        if steady_time() >= self._warn_at:
+            self._warn_at = steady_time() + _WARN_EVERY
+            log.warning("%s", message)
+
+    def _review(self) -> None:
+        members = self._gate.store
+        link = links.current(members.database)
+        if (members.database, link) != self._basis:
+            self._hang_up()
+            self._start(link)
+            self._basis = members.database, link
+        if self._side:
+            self._side.save()
+        if isinstance(self._side, Follower):
+            (contact,) = self._side.contacts(False).values()
+            news = contact.problem or ("In step with the leader." if contact.in_step else self._said)
+            news = news if contact.is_recent or not self._said else "No answer from the leader; deciding alone."
+            if news != self._said:
+                log.info("%s", news)
+            self._said = news
+
+    def _start(self, link: links.Leading | links.Following | None) -> None:
+        settings, members = self._gate.settings, self._gate.store
+        if link is None:
+            log.info("Ready: this door is in no building; waiting for `voicegate building invite` or `join`.")
+        elif isinstance(link, links.Leading):
+            self._side = Leader(members, link)
+            self._post = Post(links.broker_settings(link, settings.mqtt), link.topic)
+            log.info("Ready: leading.")
+        elif link.revoked:
+            log.warning("The leader has revoked this door, which admits nobody; see `voicegate building status`.")
+        else:
+            self._side = Follower(members, link, settings)
+            self._post = Post(links.broker_settings(link, settings.mqtt), link.invitation.topic, link.invitation.id)
+            log.info("Ready: following %s as %s.", link.invitation.leader, link.invitation.door)
+
+    def _exchange(self, side: Leader | Follower, post: Post) -> None:
+        if isinstance(side, Leader):
+            if (letter := post.receive(_TURN)) and self._is_current():
+                post.send(side.answer(*letter), letter[0])
+            return
+        if post.has_just_connected() or (post.is_connected and steady_time() >= side.due):
+            post.send(side.report(self._watch.health(side.wants_meters)))
+        wait = min(max(side.due - steady_time(), 0), _TURN) if post.is_connected else _TURN
+        if (letter := post.receive(wait)) and self._is_current():
+            side.take(letter[1])
+
+    def _is_current(self) -> bool:
+        """A store that has been replaced is closed, and the next review starts afresh."""
+        return isinstance(self._basis, tuple) and self._gate.store.database is self._basis[0]
+
+    def tell(self, request: Message) -> Message:
+        problem = self._fault if steady_time() < self._fault_until else self._post and self._post.problem
+        contacts = self._side.contacts(request.get("meters") is True) if self._side else {}
+        reply: Message = msgspec.to_builtins(Live(problem or None, contacts))
+        return reply
+
+    def _hang_up(self) -> None:
+        if self._post:
+            self._post.close()
+        self._side = self._post = None
+
+    def close(self) -> None:
+        with contextlib.suppress(StoreError):
+            if self._side and self._is_current():
+                self._side.save(now=True)
+        self._hang_up()
+        self._watch.close()

@@ -49,7 +49,7 @@ class Follower:
         self._contact = Contact()
         self._saved: float | None = None
 
-    def report(self, health: Health) -> bytes:
+    def report(self, health: Health, fault: str | None = None) -> bytes:
         now, nonce, last = Moment.now(), os.urandom(16), self._last
         self._questions = {key: at for key, at in self._questions.items() if now.steady < at.steady + _QUESTIONS_LAST}
         self._questions[nonce] = now
@@ -66,7 +66,7 @@ class Follower:
             takes_voices=not self._unusable,
             log={} if last.cursors is None else logs.undelivered(self._database, last.cursors),
             health=health,
-            problem=self._unusable,
+            problem=fault or self._unusable,
             clock=max(now.wall, 0),
             utc_offset=utc_offset(),
         )

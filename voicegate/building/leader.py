@@ -31,6 +31,7 @@ class _Talk:
     may_hold: list[Known] = field(default_factory=list)
     asked: set[tuple[bytes, float]] = field(default_factory=set)
     returned: set[tuple[bytes, float]] = field(default_factory=set)
+    was_admitted: bool = False
     contact: Contact | None = None
 
 
@@ -102,12 +103,14 @@ class Leader:
         if wanted and held is wanted[0]:
             talk.returned.clear()
             return Answer("in_step", cursors=logs.cursors_of(self._database, door_id), cleared=plan.cleared)
-        newer = {(key, stamp) for key, stamp in held.holdings.notes.items() if stamp > plan.stamps.get(key, -1)}
-        if asked := newer - talk.returned:
+        if talk.was_admitted != bool(wanted):  # its word on other doors counts only now
+            talk.was_admitted, talk.returned = bool(wanted), set()
+        news = plan.news_in(held.holdings)
+        talk.returned &= news
+        if asked := news - talk.returned:
             talk.asked = asked
             return Answer("return", wanted_notes=[key for key, _ in asked])
         if not (door and wanted):
-            talk.returned &= newer
             return Answer("unconfirmed")
         changes, after = plan.changes_for(door.name, held.holdings, report.takes_voices)
         if changes == Changes():

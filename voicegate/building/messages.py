@@ -6,8 +6,8 @@ from msgspec import Meta, Struct, field
 
 from voicegate.store.audit import Kind
 
-LARGEST_REPORT = 4 << 20
-LARGEST_ANSWER = 8 << 20
+LARGEST_REPORT = 8 << 20
+LARGEST_ANSWER = 16 << 20
 MOST_NOTES = 10_000
 MOST_ENTRIES = 200
 """Of one kind, in one report."""

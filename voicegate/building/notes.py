@@ -19,7 +19,7 @@ from voicegate.store.members import Members
 
 MOST_REMOVALS = 5000
 MOST_REVOCATIONS = 1000
-_LOST = "lost: enrolled after the backup"
+_LOST = "missing since a restore or an import"
 
 
 class _Fact(Struct, frozen=True, array_like=True):
@@ -66,9 +66,18 @@ def facts(database: Database) -> Iterator[Fact]:
         yield Revocation(*row)
 
 
+def _key(keys: LeaderKeys, kind: type[Fact], subject: str) -> bytes:
+    return keys.note_key(f"{kind.__struct_config__.tag} {subject}")
+
+
 def seal(keys: LeaderKeys, fact: Fact) -> Note:
-    key = keys.note_key(f"{fact.__struct_config__.tag} {fact.id}")
-    return Note(key, fact.stamp, bytes(keys.notes.encrypt(msgspec.msgpack.encode(fact))))
+    return Note(_key(keys, type(fact), fact.id), fact.stamp, bytes(keys.notes.encrypt(msgspec.msgpack.encode(fact))))
+
+
+def outdated(keys: LeaderKeys, present: Iterable[Fact]) -> set[bytes]:
+    """The keys of notes that can tell the leader nothing, as it has shut their subject out."""
+    kinds: dict[type[Fact], type[Fact]] = {Removal: Standing, Revocation: Admission}
+    return {_key(keys, kinds[type(fact)], fact.id) for fact in present if type(fact) in kinds}
 
 
 def opened(keys: LeaderKeys, notes: Iterable[Note]) -> Iterator[Fact]:
@@ -82,6 +91,7 @@ def take_back(members: Members, returned: Iterable[Fact], sender: str) -> None:
     """`sender` is the id of the door that kept them. No door's word admits itself, since it may have been revoked."""
     database = members.database
     with database.transaction():
+        writes = database.connection.total_changes
         known = {door.id: door for door in doors.followers(database)}
         may_vouch = sender in known and known[sender].state == "admitted"
         for fact in returned:
@@ -95,7 +105,8 @@ def take_back(members: Members, returned: Iterable[Fact], sender: str) -> None:
                     if fact.id not in known or known[fact.id].state != door.state:
                         _log(database, None, f"door {door.state}: {door.name}")
                     known[door.id] = door
-        database.mark_changed()
+        if database.connection.total_changes != writes:
+            database.mark_changed()
 
 
 def _log(database: Database, name: str | None, what: str) -> None:

@@ -67,7 +67,7 @@ class Post:
     def _on_message(self, _client: Any, _data: Any, message: paho.MQTTMessage) -> None:
         if self._bytes_in - self._bytes_out < _MOST_WAITING_BYTES:
             with contextlib.suppress(queue.Full, UnicodeDecodeError):
-                self._inbox.put_nowait((message.topic.rpartition("/")[0].rpartition("/")[2], message.payload))
+                self._inbox.put_nowait((message.topic.rpartition("/")[0].rpartition("/")[2], bytes(message.payload)))
                 self._bytes_in += len(message.payload)
 
     def _complain(self, cause: str) -> None:

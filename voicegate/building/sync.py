@@ -122,7 +122,7 @@ class _Sync:
                 post.send(side.answer(*letter), letter[0])
             return
         if post.has_just_connected() or (post.is_connected and steady_time() >= side.due):
-            post.send(side.report(self._watch.health(side.wants_meters)))
+            post.send(side.report(self._watch.health(side.wants_meters), self._recent_fault()))
         wait = min(max(side.due - steady_time(), 0), _TURN) if post.is_connected else _TURN
         if (letter := post.receive(wait)) and self._is_current():
             side.take(letter[1])
@@ -131,10 +131,13 @@ class _Sync:
         """A store that has been replaced is closed, and the next review starts afresh."""
         return isinstance(self._basis, tuple) and self._gate.store.database is self._basis[0]
 
+    def _recent_fault(self) -> str | None:
+        return self._fault if steady_time() < self._fault_until else None
+
     def tell(self, request: Message) -> Message:
-        problem = self._fault if steady_time() < self._fault_until else self._post and self._post.problem
+        problem = self._recent_fault() or (self._post.problem if self._post else None)
         contacts = self._side.contacts(request.get("meters") is True) if self._side else {}
-        reply: Message = msgspec.to_builtins(Live(problem or None, contacts))
+        reply: Message = msgspec.to_builtins(Live(problem, contacts))
         return reply
 
     def _hang_up(self) -> None:

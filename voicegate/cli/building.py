@@ -86,8 +86,9 @@ def status(context: typer.Context, as_json: Json = False) -> None:
 
 
 def _gate_at(door: Door) -> str | None:
-    health = door.health
-    return health and plain(", ".join(filter(None, [health.state, health.fault, health.lockouts and "lockout"])))
+    if (health := door.health) is None:
+        return None
+    return plain(", ".join(filter(None, [health.state, health.fault, "lockout" * bool(health.lockouts)])))
 
 
 @app.command()

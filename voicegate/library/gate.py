@@ -13,10 +13,11 @@ from voicegate.config.file import find_config, load_settings
 from voicegate.config.settings import Settings
 from voicegate.core.listener import Listener
 from voicegate.core.recording import Outcome, judge
-from voicegate.errors import MemberError, ModelError
+from voicegate.errors import ModelError
 from voicegate.library import backups
-from voicegate.library.enrolling import Enrolled, Enrolling
+from voicegate.library.enrolling import Enrolled, Enrolling, how_to_enrol
 from voicegate.library.frontends import frontend_for, require_tuned
+from voicegate.library.intake import Intake, Tracker, enrol_folder
 from voicegate.library.log import read_log
 from voicegate.library.membership import Membership
 from voicegate.library.session import Session
@@ -67,18 +68,38 @@ class Gate:
         add: bool = False,
         replace: bool = False,
         consent: str | None = None,
+        doors: str | Iterable[str] | None = None,
     ) -> Enrolled:
         """`audio` is a path or an array, or a list of them. Arrays need their `rate`."""
         enrolling = self.begin_enrolment(name, add=add, replace=replace)
         enrolling.add(audio, rate)
-        return enrolling.finish(consent)
+        return enrolling.finish(consent, doors=doors)
+
+    def enroll_folder(
+        self,
+        folder: AnyPath,
+        *,
+        add: bool = False,
+        replace: bool = False,
+        for_migration: bool = False,
+        doors: str | Iterable[str] | None = None,
+        progress: Tracker | None = None,
+    ) -> Intake:
+        """Each NAME/ or NAME.wav in it is a person. One who fails does not stop the rest."""
+        return enrol_folder(
+            self.membership,
+            Path(folder),
+            add=add,
+            replace=replace,
+            for_migration=for_migration,
+            doors=doors,
+            progress=progress,
+        )
 
     def begin_enrolment(
         self, name: str, *, add: bool = False, replace: bool = False, for_migration: bool = False
     ) -> Enrolling:
-        if add and replace:
-            raise MemberError("--add and --replace exclude each other; give one.")
-        return Enrolling(self.membership, name, "add" if add else "replace" if replace else "new", for_migration)
+        return Enrolling(self.membership, name, how_to_enrol(add, replace), for_migration)
 
     def verify(self, audio: recordings.Recording, rate: float | None = None, claim: str | None = None) -> Decision:
         """Judges one recording as the door would in listen mode, and keeps nothing of it."""

@@ -15,7 +15,7 @@ _LOOK_EVERY = 0.05
 class Streams:
     def __init__(self) -> None:
         self.pages = 0
-        self._is_closed = False
+        self.is_closed = False
 
     def of(self, state: Callable[[], object]) -> Response:
         """`state` must not block. It is sent when it changes and once a second, until it is None."""
@@ -27,7 +27,7 @@ class Streams:
         self.pages += 1
         try:
             sent, due = None, 0.0
-            while self.pages <= MOST_PAGES and not self._is_closed and (present := state()) is not None:
+            while self.pages <= MOST_PAGES and not self.is_closed and (present := state()) is not None:
                 if present != sent or steady_time() >= due:
                     sent, due = present, steady_time() + 1
                     yield f"data: {json.dumps(present)}\n\n"
@@ -36,4 +36,4 @@ class Streams:
             self.pages -= 1
 
     def close(self) -> None:
-        self._is_closed = True
+        self.is_closed = True

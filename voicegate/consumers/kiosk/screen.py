@@ -117,7 +117,7 @@ class Screen:
                 return Picture("offline", "Microphone muted", _OTHER_WAY)
             if (code := self._code) and (left := code.ends - self._clock()) > 0:
                 title = "Once more, please" if code.second else "Please say"
-                return Picture("code", title, f"{math.ceil(left)} s", "", code.digits, round(left / code.seconds, 2))
+                return Picture("code", title, f"{math.ceil(round(left, 2))} s", "", code.digits, round(left / code.seconds, 2))
             picture = self._result() or self._waiting(status)
             return replace(picture, can_start=status.mode == "challenge" and not status.require_claim)
 

@@ -1,0 +1,189 @@
+"""The console in Chromium, at the size of a phone, as a caretaker uses it."""
+
+import csv
+import io
+import re
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.parts import audio, eventually, room_tone, voice
+from tests.web.consoles import PASSWORD, console_at, set_quick_password
+from voicegate.store import audit, lockouts
+
+AWKWARD = '../<b>x</b> & "y"?#'
+
+
+@pytest.fixture
+def visit(page):
+    """Starts a site's console, and signs in by keyboard."""
+    page.set_viewport_size({"width": 360, "height": 740})
+    with ExitStack() as consoles:
+
+        def sign_in(site):
+            page.goto(consoles.enter_context(console_at(site)))
+            expect(page.get_by_label("Password")).to_be_focused()
+            page.keyboard.insert_text(PASSWORD)
+            page.keyboard.press("Enter")
+            expect(page.locator("h1")).to_have_text("Doors")
+
+        yield sign_in
+
+
+@pytest.fixture
+def sees(page, picture):
+    """Also checks that the page fits a phone, and that every field has a name."""
+
+    def check(text):
+        expect(page.locator("main")).to_contain_text(text)
+        picture(f"console-{''.join(filter(str.isalnum, text))}")
+        flaws = page.evaluate(
+            """() => [...document.querySelectorAll("input:not([type=hidden]), select, progress")]
+                .filter((field) => !field.labels.length && !field.ariaLabel).map((field) => field.outerHTML)
+                .concat(document.documentElement.scrollWidth > innerWidth ? ["too wide"] : [])"""
+        )
+        assert flaws == []
+
+    return check
+
+
+def press(page, name):
+    page.locator("a, button, summary").get_by_text(name, exact=True).click()
+
+
+def test_a_member_from_the_upload_to_the_removal(site, page, visit, sees):
+    visit(site)
+    sees("Not running")
+    press(page, "Members")
+    sees("Nobody is enrolled yet")
+    press(page, "Enrol someone")
+    page.get_by_label("Name").fill(AWKWARD)
+    assert page.get_by_text("Every door").count() == 0
+    page.get_by_label("From a voice memo").check()
+    page.get_by_label("This person agrees").check()
+    page.get_by_label("Note").fill("Signed the form")
+    press(page, "Limit the dates or hours")
+    page.get_by_label("Until", exact=True).fill("2999-01-31")
+    page.locator("[type=file]").set_input_files(voice("ada-try"))
+    press(page, "Enrol")
+    sees("Too little speech")
+    expect(page.get_by_role("alert")).to_be_focused()
+    page.locator("[type=file]").set_input_files(voice("ada-enrol"))  # all else is still filled in
+    press(page, "Enrol")
+    sees("The upload was not kept")
+    expect(page.locator("h1")).to_have_text(AWKWARD)
+    with site.open() as gate:
+        assert gate.verify(voice("ada-try")).speaker == AWKWARD
+        assert gate.member(AWKWARD).consent.endswith(": Signed the form")
+
+        press(page, "Add hours")
+        for key in ("Tab", "Space"):  # the focus is on Monday
+            page.keyboard.press(key)
+        page.get_by_label("Opens").fill("22:00")
+        press(page, "Save the rules")
+        sees("only one of their two times")
+        page.get_by_label("Closes").fill("06:00")
+        press(page, "Save the rules")
+        sees("Saved the rules")
+        assert str(gate.member(AWKWARD).permit) == "until 2999-01-31; Tue 22:00-06:00"
+        press(page, "Delete")
+        press(page, "Save the rules")
+        expect(page.locator("dd").first).to_have_text("until 2999-01-31")
+
+        press(page, "Disable")
+        sees("Their voiceprints are kept")
+        assert gate.verify(voice("ada-try")).reason == "disabled"
+        page.get_by_label("Name").fill("ada")
+        page.keyboard.press("Enter")
+        sees("Renamed")
+        press(page, "Remove…")
+        sees("cannot be undone")
+        expect(page.get_by_text("Keep them")).to_be_focused()
+        assert len(gate.members()) == 1
+        press(page, "Remove for good")
+        sees("Removed ada")
+        assert gate.members() == []
+        assert {entry.actor for entry in gate.log()} == {"console"}
+
+
+def test_the_log_is_filtered_paged_and_saved(gate, door, page, visit, sees):
+    database = gate.store.database
+    with database.transaction():
+        for age in range(120):
+            audit.append(database, audit.Entry(time.time() - 3600 * age, "reject", None, "no_match", 1.5))
+        audit.record(database, "accept", "=Zoë", "match", 7.0, True)
+    visit(door)
+    press(page, "Log")
+    sees("said the code")
+    press(page, "Filter")
+    page.get_by_label("Outcome").select_option("Turned away")
+    press(page, "Show")
+    sees("Clear the filter")
+    press(page, "Older")
+    expect(page.locator(".mark")).to_have_count(20)
+    page.get_by_label("Outcome").select_option("Let in")
+    page.get_by_label("Name").fill("nobody")
+    press(page, "Show")
+    sees("No entry fits")
+    page.get_by_label("Name").fill("")
+    press(page, "Show")
+    with page.expect_download() as download:
+        press(page, "Download CSV")
+    rows = csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig")))
+    assert [(row["name"], row["kind"]) for row in rows] == [("'=Zoë", "accept")]
+
+
+def say(daemon, *items):
+    """Eight times as fast as speech, which a borrower of the microphone still keeps up with."""
+    samples = np.concatenate([audio(item) for item in items])
+    for start in range(0, len(samples), 3200):
+        daemon.hear(samples[start : start + 3200], pause=0)
+        time.sleep(0.025)
+
+
+def test_a_running_gate_is_watched_and_lends_its_microphone(site, page, visit, sees):
+    with site.open() as gate:
+        gate.enroll("ben", voice("ben-enrol"))
+        lockouts.save(gate.store.database, "ben", 9)
+    daemon, subscriber = site.gate()
+    visit(site)
+    sees("Too many wrong answers")
+    press(page, "Clear")
+    sees("Cleared the lockout of ben")
+    expect(page.locator("#lockouts")).to_have_text("")
+    level = page.locator("[data-meter=level_text]")
+    eventually(lambda: say(daemon, room_tone(0.2)) or "dB" in level.inner_text())
+    daemon.hear(voice("ben-try"))
+    sees("Let in")
+
+    def begin(name):
+        page.get_by_label("Name").fill(name)
+        page.get_by_label("This person agrees").check()
+        press(page, "Enrol")
+        subscriber.next("status", state="enrolling")
+
+    press(page, "Members")
+    press(page, "Enrol someone")
+    begin("cy")
+    press(page, "Stop, and keep nothing")
+    sees("Nothing was kept")
+    subscriber.next("status", state="listening")
+    press(page, "Try again")
+    begin("ada")
+    say(daemon, audio(voice("ada-enrol"))[:64_000])
+    expect(page.locator("[data-meter=speech_text]")).to_contain_text(re.compile("[1-9] of 15 s"))
+    sees("read aloud")
+    say(daemon, audio(voice("ada-enrol"))[64_000:], room_tone(6))
+    sees("Now a test")
+    say(daemon, voice("ada-try"), room_tone(2))
+    sees("The test passed")
+    assert (site.names(), subscriber.accepts()) == (["ada", "ben"], ["ben"])
+
+    press(page, "Doors")
+    daemon.terminate()
+    sees("nobody gets in here")
+    set_quick_password(site, "another password")
+    expect(page.get_by_label("Password")).to_be_visible()

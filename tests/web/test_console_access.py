@@ -1,0 +1,207 @@
+"""Who gets into the console, and what it refuses, over real sockets."""
+
+import json
+import ssl
+import tempfile
+import unicodedata
+from urllib.parse import urlencode
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from starlette.datastructures import FormData
+
+from tests.parts import assert_refused, free_port, pcm, voice
+from tests.parts import audio as samples_of
+from tests.web.consoles import PASSWORD, Visitor, console_at, set_quick_password
+from voicegate.access.hours import Hours
+from voicegate.access.permit import Permit
+from voicegate.console import password, sessions, throttle
+from voicegate.console.bodies import LARGEST_UPLOAD
+from voicegate.console.pages import doors, enrol, log, members
+from voicegate.console.rules_form import RulesForm
+from voicegate.errors import MemberError, VoicegateError
+
+
+class Clock:
+    now = 0.0
+
+    def __call__(self):
+        return self.now
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def url(door, clock):
+    with console_at(door, sessions=sessions.Sessions(clock), throttle=throttle.Throttle(clock)) as url:
+        yield url
+
+
+@pytest.fixture
+def caretaker(url):
+    with Visitor(url) as visitor:
+        assert visitor.sign_in().status_code == 303
+        yield visitor
+
+
+def test_from_no_password_to_https_by_the_commands(site):
+    site.set(console={"port": (port := free_port())})
+    assert_refused(site.run("console"), "voicegate console password")
+    typed = "Sésame, ouvre-toi"
+    assert site.run("console", "password", stdin=f"\ufeff{unicodedata.normalize('NFD', typed)}\r\n").returncode == 0
+    with site.open() as gate:
+        assert password.stored_hash(gate).startswith("$argon2id$")
+        for bad in ("short", "x" * 201, "t\0w\0o\0 \0b\0y\0t\0e\0s"):
+            with pytest.raises(VoicegateError):
+                password.set_password(gate, bad)
+    assert_refused(site.set(console={"host": "0.0.0.0"}).run("console"), "voicegate console tls")
+    site.set(console={"host": None})
+    assert_refused(site.run("console", "tls", "--name", "https://door"), "not a host name")
+    assert f"https://door.example:{port}/" in site.ok("console", "tls", "--name", "Door.example")
+    cert, key = site.folder / "console.pem", site.folder / "console.key"
+    assert key.stat().st_mode & 0o777 == 0o600
+    assert_refused(site.run("console", "tls", "--cert", cert, "--key", cert), "not the unencrypted PEM key")
+    config = site.config.read_text()
+    assert 'host = "0.0.0.0"' in config
+    site.config.write_text(config.replace("0.0.0.0", "127.0.0.1"))  # a test stays off the network
+
+    console = site.start("console").expect("Ready")
+    with Visitor(f"https://127.0.0.1:{port}", verify=ssl.create_default_context(cafile=cert)) as visitor:
+        cookies = visitor.sign_in(typed).headers.get_list("Set-Cookie")
+        assert [all(word in each for word in ("__Host-", "Secure", "HttpOnly")) for each in cookies] == [True, True]
+        assert "Nobody is enrolled" in visitor.get("/members").text
+        assert visitor.get("/sign-in", headers={"Host": f"door.example:{port}"}).status_code != 403
+        assert visitor.get("/sign-in", headers={"Host": f"other.example:{port}"}).status_code == 403
+        with visitor.stream("GET", "/live"):
+            console.terminate()
+            assert console.finished() == 0
+
+
+def test_no_page_and_no_change_without_a_session_its_token_and_its_origin(url, caretaker, gate):
+    query, before = f"?{urlencode({'id': gate.member('ada').uid})}", gate.log()
+    with Visitor(url) as stranger:
+        for route in [*doors.ROUTES, *members.ROUTES, *enrol.ROUTES, *log.ROUTES]:
+            method = "POST" if "POST" in route.methods else "GET"
+            answer = stranger.request(method, route.path + query)
+            assert answer.status_code == 401 or answer.headers["Location"].startswith("/sign-in")
+            if method == "POST":
+                assert caretaker.post(route.path + query, data={"csrf": "é"}).status_code == 403
+    for headers in ({"Origin": "http://127.0.0.1:1"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}):
+        assert caretaker.post("/sign-in", headers=headers, data={"password": PASSWORD}).status_code == 403
+    assert caretaker.get("/members", headers={"Host": "other.example"}).status_code == 403
+    assert "frame-ancestors 'none'" in caretaker.get("/no-such-page").headers["Content-Security-Policy"]
+    assert gate.log() == before
+    assert caretaker.submit("/member/disable" + query).status_code == 303
+    assert gate.log()[-1]._replace(time=0)[1:] == ("change", "ada", "disabled", None, None, "front", "console")
+
+
+def test_a_session_ends(caretaker, clock, door):
+    clock.now += sessions.IDLE_LIFE - 1
+    assert caretaker.get("/overview").status_code == 200  # the page asks for this by itself
+    clock.now += 1
+    assert not caretaker.is_signed_in
+
+    caretaker.sign_in()
+    for _ in range(23):
+        clock.now += sessions.LONGEST_LIFE / 24
+        assert caretaker.is_signed_in
+    clock.now += sessions.LONGEST_LIFE / 24
+    assert not caretaker.is_signed_in
+
+    caretaker.sign_in()
+    cookies = dict(caretaker.cookies)
+    caretaker.submit("/sign-out")
+    caretaker.cookies = cookies
+    assert not caretaker.is_signed_in
+
+    caretaker.cookies.clear()
+    caretaker.sign_in()
+    with caretaker.stream("GET", "/live") as live:
+        lines = live.iter_lines()
+        assert isinstance(json.loads(next(lines).removeprefix("data:")), dict)
+        set_quick_password(door, "another password")
+        assert not caretaker.is_signed_in
+        assert len(list(lines)) < 20
+
+
+def test_guessing_is_slowed_and_shuts_out_only_the_guesser(url, caretaker, clock, door, gate):
+    caretaker.submit("/sign-out")
+    with Visitor(url) as guesser, Visitor(url, "127.0.0.2") as neighbour:
+        assert [guesser.sign_in("wrong").status_code for _ in range(6)] == [401] * 5 + [429]
+        assert guesser.sign_in().headers["Retry-After"] == "30"
+        assert [entry.what for entry in gate.log(outcome="alert")] == ["wrong console passwords from 127.0.0.1"]
+        assert neighbour.sign_in().status_code == 303
+        assert caretaker.sign_in().status_code == 303  # from the guesser's own address
+        clock.now += 30
+        assert guesser.sign_in("wrong").status_code == 401
+        assert "try again in 1 minute" in guesser.sign_in().text
+        set_quick_password(door)
+        assert guesser.sign_in().status_code == 303
+
+
+def test_many_addresses_share_one_allowance(clock):
+    limit = throttle.Throttle(clock)
+    waits = [limit.admit(f"address {number}", False, "hash") for number in range(100)]
+    assert waits.count(0) == throttle.STRANGERS_PER_MINUTE
+    assert limit.admit("the caretaker's phone", True, "hash") == 0
+    assert throttle.is_known(mark := throttle.browser_mark("hash"), "hash")
+    assert not any(throttle.is_known(each, "hash") for each in ("", ".", f"0{mark}", "é", throttle.browser_mark("old")))
+
+
+def test_an_upload_stays_in_memory_and_a_bad_one_is_explained(caretaker, gate, monkeypatch):
+    monkeypatch.setattr(tempfile.SpooledTemporaryFile, "rollover", lambda _: pytest.fail("it went to the disk"))
+
+    def upload(content, **fields):
+        fields = {"name": "cy", "source": "upload", "consent": "on"} | fields
+        return caretaker.submit("/enrol", {"recording": ("memo.wav", content)}, **fields)
+
+    memo = voice("ada-enrol").read_bytes()
+    for answer, status, words in [
+        (upload(pcm(samples_of(voice("ada-try")))[:2] * 1_000_000), 400, "memo.wav"),
+        (upload(bytes(LARGEST_UPLOAD + 100_000)), 413, "at most 25 MB"),
+        (upload(voice("ada-try").read_bytes()), 400, "Too little speech"),
+        (upload(memo, consent=""), 400, "consent"),
+        (upload(memo, name="ADA"), 400, "already enrolled"),
+        (upload(memo, name="\u200b"), 400, "invisible"),
+        (upload(memo, span="0", start0="09:00", end0="17:00"), 400, "tick their days"),
+        (caretaker.submit("/enrol", name="cy", source="upload", consent="on"), 400, "No recording"),
+        (caretaker.post("/sign-in", content=iter([b"password=x"])), 411, "how long"),
+        (caretaker.sign_in("x" * 70_000), 413, "too long"),
+        (caretaker.get("/log?since=soon&page=²"), 400, "is not a time"),
+        (caretaker.get("/member?id=gone"), 404, "not enrolled"),
+    ]:
+        assert (answer.status_code, words in answer.text) == (status, True), answer.text
+    assert [member.name for member in gate.members()] == ["ada", "ben"]
+
+
+minutes = st.integers(0, 1439)
+spans = st.builds(Hours, st.frozensets(st.integers(0, 6), min_size=1), minutes, minutes.map(lambda end: end or 1440))
+
+
+@given(st.lists(spans.filter(lambda span: span.start != span.end), unique=True, max_size=4))
+def test_saving_the_rules_untouched_changes_no_hours(hours):
+    shown = RulesForm.of(permit := Permit(hours=tuple(hours)), None)
+    fields = []
+    for row, span in enumerate(shown.spans):
+        fields += [("span", str(row)), (f"start{row}", span.start), (f"end{row}", span.end)]
+        fields += [(f"days{row}", day) for day in span.days]
+    assert RulesForm.read(FormData(fields)).permit() == permit
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"span": "0", "days0": "Tue", "start0": "09:00"},
+        {"span": "0", "days0": "Tue", "start0": "09:00", "end0": "09:00"},
+        {"until_time": "17:00"},
+        {"doors": "some"},
+    ],
+)
+def test_rules_that_are_half_filled_in_are_refused(fields):
+    rules = RulesForm.read(FormData(fields))
+    with pytest.raises(MemberError):
+        rules.permit(), rules.chosen_doors()

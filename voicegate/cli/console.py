@@ -1,0 +1,70 @@
+"""console."""
+
+import getpass
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from voicegate.cli.common import config_of, gate_of, settings_of, until_stopped
+from voicegate.config.file import user_config
+from voicegate.console.app import run_console
+from voicegate.console.password import LONGEST, set_password
+from voicegate.console.tls import is_local, own_names, read_pair, self_signed, set_up_tls, url_of
+from voicegate.errors import VoicegateError
+
+app = typer.Typer(invoke_without_command=True)
+
+
+@app.callback()
+def console(context: typer.Context) -> None:
+    """Serve the web console: doors, members, enrolment and the log."""
+    if context.invoked_subcommand is None:
+        settings = settings_of(context)
+        with until_stopped():
+            run_console(settings)
+
+
+def _read_password() -> str:
+    if not sys.stdin.isatty():
+        return sys.stdin.buffer.readline(8 * LONGEST).decode("utf-8-sig", "surrogateescape")
+    try:
+        first, second = getpass.getpass("New password: "), getpass.getpass("Once more: ")
+    except EOFError:
+        raise typer.Abort from None
+    if first != second:
+        raise VoicegateError("The two passwords differ, so nothing was changed; try again.")
+    return first
+
+
+@app.command()
+def password(context: typer.Context) -> None:
+    """Set the password, and sign everyone out. It is asked for, or else is the first line of standard input."""
+    with gate_of(context) as gate:
+        set_password(gate, _read_password())
+    print("The console's password is set. Anyone who was signed in is signed out.")
+
+
+@app.command()
+def tls(
+    context: typer.Context,
+    names: Annotated[
+        list[str] | None, typer.Option("--name", help="A further name that the console is reached by. Repeat it.")
+    ] = None,
+    cert: Annotated[Path | None, typer.Option(metavar="FILE", help="Copy this certificate, and make none.")] = None,
+    key: Annotated[Path | None, typer.Option(metavar="FILE", help="That certificate's key.")] = None,
+) -> None:
+    """Make a certificate, and open the console to the network over HTTPS."""
+    if bool(cert) != bool(key) or (cert and names):
+        raise VoicegateError("Give --cert together with --key, and then no --name.")
+    settings, config = settings_of(context), config_of(context) or user_config()
+    pair = read_pair(cert, key) if cert and key else self_signed([*(names or []), *own_names(settings.console)])
+    ready = set_up_tls(config, settings, *pair)
+    print(f"Set [console] host, cert_file and key_file in {config}.")
+    print("Restart the console (for the service: `sudo systemctl restart voicegate-console`), and open:")
+    for name in [name for name in ready.names if not is_local(name)] or ["localhost"]:
+        print(f"    {url_of(name, settings.console.port, secure=True)}")
+    if not cert:
+        print("A browser warns of a certificate that it does not know. Go on if it shows this SHA-256 fingerprint:")
+        print(f"    {ready.fingerprint}")

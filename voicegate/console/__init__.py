@@ -1,0 +1,1 @@
+"""The web console, from which a caretaker runs the doors."""

@@ -1,0 +1,1 @@
+"""The pages. They parse and show; the library does the rest."""

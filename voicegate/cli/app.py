@@ -32,7 +32,7 @@ _PANELS = {
         "import": "backups:import_members",
     },
     "At the door": {"request": "request:request", "lock": "lock:lock", "kiosk": "kiosk:kiosk", "mqtt": "mqtt:mqtt"},
-    "A building": {"building": "building:app"},
+    "A building": {"console": "console:app", "building": "building:app"},
     "Set-up": {
         "config": "setup:config",
         "model": "setup:model",

@@ -37,7 +37,7 @@ class Follower:
         self._keys = FollowerKeys(link)
         self.due: Seconds = 0.0
         """When to send the next report."""
-        self.wants_meters = False
+        self.wants_meters = self.is_busy = False
         self._questions: dict[bytes, Moment] = {}
         """When each report since the last answer was made, by its nonce."""
         self._last: Answer | None = None
@@ -89,7 +89,7 @@ class Follower:
         if asked is None or steady_time() >= asked.steady + _QUESTIONS_LAST:
             return
         self._questions.clear()  # so that the next answer is one that the leader makes after this one
-        is_busy = answer.step in ("again", "list", "return", "apply")
+        self.is_busy = answer.step in ("again", "list", "return", "apply")
         if answer.step == "revoked":
             self._give_up_members()
         if answer.maker:
@@ -101,14 +101,14 @@ class Follower:
             self._follow_lockouts_and_clock(answer)
         if answer.cursors is not None:
             self._cursors = answer.cursors
-            is_busy = bool(logs.undelivered(self._database, answer.cursors))
+            self.is_busy = bool(logs.undelivered(self._database, answer.cursors))
         if answer.step != "again":
             synced = asked.wall if answer.step == "in_step" else self._contact.synced
             problem = _REFUSALS.get(answer.step) or self._unusable
             self._contact = Contact(asked.steady, synced, answer.step == "in_step", problem)
             self.wants_meters = answer.meters
         self._last = answer
-        self.due = steady_time() + (0 if is_busy else _WITH_METERS if self.wants_meters else _ASK_EVERY)
+        self.due = steady_time() + (0 if self.is_busy else _WITH_METERS if self.wants_meters else _ASK_EVERY)
 
     def _check(self, maker: Maker) -> None:
         if makers.is_same(self._usable, maker):

@@ -54,8 +54,8 @@ def note(door, count, kind="accept"):
         audit.record(door.database, kind, "ada", "match", 1.5, True)
 
 
-def times(door, kind="accept", **filters):
-    return [entry.time for entry in door.gate.log(outcome=kind, **filters)]
+def times(at, kind="accept", **filters):
+    return [entry.time for entry in at.gate.log(outcome=kind, **filters)]
 
 
 def contact(door):

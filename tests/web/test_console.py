@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from tests.building_parts import start_building
 from tests.parts import audio, eventually, room_tone, voice
 from tests.web.consoles import PASSWORD, console_at, set_quick_password
-from voicegate.store import audit, lockouts
+from voicegate.store import audit, dating, lockouts
 
 AWKWARD = '../<b>x</b> & "y"?#'
 
@@ -89,7 +90,7 @@ def test_a_member_from_the_upload_to_the_removal(site, page, visit, sees):
         press(page, "Save the rules")
         sees("Saved the rules")
         assert str(gate.member(AWKWARD).permit) == "until 2999-01-31; Tue 22:00-06:00"
-        press(page, "Delete")
+        press(page, "Delete these hours")
         press(page, "Save the rules")
         expect(page.locator("dd").first).to_have_text("until 2999-01-31")
 
@@ -115,7 +116,9 @@ def test_the_log_is_filtered_paged_and_saved(gate, door, page, visit, sees):
         for age in range(120):
             audit.append(database, audit.Entry(time.time() - 3600 * age, "reject", None, "no_match", 1.5))
         audit.record(database, "accept", "=Zoë", "match", 7.0, True)
+        dating.note_time(database, time.time() + 86_400)
     visit(door)
+    sees("The clock is behind")
     press(page, "Log")
     sees("said the code")
     press(page, "Filter")
@@ -169,6 +172,7 @@ def test_a_running_gate_is_watched_and_lends_its_microphone(site, page, visit, s
     press(page, "Enrol someone")
     begin("cy")
     press(page, "Stop, and keep nothing")
+    say(daemon, room_tone(0.2))
     sees("Nothing was kept")
     subscriber.next("status", state="listening")
     press(page, "Try again")
@@ -187,3 +191,48 @@ def test_a_running_gate_is_watched_and_lends_its_microphone(site, page, visit, s
     sees("nobody gets in here")
     set_quick_password(site, "another password")
     expect(page.get_by_label("Password")).to_be_visible()
+
+
+def test_a_leader_runs_the_building_and_a_follower_only_shows_it(site, new_site, page, visit, sees):
+    _, back = start_building(site, new_site, "back")
+    site.ok("building", "invite", "shed", "shed.invite")
+    daemon, subscriber = back.gate()
+    visit(site)
+    leader = page.url
+    press(page, "Members")
+    press(page, "Enrol someone")
+    page.get_by_label("Name").fill("ada")
+    page.get_by_label("From a voice memo").check()
+    page.locator("[type=file]").set_input_files(voice("ada-enrol"))
+    page.get_by_label("Only some doors").check()
+    page.get_by_label("back", exact=True).check()
+    page.get_by_label("This person agrees").check()
+    press(page, "Enrol")
+    sees("Any time · back")
+    expect(page.locator(".badge")).to_have_text("Active")
+    assert site.verify(voice("ada-try"))[0]["reason"] == "wrong_door"
+    page.get_by_label("shed", exact=True).check()
+    press(page, "Save the rules")
+    sees("Any time · back, shed")
+
+    press(page, "Doors")
+    subscriber.next("status", members=1)
+    card = page.locator("[data-door=back]")
+    eventually(lambda: say(daemon, room_tone(0.2)) or "dB" in card.inner_text())
+    expect(page.locator(".door .badge")).to_have_text(["Not running", "Listening", "Invited"])
+    daemon.hear(voice("ada-try"))
+    sees("Let in · back")
+
+    visit(back)
+    press(page, "Members")
+    sees("This door follows another")
+    page.get_by_role("link", name="ada").click()
+    expect(page.locator("h1")).to_have_text("ada")
+    assert page.locator("main form").count() == 0
+
+    page.goto(leader + "members")
+    page.get_by_role("link", name="ada").click()
+    press(page, "Remove…")
+    press(page, "Remove for good")
+    subscriber.next("status", members=0)
+    assert back.names() == []

@@ -11,8 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from starlette.datastructures import FormData
 
-from tests.parts import assert_refused, free_port, pcm, voice
-from tests.parts import audio as samples_of
+from tests.parts import assert_refused, free_port, voice
 from tests.web.consoles import PASSWORD, Visitor, console_at, set_quick_password
 from voicegate.access.hours import Hours
 from voicegate.access.permit import Permit
@@ -74,11 +73,16 @@ def test_from_no_password_to_https_by_the_commands(site):
         cookies = visitor.sign_in(typed).headers.get_list("Set-Cookie")
         assert [all(word in each for word in ("__Host-", "Secure", "HttpOnly")) for each in cookies] == [True, True]
         assert "Nobody is enrolled" in visitor.get("/members").text
-        assert visitor.get("/sign-in", headers={"Host": f"door.example:{port}"}).status_code != 403
-        assert visitor.get("/sign-in", headers={"Host": f"other.example:{port}"}).status_code == 403
+        for name, status in (("door.example", 200), ("other.example", 403)):
+            assert (
+                visitor.get("/static/icon.svg", headers={"Host": name, "Origin": f"https://{name}"}).status_code
+                == status
+            )
         with visitor.stream("GET", "/live"):
             console.terminate()
             assert console.finished() == 0
+    cert.write_text("someone else's")
+    assert_refused(site.run("console", "tls"), "of your own")
 
 
 def test_no_page_and_no_change_without_a_session_its_token_and_its_origin(url, caretaker, gate):
@@ -92,7 +96,7 @@ def test_no_page_and_no_change_without_a_session_its_token_and_its_origin(url, c
                 assert caretaker.post(route.path + query, data={"csrf": "é"}).status_code == 403
     for headers in ({"Origin": "http://127.0.0.1:1"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}):
         assert caretaker.post("/sign-in", headers=headers, data={"password": PASSWORD}).status_code == 403
-    assert caretaker.get("/members", headers={"Host": "other.example"}).status_code == 403
+    assert caretaker.get("/log", headers={"Host": "a.example", "Origin": "http://a.example"}).status_code == 403
     assert "frame-ancestors 'none'" in caretaker.get("/no-such-page").headers["Content-Security-Policy"]
     assert gate.log() == before
     assert caretaker.submit("/member/disable" + query).status_code == 303
@@ -161,7 +165,7 @@ def test_an_upload_stays_in_memory_and_a_bad_one_is_explained(caretaker, gate, m
 
     memo = voice("ada-enrol").read_bytes()
     for answer, status, words in [
-        (upload(pcm(samples_of(voice("ada-try")))[:2] * 1_000_000), 400, "memo.wav"),
+        (upload(b"not audio " * 200_000), 400, "memo.wav"),
         (upload(bytes(LARGEST_UPLOAD + 100_000)), 413, "at most 25 MB"),
         (upload(voice("ada-try").read_bytes()), 400, "Too little speech"),
         (upload(memo, consent=""), 400, "consent"),

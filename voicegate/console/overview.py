@@ -11,6 +11,7 @@ from voicegate.console.password import stored_hash
 from voicegate.errors import VoicegateError
 from voicegate.library.gate import Gate
 from voicegate.store.audit import Entry
+from voicegate.store.dating import clock_fault
 from voicegate.system.clock import steady_time
 from voicegate.web.streams import Streams
 from voicegate.web.wording import counted, spoken_duration
@@ -97,7 +98,10 @@ def _overview(gate: Gate, doors: list[Door]) -> Overview:
             waits += [(name or None, door.name, wait) for name, wait in door.health.lockouts.items()]
     # Whole minutes, or the list would be redrawn under the finger that is about to clear it.
     lockouts = [Lockout(name, door, spoken_duration(max(wait, 60))) for name, door, wait in waits]
-    return Overview(list(map(_card, doors)), lockouts, gate.log(last=_RECENT)[::-1])
+    cards = list(map(_card, doors))
+    if behind := clock_fault(gate.store.database):
+        cards[0].problems.append(str(behind))
+    return Overview(cards, lockouts, gate.log(last=_RECENT)[::-1])
 
 
 class Monitor:

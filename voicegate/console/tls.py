@@ -25,6 +25,7 @@ LIFE = timedelta(days=825)
 """The longest that Apple's devices accept."""
 EVERYWHERE = ("0.0.0.0", "::")
 _SIOCGIFADDR = 0x8915
+_MAKER = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "voicegate console")])
 
 
 def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
@@ -85,7 +86,7 @@ def _load(cert_file: Path, key_file: Path) -> Tls:
         raise ConfigError(f"{key_file} is not the unencrypted PEM key of {cert_file}; give that key.") from error
     except OSError as error:
         raise ConfigError(
-            f"Cannot read {error.filename}: {error.strerror}; let the console's user read it, "
+            f"Cannot read {error.filename}: {error.strerror}; check the path and that the console's user may read it, "
             "or run `voicegate console tls` again."
         ) from error
     return Tls(context, certificate)
@@ -114,9 +115,8 @@ def self_signed(names: Iterable[str]) -> tuple[bytes, bytes]:
         raise VoicegateError(f"{wrong[0]!r} is not a host name or address; write it as door.local or 192.168.1.20.")
     others = [x509.IPAddress(address) if (address := _address(name)) else x509.DNSName(name) for name in names]
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC) - timedelta(days=1)
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "voicegate console")])
     certificate = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number(), now, now + LIFE)
+        x509.CertificateBuilder(_MAKER, _MAKER, key.public_key(), x509.random_serial_number(), now, now + LIFE)
         .add_extension(x509.SubjectAlternativeName(others), critical=False)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
@@ -127,11 +127,20 @@ def self_signed(names: Iterable[str]) -> tuple[bytes, bytes]:
     return certificate.public_bytes(pem), secret
 
 
+def _is_self_made(certificate: bytes) -> bool:
+    try:
+        return x509.load_pem_x509_certificate(certificate).issuer == _MAKER
+    except ValueError:
+        return False
+
+
 def set_up_tls(config: Path, settings: Settings, certificate: bytes, key: bytes) -> Tls:
     """Puts both beside the config file, and opens the console to the network."""
     cert_file, key_file = (config.absolute().with_name(name) for name in ("console.pem", "console.key"))
     host = EVERYWHERE[0] if is_local(settings.console.host) else settings.console.host
     try:
+        if _is_self_made(certificate) and cert_file.exists() and not _is_self_made(cert_file.read_bytes()):
+            raise ConfigError(f"{cert_file} is a certificate of your own; move it and its key away to replace them.")
         config.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(key_file, key, 0o600)
         write_atomically(cert_file, certificate, 0o644)

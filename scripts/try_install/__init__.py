@@ -1,0 +1,1 @@
+"""Follows docs/install.md in QEMU, under a real systemd."""

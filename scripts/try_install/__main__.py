@@ -1,0 +1,90 @@
+"""Boots Debian 12 in QEMU, with no network, and follows docs/install.md there.
+
+Run as root, from the checkout:  python -m scripts.try_install FOLDER [--mirror URL]
+It needs an x86-64 Debian with qemu-system-x86 and mmdebstrap, and the `test` extra. FOLDER keeps the image and the
+recogniser for the next run; the image is built again when the dependencies change.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from voicegate.audio.files import read_file
+from voicegate.audio.units import SAMPLE_RATE
+from voicegate.models import hub
+
+HERE = Path(__file__).parent
+PROJECT = HERE.parent.parent
+PASSED = "ALL STEPS PASSED"
+
+
+def build_image(folder: Path, mirror: str | None) -> None:
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
+    extras = [project["optional-dependencies"][name] for name in ("relay", "report", "mqtt")]
+    wanted = json.dumps([project["dependencies"], extras, (HERE / "relay_board.c").read_text()])
+    stamp = folder / "built-for"
+    if not stamp.exists() or stamp.read_text() != wanted:
+        subprocess.run([HERE / "build_image.sh", folder, *filter(None, [mirror])], check=True)
+        stamp.write_text(wanted)
+
+
+def pack(folder: Path, stage: Path) -> Path:
+    """The guest's second disk: the wheel, the recogniser, the page to follow, and what the visitor says."""
+    files = stage / "files"
+    hub.WORDS.fetch(folder / "models")
+    shutil.copytree(folder / "models", files / "models")
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", files, PROJECT]
+    subprocess.run(build, check=True, stdout=subprocess.DEVNULL)
+    for path in (HERE / "guest.py", HERE / "steps.py", PROJECT / "docs/install.md"):
+        shutil.copy(path, files)
+    digits = sorted(PROJECT.glob("voicegate/sound/prompts/[0-9].ogg"))  # the prompts are in ada's voice
+    counting = np.concatenate([np.pad(read_file(digit), (0, 1200)) for digit in digits * 2])
+    soundfile.write(
+        files / "digits.flac", counting + np.random.default_rng(0).normal(0, 1.4e-4, len(counting)), SAMPLE_RATE
+    )
+    for clip in [*PROJECT.glob("voicegate/demo/voices/ada-*.ogg"), *digits]:
+        soundfile.write(files / f"{clip.stem}.raw", read_file(clip), SAMPLE_RATE, "PCM_16")
+    (files / "start").write_text("exec /opt/voicegate/bin/python -u /mnt/steps.py")
+    subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", files, stage / "disk", "400M"], check=True)
+    return stage / "disk"
+
+
+def boot(folder: Path, files: Path) -> bool:
+    # With -icount the guest's clock counts its instructions, a billion to the second, and skips idle time. So it keeps
+    # up with its sound card however slow or busy this machine is.
+    machine = "-accel tcg -cpu max -icount shift=0,sleep=off -m 1024 -nic none -display none -serial stdio"
+    command = [
+        *("qemu-system-x86_64", *machine.split(), "-kernel", folder / "vmlinuz", "-initrd", folder / "initrd.img"),
+        *("-append", "root=/dev/vda rw console=ttyS0 quiet systemd.show_status=0 mitigations=off"),
+        *("-drive", f"file={folder / 'disk'},format=raw,if=virtio,snapshot=on"),
+        *("-drive", f"file={files},format=raw,if=virtio,readonly=on"),
+    ]
+    passed = False
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, errors="replace") as qemu:
+        for line in qemu.stdout or ():
+            print(line, end="", flush=True)
+            passed |= line.strip() == PASSED
+            if "Kernel panic" in line:
+                qemu.kill()
+    return passed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--mirror", help="Debian's mirror; by default, the one that this machine's apt uses")
+    options = parser.parse_args()
+    build_image(options.folder, options.mirror)
+    with tempfile.TemporaryDirectory() as stage:
+        sys.exit(not boot(options.folder, pack(options.folder, Path(stage))))
+
+
+main()

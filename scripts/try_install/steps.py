@@ -1,0 +1,209 @@
+"""The steps of the trial. They run in the guest as root, over two boots."""
+
+import http.client
+import os
+import re
+import shutil
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+from guest import (
+    CONFIG,
+    FILES,
+    Events,
+    closings,
+    converse,
+    documented,
+    eventually,
+    journal,
+    pin_history,
+    say,
+    sh,
+    start_room_noise,
+    unit,
+)
+
+UNITS = ["voicegate", *(f"voicegate-{name}" for name in ("lock", "kiosk", "mqtt", "console", "sync"))]
+LOCK = "voicegate-lock"
+BOOT_FILE = Path("/boot/firmware/config.txt")
+PASSWORD = "correct-horse-battery"
+# The speaker model is too slow to emulate. The card is number 0, so the name also tries one from another boot.
+SETTINGS = '[voice]\nfrontend = "mfcc"\n\n[audio]\ndevice = "Loopback: PCM (hw:3,1)"\nchannel = 1\n'
+HEADSET = """
+pcm.headset { type asym
+    capture.pcm { type hw card Loopback device 1 subdevice 2 rate 16000 }
+    playback.pcm { type hw card Loopback device 0 subdevice 3 rate 48000 } }
+"""
+
+
+def install_the_package() -> None:
+    sh(f"/opt/voicegate/bin/pip install -q --no-index '{next(FILES.glob('*.whl'))}[relay,report,mqtt]'")
+    sh(documented("sudo ln -s /opt/voicegate/bin/voicegate /usr/local/bin/"))
+    shutil.copytree(FILES / "models", "/usr/local/share/voicegate")
+    for path, text in {CONFIG: SETTINGS, BOOT_FILE: "[pi5]\narm_boost=1\n"}.items():
+        path.parent.mkdir()
+        path.write_text(text)
+
+
+def each_direction_finds_its_rate() -> None:
+    (own := Path("/root/.asoundrc")).write_text(HEADSET)
+    rates = "[working_rate(find_device('headset', way), way, 1) for way in ('input', 'output')]"
+    shown = sh(f'HOME=/root {sys.executable} -c "from voicegate.sound.devices import *; print({rates})"')
+    own.unlink()
+    assert "[16000, 48000]" in shown
+
+
+def the_installer_starts_the_gate_and_lock() -> None:
+    assert "--active-low" in sh("sudo voicegate service install --relay-pin 17", 2)
+    assert pin_history() == []
+    sh(documented("sudo voicegate service install --relay-pin 17 --active-low"))
+    assert "[all]\ngpio=17=op,dh,pu\n" in BOOT_FILE.read_text()
+    Events().next("status", state="listening", mode="challenge", fault=None, loudspeaker="present")
+    eventually(lambda: pin_history()[-1:] == ["driven high"])
+    assert closings() == 0
+
+
+def enrolment_at_the_running_gate() -> None:
+    cues = {"read aloud": ["ada-enrol"], "Now a test": ["ada-try"]}
+    assert "Test passed" in converse(documented("sudo voicegate enroll ada"), cues)
+    sh(f"sudo voicegate enroll ada --add {FILES}/digits.flac")  # mfcc knows her lone digits poorly from sentences
+
+
+def doctor_hears_its_tone_and_pulses_the_relay() -> None:
+    shown = converse(documented("sudo voicegate doctor --tone --pulse"), {"Say a few words": ["3", "7"]})
+    for finding in ("channels .*listening to 1", "loudspeaker .*hears it", "relay .*held by the lock", "socket"):
+        assert re.search(f"(?m)^ok +{finding}", shown), finding
+    assert (closings(), pin_history()[-1]) == (1, "driven high")
+
+
+def answer_a_code(events: Events, wrongly: bool = False) -> dict[str, object]:
+    events.next("status")
+    sh("sudo voicegate request")
+    challenge = events.next("challenge")
+    time.sleep(max(challenge["time"] + challenge["prompt_seconds"] - time.time(), 0) + 0.5)
+    say(*(str((int(digit) + wrongly) % 10) for digit in challenge["code"]))
+    print(decision := events.next("decision"))
+    return decision
+
+
+def the_right_code_opens_the_lock_and_a_wrong_one_does_not() -> None:
+    events, before = Events(), closings()
+    assert answer_a_code(events, wrongly=True)["reason"] == "wrong_code"
+    assert closings() == before
+    assert answer_a_code(events)["speaker"] == "ada"
+    eventually(lambda: "Unlocked for ada" in journal(LOCK))
+    assert (closings(), pin_history()[-1]) == (before + 1, "driven high")
+
+
+def a_kill_in_mid_pulse_opens_the_relay_even_with_a_broken_config() -> None:
+    before, process, config = closings(), int(unit(LOCK, "MainPID")), CONFIG.read_text()
+    os.kill(process, signal.SIGUSR1)
+    eventually(lambda: pin_history()[-1] == "driven low")
+    CONFIG.write_text("[")
+    try:
+        seen = len(pin_history())
+        os.kill(process, signal.SIGKILL)
+        eventually(lambda: "driven high" in pin_history()[seen:])
+    finally:
+        CONFIG.write_text(config)
+    eventually(lambda: unit(LOCK, "ActiveState") == "active")
+    assert closings() == before + 1
+
+
+def the_watchdog_restarts_a_frozen_gate_and_reload_keeps_it() -> None:
+    events, frozen = Events(), int(unit("voicegate", "MainPID"))
+    boot = events.next("status")["boot"]
+    sh("sudo systemctl reload voicegate")
+    assert [events.next("status")["boot"] for _ in range(3)] == [boot] * 3
+    os.kill(frozen, signal.SIGSTOP)
+    eventually(lambda: events.next("status")["boot"] != boot)
+    assert "watchdog" in journal("voicegate").lower()
+
+
+def fetch(port: int, path: str, form: str | None = None, cookie: str = "") -> http.client.HTTPResponse | None:
+    headers = {"Origin": f"http://127.0.0.1:{port}", "Content-Type": "application/x-www-form-urlencoded"}
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    try:
+        connection.request("POST" if form else "GET", path, form, headers | {"Cookie": cookie})
+        return connection.getresponse()
+    except ConnectionError:
+        return None
+
+
+def the_other_services_install() -> None:
+    before = closings()
+    sh(documented("sudo voicegate console password"), typed=PASSWORD + "\n")
+    sh(documented("sudo voicegate service install --console --kiosk --mqtt --building"))
+    the_services_answer()
+    assert closings() == before
+
+
+def the_services_answer() -> None:
+    signed_in = eventually(lambda: fetch(8471, "/sign-in", f"password={PASSWORD}"), 120)
+    assert signed_in and signed_in.status == 303
+    members = fetch(8471, "/members", cookie=signed_in.headers["Set-Cookie"].partition(";")[0])
+    assert members and b"ada" in members.read()
+    kiosk = eventually(lambda: fetch(8470, "/"))
+    assert kiosk and kiosk.status == 200
+    Events().next("status", state="listening", members=1, fault=None)
+    eventually(lambda: "online" in sh("mosquitto_sub -t voicegate/front/availability -C 1 -W 60"))
+    time.sleep(5)
+    assert [unit(name, "SubState") for name in UNITS] == ["running"] * len(UNITS)
+    assert not any("Traceback" in journal(name) for name in UNITS)
+
+
+def everything_comes_back_after_a_reboot() -> None:
+    the_services_answer()
+    assert (closings(), pin_history()[-1]) == (0, "driven high")
+
+
+def uninstalling_keeps_the_members_and_the_relay_open() -> None:
+    sh(documented("sudo voicegate service uninstall"))
+    assert {unit(name, "ActiveState") for name in UNITS} <= {"inactive", "failed"}
+    assert "ada" in sh("sudo voicegate list")
+    assert (closings(), pin_history()[-1]) == (0, "pulled high")
+
+
+def take(steps: list[Callable[[], None]]) -> bool:
+    """Goes on after a failure, since a run is slow."""
+    failed = False
+    for step in steps:
+        try:
+            step()
+            mark = "ok"
+        except Exception:
+            traceback.print_exc(file=sys.stdout)
+            sh("journalctl -b --no-pager -o short-monotonic -n 40 -u 'voicegate*'")
+            mark, failed = "FAILED", True
+        print(f"=== {mark}: {step.__name__.replace('_', ' ')} ({time.monotonic():.0f} s)")
+    return not failed
+
+
+def main() -> None:
+    """Exits with 0 for a reboot, and with 1 to power off."""
+    first_boot = Path("/root/first-boot")
+    if not first_boot.exists():
+        start_room_noise()
+        steps = [
+            install_the_package,
+            each_direction_finds_its_rate,
+            the_installer_starts_the_gate_and_lock,
+            enrolment_at_the_running_gate,
+            doctor_hears_its_tone_and_pulses_the_relay,
+            the_right_code_opens_the_lock_and_a_wrong_one_does_not,
+            a_kill_in_mid_pulse_opens_the_relay_even_with_a_broken_config,
+            the_watchdog_restarts_a_frozen_gate_and_reload_keeps_it,
+            the_other_services_install,
+        ]
+        first_boot.touch()
+        sys.exit(not take(steps))
+    if take([everything_comes_back_after_a_reboot, uninstalling_keeps_the_members_and_the_relay_open]):
+        print("ALL STEPS PASSED")
+    sys.exit(1)
+
+
+main()

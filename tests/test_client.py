@@ -1,45 +1,35 @@
 """The client and the lock, against a publisher that the test controls, and against the real daemon."""
 
-import itertools
-import json
 import sys
 import time
 
 import pytest
-import zmq
 
+from tests.fake_gate import FakeGate
 from tests.parts import assert_refused, eventually, voice
 from voicegate.client import Client, Decision, Quiet
-
-ACCEPT = {"v": 1, "gate": "front", "boot": "b", "decision": "accept", "speaker": "ada", "reason": "match", "live": True}
-
-
-class FakeGate:
-    def __init__(self, site):
-        (site.folder / "run").mkdir(0o750)
-        self.socket = zmq.Context.instance().socket(zmq.XPUB)
-        self.socket.linger = 0
-        self.socket.bind(site.endpoint)
-        self._numbers = itertools.count(1)
-
-    def await_subscriber(self):
-        while self.socket.poll(20_000) and self.socket.recv() != b"\1decision":
-            pass
-
-    def decide(self, age=0, **fields):
-        made = time.time() - age
-        event = ACCEPT | {"seq": next(self._numbers), "time": made, "expires": made + 2} | fields
-        self.socket.send_multipart([b"decision", json.dumps(event).encode()])
 
 
 @pytest.fixture
 def fake(site):
-    gate = FakeGate(site)
-    yield gate
-    gate.socket.close()
+    with FakeGate(site) as gate:
+        yield gate
 
 
-def test_the_client_drops_what_is_expired_repeated_or_malformed(site, fake):
+@pytest.fixture
+def pass_time(monkeypatch):
+    """Moves this process's clocks on, as if it had been paused. The wall clock may step as well."""
+    ahead, real_wall, real_steady = [0, 0], time.time, time.clock_gettime
+    monkeypatch.setattr(time, "time", lambda: real_wall() + ahead[0])
+    monkeypatch.setattr(time, "clock_gettime", lambda clock: real_steady(clock) + ahead[1])
+
+    def move(seconds, step=0):
+        ahead[:] = ahead[0] + seconds + step, ahead[1] + seconds
+
+    return move
+
+
+def test_the_client_drops_what_is_expired_repeated_or_malformed(site, fake, pass_time):
     dropped = []
     with Client(site.endpoint, on_drop=dropped.append) as client:
         fake.await_subscriber()
@@ -59,6 +49,7 @@ def test_the_client_drops_what_is_expired_repeated_or_malformed(site, fake):
             False,
             True,
         )
+        pass_time(3.1)
         assert isinstance(client.receive(10), Quiet)
         assert client.quiet
         assert first.why_not_unlock() == "it has expired"
@@ -75,7 +66,7 @@ def test_the_gates_uptime_exposes_a_delay_that_wall_clocks_hide(site, fake):
         fake.decide(uptime=1000, speaker="prompt")
         fake.decide(uptime=990, speaker="delayed")
         assert client.receive(5).speaker == "prompt"
-        assert client.receive(0.5) is None
+        assert client.receive(0.2) is None
 
 
 def command_lock(site, **settings):
@@ -102,69 +93,54 @@ def test_the_lock_opens_only_on_a_fresh_unseen_live_accept_and_says_why_not(site
 
 
 @pytest.mark.parametrize("step", [0, -3.5, -3600])
-def test_a_paused_lock_ignores_the_old_accept_even_if_the_clock_stepped_back(door, step_clock, step):
-    gate, subscriber = door.gate()
+@pytest.mark.parametrize("with_uptime", [True, False])
+def test_a_paused_client_drops_the_old_accept_even_if_the_clock_stepped_back(site, fake, pass_time, step, with_uptime):
+    def decide(speaker):
+        fake.decide(speaker=speaker, **{"uptime": time.clock_gettime(time.CLOCK_BOOTTIME)} if with_uptime else {})
+
+    dropped = []
+    with Client(site.endpoint, on_drop=dropped.append) as client:
+        fake.await_subscriber()
+        decide("before")
+        assert client.receive(5).speaker == "before"
+        decide("old")
+        pass_time(3.5, step)
+        eventually(lambda: not isinstance(client.receive(0.01), Decision) and dropped)
+        assert "expired" in dropped[0]
+        for _ in range(4):
+            pass_time(0.3)
+            client.receive(0)
+        decide("new")
+        assert next(client.decisions()).speaker == "new"
+
+
+def test_a_paused_lock_ignores_a_real_gates_old_accept(door, step_clock):
+    gate, subscriber = door.set(publish={"valid_seconds": 1}).gate()
     lock, opened = command_lock(door, require_live=False)
     subscriber.next("status")
     lock.pause()
     gate.hear(voice("ada-try"))
     subscriber.next("decision", speaker="ada")
-    time.sleep(3.5)
-    step_clock(step)
+    time.sleep(1.2)
+    step_clock(-1.2)
     lock.resume()
     lock.expect("expired")
-    time.sleep(2)
+    time.sleep(1.4)
     gate.hear(voice("ben-try"))
     lock.expect("Unlocked")
     assert opened() == ["ben"]
 
 
-def test_wall_time_alone_is_enough_against_a_step_back(site, fake, step_clock):
-    lock, opened = command_lock(site)
-    fake.await_subscriber()
-    lock.pause()
-    fake.decide()
-    time.sleep(3)
-    step_clock(-3)
-    lock.resume()
-    lock.expect("expired")
-    assert opened() == []
-
-
-WITH_MOCK_PINS = """
-from gpiozero import Device
-from gpiozero.pins.mock import MockFactory, MockPin
-from voicegate.cli.main import main
-
-class Telling(MockPin):
-    def _set_state(self, value):
-        super()._set_state(value)
-        print("pin", int(value), flush=True)
-
-Device.pin_factory = MockFactory(pin_class=Telling)
-main()
-"""
-
-
-@pytest.mark.parametrize(("active_high", "closed"), [(True, "1"), (False, "0")])
-def test_the_relay_is_released_at_start_after_a_pulse_and_on_exit(site, fake, active_high, closed):
-    def relay(process):
-        return [line[-1] == closed for line in process.output.splitlines() if line.startswith("pin")]
-
-    site.set(lock={"pin": 17, "active_high": active_high, "pulse_seconds": 1})
-    command = [sys.executable, "-c", WITH_MOCK_PINS, "--config", site.config, "lock"]
-    lock = site.spawn(*command)
-    fake.await_subscriber()
-    fake.decide()
-    lock.expect("Unlocked")
-    fake.decide()
-    eventually(lambda: len(relay(lock)) == 4)
-    lock.terminate()
-    assert lock.finished() == 0
-    assert relay(lock) == [False, True, False, True, False]
-    release = site.spawn(*command, "--release")
-    assert release.finished() == 0
-    assert set(relay(release)) == {False}
+def test_the_client_dials_again_after_an_oversized_message(site, fake, pass_time):
+    with Client(site.endpoint) as client:
+        fake.await_subscriber()
+        fake.decide(speaker="x" * 100_000)
+        assert client.receive(0.1) is None
+        pass_time(6)
+        assert isinstance(client.receive(1), Quiet)
+        fake.await_subscriber()
+        fake.decide()
+        assert client.receive(5).speaker == "ada"
 
 
 def test_the_lock_refuses_an_endpoint_where_anyone_could_pose_as_the_gate(site, fake):

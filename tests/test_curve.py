@@ -5,9 +5,9 @@ import json
 import pytest
 import zmq
 
-from tests.parts import Subscriber, assert_refused, free_port, voice
+from tests.parts import Subscriber, assert_refused, eventually, free_port, voice
 from voicegate.bus.publisher import Curve, Publisher
-from voicegate.client import Level
+from voicegate.client import Client, Level
 from voicegate.config.settings import Publish
 from voicegate.errors import Fault
 
@@ -53,19 +53,42 @@ def test_only_listed_keys_get_events_and_revoking_cuts_one_off(door):
     gate.hear(voice("ada-try"))
     assert kept.next("decision")["speaker"] == "ada"
     lock.expect("Unlocked for ada")
-    assert revoked.during(1.2) == plain.during(0) == unlisted.during(0) == []
+    assert revoked.during(0.3) == plain.during(0) == unlisted.during(0) == []
 
 
-def test_nobody_gets_in_once_the_authenticator_stops():
+def test_nobody_gets_in_once_the_authenticator_stops(request):
     endpoint, (public, secret) = f"tcp://127.0.0.1:{free_port()}", zmq.curve_keypair()
     publisher = Publisher(endpoint, "front", Curve(secret.decode(), frozenset()), print)
+    request.addfinalizer(publisher.close)
     intruder = Subscriber(endpoint, new_keys(public.decode()))
-    for _ in range(5):
+    request.addfinalizer(intruder.socket.close)
+    for _ in range(3):
         publisher.send(Level(level=0, floor=0))
         assert intruder.during(0.1) == []
     publisher.authenticator.close()
-    assert intruder.during(0.5) == []
+    assert intruder.during(0.2) == []
     with pytest.raises(Fault, match="authenticator"):
         publisher.send(Level(level=0, floor=0))
-    assert intruder.during(0.3) == []
-    intruder.socket.close()
+    assert intruder.during(0.2) == []
+
+
+@pytest.mark.parametrize("same_key", [True, False])
+def test_a_refused_client_connects_by_itself_once_its_key_is_allowed(tmp_path, monkeypatch, request, same_key):
+    monkeypatch.setattr("voicegate.client._REDIAL_SECONDS", 0.3)
+    endpoint, (public, secret), refusals = f"tcp://127.0.0.1:{free_port()}", zmq.curve_keypair(), []
+    publisher = Publisher(endpoint, "front", Curve(secret.decode(), frozenset()), refusals.append)
+    request.addfinalizer(lambda: publisher.close(0))
+    (file := tmp_path / "lock.key").write_text(json.dumps(keys := new_keys(public.decode())))
+
+    def hears():
+        publisher.serve()
+        publisher.send(Level(level=0, floor=0))
+        return isinstance(client.receive(0.02), Level)
+
+    with Client(endpoint, key=file, topics=["level"]) as client:
+        eventually(lambda: hears() or refusals)
+        assert refusals[0].name == "key_refused"
+        if not same_key:
+            file.write_text(json.dumps(keys := new_keys(public.decode())))
+        publisher.allow(Curve(secret.decode(), frozenset([keys["public"]])))
+        eventually(hears)

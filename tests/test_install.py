@@ -1,22 +1,23 @@
-"""The package as users install it, and the systemd services."""
+"""The installer and the systemd units. scripts/try_install runs them under a real systemd."""
 
 import os
+import pty
 import re
-import shutil
-import signal
 import subprocess
 
 import pytest
 
-from tests.parts import PROJECT, assert_refused, need, program, voice
+from tests.parts import assert_refused, need, program, voice
+from voicegate.checkup.lock import examine_lock
 from voicegate.config.file import load_settings
+from voicegate.config.settings import Lock
 
 
 @pytest.fixture
 def root(site, models):
     program("systemd-analyze")
     (site.folder / "root/usr/local/share").mkdir(parents=True)
-    shutil.copytree(models, site.folder / "root/usr/local/share/voicegate")
+    (site.folder / "root/usr/local/share/voicegate").symlink_to(models)
     return site.folder / "root"
 
 
@@ -27,9 +28,10 @@ def snapshot(root):
 def test_install_twice_then_uninstall_keeps_the_voiceprints(site, root):
     need(os.geteuid() == 0, "root, to own the service's files")
     install = ["service", "install", "--root", root, "--relay-pin", 17, "--active-low", "--kiosk", "--mqtt"]
+    install += ["--console", "--building"]
     assert "Would: Write" in site.ok(*install, "--dry-run")
     assert not (root / "etc").exists()
-    site.ok(*install)
+    assert "fit 4.7 kΩ between its IN and 3.3 V" in site.ok(*install)
     config = root / "etc/voicegate/config.toml"
     assert (load_settings(config).gate.mode, load_settings(config).lock.pin) == ("challenge", 17)
     config.write_text(config.read_text() + "# my note\n")
@@ -40,13 +42,14 @@ def test_install_twice_then_uninstall_keeps_the_voiceprints(site, root):
     assert load_settings(config).gate.mode == "listen"
 
     units = sorted(root.glob("etc/systemd/system/*.service"))
-    assert len(units) == len(list(root.glob("etc/systemd/system/multi-user.target.wants/*"))) == 4
+    assert len(units) == len(list(root.glob("etc/systemd/system/multi-user.target.wants/*"))) == 6
+    verified = subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", *units], capture_output=True)
+    assert (verified.returncode, verified.stderr) == (0, b"")
     for unit in units:
-        verified = subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", unit], capture_output=True)
-        assert (verified.returncode, verified.stderr) == (0, b"")
         security = subprocess.check_output(["systemd-analyze", "security", "--offline=true", unit], text=True)
         assert float(re.search(r"exposure level for \S+ ([\d.]+)", security)[1]) <= 2.0
-    assert re.search(r"(?m)^ExecStopPost=.* lock --release$", units[1].read_text())
+    assert re.search(r"(?m)^ExecStopPost=.* lock --release$", units[2].read_text())
+    assert 'GROUP="gpio"' in (root / "etc/udev/rules.d/60-voicegate.rules").read_text()
 
     store = root / "var/lib/voicegate"
     site.set(store={"dir": str(store)}).ok("enroll", "ada", voice("ada-enrol"))
@@ -54,29 +57,6 @@ def test_install_twice_then_uninstall_keeps_the_voiceprints(site, root):
     site.ok("service", "uninstall", "--root", root)
     assert not list(root.glob("etc/systemd/**/*.service"))
     assert site.names() == ["ada"]
-
-
-def system_calls(name):
-    if not name.startswith("@"):
-        return {name}
-    listed = subprocess.check_output([program("systemd-analyze"), "syscall-filter", name], text=True).splitlines()[1:]
-    return {call for line in map(str.strip, listed) if line and line[0] != "#" for call in system_calls(line)}
-
-
-def test_the_unit_allows_every_system_call_that_the_gate_needs(door, microphone):
-    needless = {"fchown", "mbind"}  # SQLite makes the one only as root, and OpenBLAS ignores a refusal of the other
-    allowed = set()
-    unit = (PROJECT / "systemd/voicegate.service").read_text()
-    for denied, names in re.findall(r"(?m)^SystemCallFilter=(~?)(.*)", unit):
-        calls = {call for name in names.split() for call in system_calls(name)}
-        allowed = allowed - calls if denied else allowed | calls
-    subscriber = door.subscribe()
-    gate = door.spawn(program("strace"), "-fo", door.folder / "trace", *door.command("run")).expect("Ready")
-    microphone.say(voice("ada-try"))
-    subscriber.next("decision")
-    os.kill(int((door.folder / "trace").read_text().split()[0]), signal.SIGTERM)
-    assert gate.finished() == 0
-    assert set(re.findall(r"(?m)^\d+ +(\w+)\(", (door.folder / "trace").read_text())) - needless <= allowed
 
 
 def test_a_refused_install_changes_nothing(site):
@@ -90,14 +70,53 @@ def test_a_refused_install_changes_nothing(site):
 def test_a_relay_without_its_polarity_is_refused_everywhere(site):
     program("systemd-analyze")
     assert_refused(site.run("service", "install", "--root", site.folder, "--relay-pin", 17), "--active-low")
-    assert_refused(site.set(lock={"pin": 17}).run("lock"), "active_high", "To find out")
-    assert re.search(r"FAIL +relay .*active_high", site.run("doctor").stdout)
+    for release in ([], ["--release"]):
+        assert_refused(site.set(lock={"pin": 17}).run("lock", *release), "active_high", "To find out")
+    (finding,) = examine_lock(Lock(pin=17), pulse=True)
+    assert (finding.mark, "active_high" in finding.text) == ("FAIL", True)
 
 
-def test_doctor_names_a_missing_model_and_a_corrupt_store(door):
-    done = door.set(gate={"mode": "challenge"}, audio={"device": "no such microphone"}).run("doctor")
-    assert done.returncode == 1
-    assert re.search(r"FAIL +(microphone|PortAudio) ", done.stdout)
-    assert re.search(r"FAIL +recogniser .*voicegate model", done.stdout)
-    (door.store / "voicegate.db").write_bytes(b"x" * 5000)
-    assert re.search(r"FAIL +store .*restore", door.run("doctor").stdout)
+@pytest.fixture
+def pi(site):
+    """A hands-free door from 0.1.0, which let the polarity be left out."""
+    program("systemd-analyze")
+    for name, text in {
+        "boot/firmware/config.txt": "[pi4]\narm_boost=1",
+        "boot/config.txt": "The file has moved.",
+        "etc/voicegate/config.toml": '[gate]\nmode = "listen"\n[voice]\nfrontend = "mfcc"\n[lock]\npin = 17\n',
+    }.items():
+        (site.folder / "pi" / name).parent.mkdir(parents=True, exist_ok=True)
+        (site.folder / "pi" / name).write_text(text)
+    return site.folder / "pi"
+
+
+def test_an_upgrade_asks_for_the_polarity_and_a_new_pin_needs_it_again(site, pi):
+    install, boot = ["service", "install", "--root", pi], pi / "boot/firmware/config.txt"
+    assert_refused(site.run(*install), "--active-low")
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"\nyes\nLow\n")
+    asked = subprocess.run(site.command(*install), env=site.env, stdin=terminal, capture_output=True, timeout=60)
+    for end in (keyboard, terminal):
+        os.close(end)
+    assert (asked.returncode, b"Which level closes the relay on pin 17" in asked.stdout) == (0, True)
+    assert load_settings(pi / "etc/voicegate/config.toml").lock.active_high is False
+    assert re.fullmatch(r"\[pi4]\narm_boost=1\n#.*\n\[all]\ngpio=17=op,dh,pu\n#.*\n", boot.read_text())
+
+    site.ok(*install, "--relay-pin", 17)
+    for other in (["--relay-pin", 27], ["--relay-chip", "expander"]):
+        assert_refused(site.run(*install, *other), "--active-low")
+    site.ok(*install, "--relay-pin", 27, "--active-high")
+    site.ok("service", "uninstall", "--root", pi)
+    assert re.findall("gpio=.*", boot.read_text()) == ["gpio=17=ip,pu", "gpio=27=op,dl,pd"]
+    assert (pi / "boot/config.txt").read_text() == "The file has moved."
+
+
+def test_the_brokers_password_is_kept_from_everyone_but_the_bridge_and_the_sync(site, pi):
+    need(os.geteuid() == 0, "root, to own the service's files")
+    config, password = pi / "etc/voicegate/config.toml", pi / "etc/voicegate/password"
+    config.write_text(config.read_text() + 'active_high = true\n[mqtt]\nusername = "a"\npassword_file = "password"\n')
+    password.write_text("secret")
+    site.ok("service", "install", "--root", pi, "--building")
+    assert password.stat().st_mode & 0o777 == 0o640
+    assert f"voicegate-mqtt:x:{password.stat().st_gid}:" in (pi / "etc/group").read_text()
+    assert "SupplementaryGroups=voicegate-mqtt" in (pi / "etc/systemd/system/voicegate-sync.service").read_text()

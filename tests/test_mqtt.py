@@ -1,19 +1,27 @@
-"""The bridge, against a real mosquitto and real gates."""
+"""The bridge, against a real mosquitto and gates."""
 
 import getpass
 import json
 import re
-import shutil
+import select
+import socket
 import subprocess
+import threading
 import time
+from contextlib import closing
+from types import SimpleNamespace
 
+import jinja2
 import pytest
 from paho.mqtt import client as paho
 
-from tests.parts import eventually, free_port, program, voice
+from tests.fake_gate import FakeGate
+from tests.parts import PROJECT, eventually, free_port, program, voice
 from voicegate.client import Decision
 from voicegate.config.settings import Mqtt
+from voicegate.consumers.mqtt.broker import Broker
 from voicegate.consumers.mqtt.home_assistant import Entity, event_payload
+from voicegate.system.clock import steady_time
 
 # From Home Assistant's page on the MQTT event integration.
 EVENT_KEYS = {"availability_topic", "device", "device_class", "event_types", "name", "qos", "state_topic", "unique_id"}
@@ -38,9 +46,12 @@ class Mosquitto:
         messages = []
         client = paho.Client(paho.CallbackAPIVersion.VERSION2)
         client.on_message = lambda _client, _data, message: messages.append(message)
+        subscribed = threading.Event()
+        client.on_subscribe = lambda *_: subscribed.set()
         client.connect("127.0.0.1", self.port)
         client.subscribe("#", 1)
         client.loop_start()
+        assert subscribed.wait(20)
         self._clients.append(client)
         return messages
 
@@ -52,9 +63,9 @@ class Mosquitto:
 
 
 @pytest.fixture
-def broker(door):
-    mosquitto = Mosquitto(door)
-    door.set(mqtt={"host": "127.0.0.1", "port": mosquitto.port})
+def broker(site):
+    mosquitto = Mosquitto(site)
+    site.set(mqtt={"host": "127.0.0.1", "port": mosquitto.port})
     yield mosquitto
     mosquitto.stop_listening()
 
@@ -74,17 +85,20 @@ def await_availability(messages, state, gate="front"):
     eventually(lambda: payloads(messages, f"voicegate/{gate}/availability")[-1:] == [state])
 
 
-def test_two_gates_appear_in_home_assistant_and_keep_apart(door, new_site, broker):
-    back = new_site().set(gate={"name": "back"}, mqtt={"host": "127.0.0.1", "port": broker.port})
-    shutil.copytree(door.store, back.store)
+def test_two_gates_appear_in_home_assistant_and_keep_apart(door, new_site, broker, request):
+    back = new_site().set(mqtt={"host": "127.0.0.1", "port": broker.port})
     messages = broker.listen()
-    (front_gate, _), (back_gate, _) = door.gate(), back.gate()
     front_bridge, _ = door.start("mqtt"), back.start("mqtt")
-    for name in ("front", "back"):
-        await_availability(messages, "online", name)
+    front_gate, _ = door.gate()
+    await_availability(messages, "online")
+    back_gate = FakeGate(back, "back")
+    request.addfinalizer(back_gate.socket.close)
+    back_gate.await_subscriber()
+    back_gate.send("status")
+    await_availability(messages, "online", "back")
     front_gate.hear(voice("ada-try"))
-    back_gate.hear(voice("stranger-try"))
-    eventually(lambda: events(messages) and events(messages, "back"))
+    back_gate.decide(decision="reject", speaker=None, reason="no_match")
+    eventually(lambda: back_gate.send("status") or (events(messages) and events(messages, "back")))
     assert (events(messages), events(messages, "back")) == ([("accept_not_live", "ada")], [("reject", None)])
 
     later = broker.listen()
@@ -99,57 +113,101 @@ def test_two_gates_appear_in_home_assistant_and_keep_apart(door, new_site, broke
         assert payloads(later, config["availability_topic"]) == ["online"]
         assert payloads(later, config["state_topic"]) == []
 
-    front_bridge.kill()
-    back_gate.kill()
+    front_bridge.kill()  # and the other gate falls silent
     for name in ("front", "back"):
         await_availability(messages, "offline", name)
 
 
-def test_no_old_accept_arrives_after_the_broker_was_down_or_frozen(door, broker):
-    gate, _ = door.gate()
-    bridge = door.start("mqtt").expect("Connected")
-    broker.process.terminate()
-    bridge.expect("No connection")
-    gate.hear(voice("ada-try"))
-    bridge.expect("Dropped accept")
-    bridge.pause()  # so that the listener is there first, and would see whatever is sent on reconnecting
-    broker.start()
-    messages = broker.listen()
-    time.sleep(0.3)
-    bridge.resume()
-    await_availability(messages, "online")
+def connected(port, **settings):
+    settings = Mqtt(host="127.0.0.1", port=port, **settings)
+    bridge = Broker(settings, Entity("front", settings))
+    bridge.set_available(True)
+    return closing(bridge)
 
-    broker.process.pause()
-    gate.hear(voice("ada-try"))
-    bridge.expect("Dropped accept", 2)
-    broker.process.resume()
-    bridge.expect("Connected", 3)
-    await_availability(messages, "online")
-    gate.hear(voice("ben-try"))
-    assert eventually(lambda: events(messages)) == [("accept_not_live", "ben")]
-    bridge.terminate()
-    assert bridge.finished() == 0
+
+def accept(bridge, speaker, seconds):
+    return bridge.send_event({"event_type": "accept", "speaker": speaker}, steady_time() + seconds)
+
+
+def test_no_old_accept_arrives_after_the_broker_was_down_or_frozen(broker, caplog):
+    caplog.set_level("INFO")
+    with connected(broker.port) as bridge:
+        eventually(lambda: "Connected" in caplog.text)
+        broker.process.terminate()
+        eventually(lambda: "No connection" in caplog.text)
+        assert not accept(bridge, "ada", 30)
+        broker.start()
+        messages = broker.listen()
+        await_availability(messages, "online")
+        broker.process.pause()
+        assert not accept(bridge, "ada", 0.4)
+        broker.process.resume()
+        eventually(lambda: caplog.text.count("Connected") == 3)
+        assert accept(bridge, "ben", 30)
+        assert eventually(lambda: events(messages)) == [("accept", "ben")]
+        await_availability(messages, "online")
     await_availability(messages, "offline")
 
 
-def test_tls_and_credentials(door):
-    folder, port = door.folder, free_port()
+def test_the_bridge_logs_what_it_drops_and_stops_cleanly(site):
+    with FakeGate(site) as gate:
+        bridge = site.set(mqtt={"host": "127.0.0.1", "port": free_port()}).start("mqtt")
+        gate.await_subscriber()
+        gate.decide(age=60)
+        gate.decide()
+        bridge.expect("clock differs").expect("Dropped accept").terminate()
+        assert bridge.finished() == 0
+
+
+def carry(listener, port, until):
+    """One connection, from the listener to the broker. Returns the broker's side, still open."""
+    near, far = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+    with near:
+        while not until():
+            for end in select.select([near, far], [], [], 0.02)[0]:
+                (far if end is near else near).sendall(end.recv(4096))
+    return far
+
+
+def test_the_will_of_a_dropped_connection_cannot_leave_the_gate_offline(broker):
+    messages, topic = broker.listen(), "voicegate/front/availability"
+    with socket.create_server(("127.0.0.1", 0)) as network, connected(network.getsockname()[1]):
+        network.settimeout(20)
+        left_behind = carry(network, broker.port, lambda: "online" in payloads(messages, topic))
+        with carry(network, broker.port, lambda: payloads(messages, topic).count("online") == 2):
+            left_behind.close()  # only now does the broker's end learn of the drop
+            time.sleep(0.3)
+            assert payloads(messages, topic)[-1] == "online"
+
+
+def test_tls_and_credentials(site, caplog):
+    caplog.set_level("INFO")
+    folder, port = site.folder, free_port()
     certificate = ["-keyout", folder / "key.pem", "-out", folder / "ca.pem", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(
-        [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=t", *certificate],
-        check=True,
-    )
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    subprocess.run([program("openssl"), "req", "-x509", "-subj", "/CN=t", *key, *certificate], check=True)
     subprocess.run([program("mosquitto_passwd"), "-c", "-b", folder / "users", "gate", "s3cret"], check=True)
     files = f"certfile {folder}/ca.pem\nkeyfile {folder}/key.pem\npassword_file {folder}/users\n"
-    Mosquitto(door, f"listener {port} 127.0.0.1\n{files}")
-    door.set(
-        mqtt={"host": "127.0.0.1", "port": port, "tls": True, "username": "gate", "password_file": "password"}
-    ).gate()
-    (folder / "password").write_bytes(b"wrong")
-    door.start("mqtt").expect("TLS failed")
-    door.set(mqtt={"ca_file": "ca.pem"}).start("mqtt").expect("Not authorized")
-    (folder / "password").write_bytes(b"s3cret\r\n")
-    door.start("mqtt").expect("Connected")
+    Mosquitto(site, f"listener {port} 127.0.0.1\n{files}")
+    for password, ca_file, outcome in [
+        (b"wrong", None, "TLS failed"),
+        (b"wrong", folder / "ca.pem", "Not authorized"),
+        (b"s3cret\r\n", folder / "ca.pem", "Connected"),
+    ]:
+        (folder / "password").write_bytes(password)
+        with connected(port, tls=True, username="gate", password_file=folder / "password", ca_file=ca_file):
+            eventually(lambda outcome=outcome: outcome in caplog.text)
+
+
+@pytest.mark.parametrize(("lead", "unlocks"), [(0.1, True), (-0.5, True), (2.1, False), (-2.1, False), (-3600, False)])
+def test_the_documented_automation_stays_locked_if_home_assistants_clock_is_wrong_either_way(lead, unlocks):
+    conditions = re.findall(r'(?m)^  - "(\{\{.*\}\})"', (PROJECT / "docs/mqtt.md").read_text())
+    event = Decision(payload={"time": 1000, "expires": 1002}, decision="accept", speaker="a", reason="match", live=True)
+    known = {
+        "trigger": {"to_state": {"attributes": event_payload(event)}},
+        "now": lambda: SimpleNamespace(timestamp=lambda: 1000 + lead),
+    }
+    assert all(jinja2.Template(condition).render(known) == "True" for condition in conditions) == unlocks
 
 
 def test_only_a_live_accept_is_called_accept_and_names_stay_out_of_topics():

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 from tests.parts import audio, room_tone, voice
+from voicegate.building.joining import invite
 from voicegate.checkup import sound, tone
+from voicegate.checkup.building import examine_building
 from voicegate.checkup.findings import check
 
 
@@ -38,6 +40,13 @@ def test_a_faint_tone_in_noise_is_heard_but_speech_silence_and_a_whine_are_no_to
     assert tone.is_in(noise + 0.1 * notes, noise)
     for during, before in [(audio(voice("ada-enrol")), quiet), (noise, quiet), (0 * quiet, 0 * quiet), (whine, whine)]:
         assert not tone.is_in(during, before)
+
+
+def test_doctor_shows_a_buildings_doors_and_a_sync_that_is_not_running(door, gate):
+    assert list(examine_building(gate.settings)) == []
+    invite(gate, "back", door.folder / "invitation", "127.0.0.1")
+    here, back = examine_building(gate.settings)
+    assert (here.mark, "--building" in here.text, back.text.startswith("back: invited")) == ("note", True, True)
 
 
 def test_doctor_names_what_is_missing_and_a_corrupt_store(door):

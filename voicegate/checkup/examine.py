@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from voicegate.checkup import voices
+from voicegate.checkup.building import examine_building
 from voicegate.checkup.findings import Finding, check
 from voicegate.checkup.gate import examine_gate
 from voicegate.checkup.lock import examine_lock
@@ -32,6 +33,7 @@ def examine_all_but_lock(settings: Settings, tone: bool) -> Iterator[Finding]:
     if (yield from check("store", partial(contents, settings))):
         for title, test in voices.CHECKS.items():
             yield from check(title, partial(test, settings))
+        yield from examine_building(settings)
     yield from examine_gate(settings)
     yield from check("clock", partial(clock, settings))
 

@@ -20,7 +20,9 @@ FROZEN_AFTER: Seconds = 2.0
 OLDEST_AUDIO: Seconds = 1.5
 _FIRST_AUDIO_WITHIN: Seconds = 5.0
 _MOST_QUEUED = 50
-_MOST_CHANNELS = 8
+_MOST_MIXED = 8
+_CLAIMED_BY_SERVERS = 32
+"""A sound server or an ALSA plug-in offers this many channels or more, and mixes down by itself."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +36,7 @@ def _channels_to_open(device: Device, chosen: int | None) -> int:
     if chosen and chosen > offered:
         message = f"The microphone {device['name']!r} has no channel {chosen}, only {offered}; change [audio] channel."
         raise Fault("microphone_absent", message)
-    # A sound server claims dozens of channels and mixes down by itself.
-    return offered if offered <= _MOST_CHANNELS or "(hw:" in device["name"] else chosen or 1
+    return offered if offered < _CLAIMED_BY_SERVERS else chosen or 1
 
 
 class Microphone:
@@ -50,7 +51,7 @@ class Microphone:
         self.name: str = device["name"]
         self.channels = _channels_to_open(device, settings.channel)
         self.rate = working_rate(device, "input", self.channels)
-        channel = settings.channel or (1 if self.channels > _MOST_CHANNELS else None)
+        channel = settings.channel or (1 if self.channels > _MOST_MIXED else None)
         self._heeded = slice(channel - 1, channel) if channel else slice(None)
         self._resampler = Resampler(self.rate)
         self._queue: queue.SimpleQueue[tuple[bytes, Seconds, Seconds, bool]] = queue.SimpleQueue()

@@ -36,13 +36,25 @@ def build_image(folder: Path, mirror: str | None) -> None:
         stamp.write_text(wanted)
 
 
+def install_aside(root: Path, destination: Path) -> None:
+    """Runs the guest's pip on a wheel, here, where it is fifty times as fast."""
+    with tempfile.TemporaryDirectory(dir=root / "src") as outside:
+        build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", outside, PROJECT]
+        subprocess.run(build, check=True, stdout=subprocess.DEVNULL)
+        inside = Path("/src") / Path(outside).name
+        wheel = inside / next(Path(outside).glob("*.whl")).name
+        pip = ["/opt/voicegate/bin/pip", "install", "--quiet", "--no-index", "--no-warn-script-location"]
+        wanted = ["--root", inside / "package", f"{wheel}[relay,report,mqtt]"]
+        subprocess.run(["chroot", root, "env", "-i", *pip, *wanted], check=True)
+        shutil.move(Path(outside) / "package", destination)
+
+
 def pack(folder: Path, stage: Path) -> Path:
-    """The guest's second disk: the wheel, the recogniser, the page to follow, and what the visitor says."""
+    """The guest's second disk: the package, the recogniser, the page to follow, and what the visitor says."""
     files = stage / "files"
     hub.WORDS.fetch(folder / "models")
     shutil.copytree(folder / "models", files / "models")
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", files, PROJECT]
-    subprocess.run(build, check=True, stdout=subprocess.DEVNULL)
+    install_aside(folder / "root", files / "package")
     for path in (HERE / "guest.py", HERE / "steps.py", PROJECT / "docs/install.md"):
         shutil.copy(path, files)
     digits = sorted(PROJECT.glob("voicegate/sound/prompts/[0-9].ogg"))  # the prompts are in ada's voice
@@ -58,9 +70,9 @@ def pack(folder: Path, stage: Path) -> Path:
 
 
 def boot(folder: Path, files: Path) -> bool:
-    # With -icount the guest's clock counts its instructions, a billion to the second, and skips idle time. So it keeps
-    # up with its sound card however slow or busy this machine is.
-    machine = "-accel tcg -cpu max -icount shift=0,sleep=off -m 1024 -nic none -display none -serial stdio"
+    # With -icount the guest's clock counts its instructions, a billion to the second. So it keeps up with its sound
+    # card however slow or busy this machine is.
+    machine = "-accel tcg -cpu max,-la57 -icount shift=0 -m 1024 -nic none -display none -serial stdio"
     command = [
         *("qemu-system-x86_64", *machine.split(), "-kernel", folder / "vmlinuz", "-initrd", folder / "initrd.img"),
         *("-append", "root=/dev/vda rw console=ttyS0 quiet systemd.show_status=0 mitigations=off"),

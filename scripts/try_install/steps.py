@@ -35,13 +35,13 @@ PASSWORD = "correct-horse-battery"
 SETTINGS = '[voice]\nfrontend = "mfcc"\n\n[audio]\ndevice = "Loopback: PCM (hw:3,1)"\nchannel = 1\n'
 HEADSET = """
 pcm.headset { type asym
-    capture.pcm { type hw card Loopback device 1 subdevice 2 rate 16000 }
-    playback.pcm { type hw card Loopback device 0 subdevice 3 rate 48000 } }
+    capture.pcm { type dsnoop ipc_key 2 slave { pcm "hw:Loopback,1,2" rate 16000 channels 1 } }
+    playback.pcm { type dmix ipc_key 3 slave { pcm "hw:Loopback,0,3" rate 48000 channels 2 } } }
 """
 
 
 def install_the_package() -> None:
-    sh(f"/opt/voicegate/bin/pip install -q --no-index '{next(FILES.glob('*.whl'))}[relay,report,mqtt]'")
+    sh(f"cp -a {FILES}/package/opt/voicegate /opt/")
     sh(documented("sudo ln -s /opt/voicegate/bin/voicegate /usr/local/bin/"))
     shutil.copytree(FILES / "models", "/usr/local/share/voicegate")
     for path, text in {CONFIG: SETTINGS, BOOT_FILE: "[pi5]\narm_boost=1\n"}.items():
@@ -177,7 +177,7 @@ def take(steps: list[Callable[[], None]]) -> bool:
             mark = "ok"
         except Exception:
             traceback.print_exc(file=sys.stdout)
-            sh("journalctl -b --no-pager -o short-monotonic -n 40 -u 'voicegate*'")
+            sh("journalctl -b --no-pager -o short-monotonic -n 40 -u 'voicegate*' || true")
             mark, failed = "FAILED", True
         print(f"=== {mark}: {step.__name__.replace('_', ' ')} ({time.monotonic():.0f} s)")
     return not failed

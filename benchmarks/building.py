@@ -136,6 +136,16 @@ def measure(folder, stack, frontend, arguments):
             seconds = until_in_step(leader, count)
         rows[f"{title}: all in step after; largest message"] = f"{seconds:.1f} s; {max(sizes) / 1000:.1f} kB"
 
+    processes[1].kill()
+    processes[1].join()
+    leader.remove("last")
+    began = time.time()
+    start_sync(doors[1], stack)
+    with Gate(doors[1]) as follower:
+        while follower.store.find("last"):
+            time.sleep(0.02)
+    rows["a removal, at a door that was off: gone after its start"] = f"{time.time() - began:.1f} s"
+
     leader.export(folder / "export")
     with open_door(folder, "peer", frontend, arguments.model) as peer:
         began = time.process_time()

@@ -355,6 +355,19 @@ def test_a_door_that_the_backup_does_not_know_waits_for_the_owner(wire, tmp_path
     assert wire.state(back) == "in_step" and back.names == ["ada", "ben", "cy"]
 
 
+def test_a_follower_can_take_the_place_of_a_lost_leader(wire, tmp_path):
+    back, side = wire.add("back"), wire.add("side")
+    wire.leader.gate.backup(tmp_path / "backup")
+    wire.leader.gate.remove("ada")
+    wire.settle(side)
+    Building(back.gate).leave(keep_members=True)
+    for _ in range(2):
+        assert not back.gate.restore(tmp_path / "backup", replace=True).knew_removals
+    back.restart()
+    wire.leader = back
+    assert wire.state(side) == "in_step" and back.names == side.names == ["ben"]
+
+
 def test_logs_outlast_the_bound_and_a_restore_and_no_door_pushes_out_another(wire, tmp_path, monkeypatch):
     monkeypatch.setattr(logs, "MOST_ENTRIES", 7)
     wire.leader.site.set(store={"log_entries": 50})

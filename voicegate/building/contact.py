@@ -1,5 +1,6 @@
 """What the sync process knows of the other side just now, and the local socket at which it tells."""
 
+import socket
 import time
 
 import msgspec
@@ -14,7 +15,7 @@ from voicegate.system.clock import steady_time
 from voicegate.wire.endpoints import admin_endpoint, ipc_path
 
 QUIET_AFTER: Seconds = 6.0
-_PATIENCE_MS = 1500
+_PATIENCE_MS = 3000
 
 
 class Contact(Struct, frozen=True):
@@ -47,11 +48,13 @@ def sync_endpoint(settings: Settings) -> str:
 
 def ask(settings: Settings, meters: bool = False) -> Live | None:
     """None if no sync process answers."""
-    path = ipc_path(endpoint := sync_endpoint(settings))
-    if not (path and path.is_socket()):
-        return None
-    with shared_context().socket(zmq.REQ) as socket:
-        socket.linger = 0
-        socket.connect(endpoint)
-        socket.send_json({"meters": meters})
-        return msgspec.json.decode(socket.recv(), type=Live) if socket.poll(_PATIENCE_MS) else None
+    endpoint = sync_endpoint(settings)
+    with socket.socket(socket.AF_UNIX) as probe:  # ZeroMQ would wait at a socket that a killed process left behind
+        probe.setblocking(False)
+        if probe.connect_ex(str(ipc_path(endpoint))):
+            return None
+    with shared_context().socket(zmq.REQ) as request:
+        request.linger = 0
+        request.connect(endpoint)
+        request.send_json({"meters": meters})
+        return msgspec.json.decode(request.recv(), type=Live) if request.poll(_PATIENCE_MS) else None

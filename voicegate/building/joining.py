@@ -108,7 +108,6 @@ def join(
         _require_free(gate, invitation, replace)
         doors.stop_following(database)
         database.query("DELETE FROM meta WHERE key = ?", [doors.LEADER])
-        database.query("DELETE FROM doors")
         database.query("DELETE FROM voiceprints WHERE staged")
         database.query("UPDATE members SET doors = NULL")
         database.query("INSERT INTO notes VALUES (?, ?, ?)", astuple(invitation.note))

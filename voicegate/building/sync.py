@@ -9,9 +9,9 @@ import zmq
 
 from voicegate.audio.units import Seconds
 from voicegate.building import links
-from voicegate.building.contact import Live, ask, sync_endpoint
+from voicegate.building.contact import Contact, Live, ask, sync_endpoint
 from voicegate.building.follower import Follower
-from voicegate.building.health import Watch
+from voicegate.building.health import Health, Watch
 from voicegate.building.leader import Leader
 from voicegate.building.post import Post
 from voicegate.building.sealing import Unreadable
@@ -54,7 +54,8 @@ def run_sync(settings: Settings) -> None:
 
 class _Sync:
     def __init__(self, gate: Gate) -> None:
-        self._gate, self._watch = gate, Watch(gate)
+        self._gate = gate
+        self._watch: Watch | None = None
         self._basis: object = None
         self._side: Leader | Follower | None = None
         self._post: Post | None = None
@@ -94,12 +95,20 @@ class _Sync:
         if self._side:
             self._side.save()
         if isinstance(self._side, Follower):
-            (contact,) = self._side.contacts(False).values()
-            news = contact.problem or ("In step with the leader." if contact.in_step else self._said)
-            news = news if contact.is_recent or not self._said else "No answer from the leader; deciding alone."
-            if news != self._said:
-                log.info("%s", news)
-            self._said = news
+            self._health(meters=self._side.wants_meters)  # or the gate's events would pile up while the broker is down
+            self._log_news(*self._side.contacts(False).values())
+
+    def _health(self, meters: bool) -> Health:
+        self._watch = self._watch or Watch(self._gate)
+        return self._watch.health(meters)
+
+    def _log_news(self, contact: Contact) -> None:
+        news = contact.problem or ("In step with the leader." if contact.in_step else self._said)
+        if self._said and not contact.is_recent:
+            news = "No answer from the leader; deciding alone."
+        if news != self._said:
+            log.info("%s", news)
+        self._said = news
 
     def _start(self, link: links.Leading | links.Following | None) -> None:
         settings, members = self._gate.settings, self._gate.store
@@ -122,7 +131,7 @@ class _Sync:
                 post.send(side.answer(*letter), letter[0])
             return
         if post.has_just_connected() or (post.is_connected and steady_time() >= side.due):
-            post.send(side.report(self._watch.health(side.wants_meters), self._recent_fault()))
+            post.send(side.report(self._health(side.wants_meters), self._recent_fault()))
         wait = min(max(side.due - steady_time(), 0), _TURN) if post.is_connected else _TURN
         if (letter := post.receive(wait)) and self._is_current():
             side.take(letter[1])
@@ -150,4 +159,5 @@ class _Sync:
             if self._side and self._is_current():
                 self._side.save(now=True)
         self._hang_up()
-        self._watch.close()
+        if self._watch:
+            self._watch.close()

@@ -12,6 +12,9 @@ from voicegate.store.copies import copy_member
 from voicegate.store.dating import TICK, newest_time, note_time, stamp_after
 from voicegate.store.members import MOST_MEMBERS, Member, Members
 
+_BEGUN = "begun"
+"""When this store took the place of a lost one. It cannot know all that happened before."""
+
 
 @dataclass
 class Transfer:
@@ -124,8 +127,12 @@ def restore(source: Members, target: Members, readmit: Iterable[str] = ()) -> Tr
     with audit.change(store, None, "restored from a backup"):
         intake = _Intake(source, target, readmit)
         intake.result.dated = newest_time(backup) or None
-        intake.result.knew_removals = _share_history(source, target)
-        inherits = doors.role(store) == "single" and not store.setting(doors.LEFT)
+        intake.result.knew_removals = _knows_what_followed(source, target)
+        if not _share_history(source, target):
+            store.set_setting(_BEGUN, repr(stamp_after(newest_time(backup))))
+        inherits = doors.role(store) == "single" and not (
+            store.setting(doors.LEFT) and doors.role(backup) == "follower"
+        )
         if inherits and backup.setting(audit.DELIVERED):
             store.set_setting(audit.DELIVERED, "{}")
         _merge_logs(source, target)
@@ -144,8 +151,13 @@ def restore(source: Members, target: Members, readmit: Iterable[str] = ()) -> Tr
     return intake.result
 
 
+def _knows_what_followed(source: Members, target: Members) -> bool:
+    begun = float(target.database.setting(_BEGUN) or 0)
+    return _share_history(source, target) and newest_time(source.database) >= begun
+
+
 def _share_history(source: Members, target: Members) -> bool:
-    changes = "SELECT time FROM audit WHERE kind = 'change'"
+    changes = "SELECT time FROM audit WHERE door = '' AND kind = 'change'"
     return not set(source.database.query(changes)).isdisjoint(target.database.query(changes))
 
 

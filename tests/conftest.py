@@ -13,9 +13,7 @@ import hypothesis
 import pytest
 
 from tests.parts import SHARED, Site, audio, need, pcm, program, voice
-from voicegate.errors import VoicegateError
 from voicegate.evaluation.trials import voiceprint_from
-from voicegate.models import hub
 from voicegate.voice.frontend import Roster
 from voicegate.voice.mfcc.frontend import Mfcc
 
@@ -37,18 +35,7 @@ def speaker_model():
 
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("models")
-    try:
-        hub.WORDS.fetch(folder)
-    except VoicegateError:
-        need(False, "the digit recogniser from huggingface.co")
-    yield folder
-    shutil.rmtree(folder)
-
-
-@pytest.fixture(scope="session")
-def words_model(models):
-    return hub.WORDS.folder(models)
+    return tmp_path_factory.mktemp("models")
 
 
 @pytest.fixture(scope="session")

@@ -24,6 +24,7 @@ def tab():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
         yield browser.new_page(has_touch=True, ignore_https_errors=True, reduced_motion="reduce")
+        browser.close()
 
 
 @pytest.fixture

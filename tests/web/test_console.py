@@ -92,7 +92,7 @@ def test_a_member_from_the_upload_to_the_removal(site, page, visit, sees):
         assert str(gate.member(AWKWARD).permit) == "until 2999-01-31; Tue 22:00-06:00"
         press(page, "Delete these hours")
         press(page, "Save the rules")
-        expect(page.locator("dd").first).to_have_text("until 2999-01-31")
+        expect(page.locator("dd").first).to_have_text("Until 2999-01-31")
 
         press(page, "Disable")
         sees("Their voiceprints are kept")
@@ -162,21 +162,18 @@ def test_a_running_gate_is_watched_and_lends_its_microphone(site, page, visit, s
     daemon.hear(voice("ben-try"))
     sees("Let in")
 
-    def begin(name):
-        page.get_by_label("Name").fill(name)
-        page.get_by_label("This person agrees").check()
-        press(page, "Enrol")
-        subscriber.next("status", state="enrolling")
-
     press(page, "Members")
     press(page, "Enrol someone")
-    begin("cy")
+    page.get_by_label("Name").fill("ada")
+    page.get_by_label("This person agrees").check()
+    press(page, "Enrol")
+    subscriber.next("status", state="enrolling")
     press(page, "Stop, and keep nothing")
     say(daemon, room_tone(0.2))
     sees("Nothing was kept")
     subscriber.next("status", state="listening")
     press(page, "Try again")
-    begin("ada")
+    subscriber.next("status", state="enrolling")
     say(daemon, audio(voice("ada-enrol"))[:64_000])
     expect(page.locator("[data-meter=speech_text]")).to_contain_text(re.compile("[1-9] of 15 s"))
     sees("read aloud")

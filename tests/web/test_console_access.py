@@ -18,6 +18,7 @@ from voicegate.access.permit import Permit
 from voicegate.console import password, sessions, throttle
 from voicegate.console.bodies import LARGEST_UPLOAD
 from voicegate.console.pages import doors, enrol, log, members
+from voicegate.console.plan import Plan
 from voicegate.console.rules_form import RulesForm
 from voicegate.errors import MemberError, VoicegateError
 
@@ -180,6 +181,18 @@ def test_an_upload_stays_in_memory_and_a_bad_one_is_explained(caretaker, gate, m
     ]:
         assert (answer.status_code, words in answer.text) == (status, True), answer.text
     assert [member.name for member in gate.members()] == ["ada", "ben"]
+
+
+def test_recording_again_extends_a_member_and_brings_back_nobody(caretaker, gate):
+    gate.allow("ada", hours="Tue")
+    ada, memo = gate.member("ada"), {"recording": ("memo.ogg", voice("ada-enrol").read_bytes())}
+    caretaker.submit(f"/enrol?id={ada.uid}", memo, source="upload", consent="on")
+    assert (gate.member("ada").voiceprints, gate.member("ada").permit) == (2, ada.permit)
+    enrolling = (plan := Plan("ada", "agreed", ada.uid, replace=True)).begin(gate)
+    enrolling.add(voice("ada-enrol"))
+    gate.remove("ada")
+    with pytest.raises(MemberError, match="removed"):
+        plan.finish(gate, enrolling)
 
 
 minutes = st.integers(0, 1439)

@@ -6,18 +6,17 @@ from typing import Literal
 
 from voicegate.audio.units import Samples
 from voicegate.bus.listening import chunks, open_microphone
+from voicegate.console.plan import Plan
 from voicegate.errors import EnrolmentError, VoicegateError
-from voicegate.library.enrolling import Enrolled, Enrolling, Progress
+from voicegate.library.enrolling import Enrolled, Progress
 from voicegate.library.gate import Gate
 
 Stage = Literal["preparing", "reading", "saving", "testing", "done", "failed"]
-Begin = Callable[[Gate], Enrolling]
-Finish = Callable[[Enrolling], Enrolled]
 
 
 class Sitting:
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
         self.stage: Stage = "preparing"
         self.progress: Progress | None = None
         self.enrolled: Enrolled | None = None
@@ -33,17 +32,17 @@ class Sitting:
     def stop(self) -> None:
         self._stopped = True
 
-    def run(self, open_gate: Callable[[], Gate], begin: Begin, finish: Finish) -> None:
+    def run(self, open_gate: Callable[[], Gate]) -> None:
         try:
             with open_gate() as gate:
-                enrolling = begin(gate)
+                enrolling = self.plan.begin(gate)
                 _ = enrolling.frontend  # a missing model must show before anyone reads aloud
                 with open_microphone(gate.settings) as source:
                     self.stage = "reading"
                     for progress in enrolling.listen(self._until_stopped(chunks(source))):
                         self.progress = progress
                     self.stage = "saving"
-                    self.enrolled = finish(enrolling)
+                    self.enrolled = self.plan.finish(gate, enrolling)
                     self.stage = "testing"
                     self.heard_as = enrolling.try_out(self._until_stopped(chunks(source))).speaker
         except VoicegateError as error:
@@ -65,9 +64,9 @@ class Sittings:
         self.latest: Sitting | None = None
         self._lock = threading.Lock()
 
-    def start(self, name: str, open_gate: Callable[[], Gate], begin: Begin, finish: Finish) -> None:
+    def start(self, plan: Plan, open_gate: Callable[[], Gate]) -> None:
         with self._lock:
             if self.latest and not self.latest.is_over:
-                raise EnrolmentError(f"{self.latest.name} is enrolling at the microphone; wait until they finish.")
-            self.latest = Sitting(name)
-            threading.Thread(target=self.latest.run, args=[open_gate, begin, finish], daemon=True).start()
+                raise EnrolmentError("Someone is enrolling at the microphone; wait until they finish.")
+            self.latest = Sitting(plan)
+            threading.Thread(target=self.latest.run, args=[open_gate], daemon=True).start()

@@ -14,7 +14,7 @@ from voicegate.store.audit import Entry
 from voicegate.store.dating import clock_fault
 from voicegate.system.clock import steady_time
 from voicegate.web.streams import Streams
-from voicegate.web.wording import counted, spoken_duration
+from voicegate.web.wording import as_sentence, counted, spoken_duration
 
 _QUIETEST: Decibels = -80
 _THRESHOLD_AT = 0.65
@@ -72,7 +72,7 @@ def _card(door: Door) -> Card:
             tone, headline = "bad", health.fault.replace("_", " ").capitalize()
             problems.append(_REMEDIES.get(health.fault, "Run `voicegate doctor` at this door."))
     has_meters = health is not None and health.state == "listening"
-    facts = [fact[0].upper() + fact[1:] for fact in facts if fact]
+    facts = [as_sentence(fact) for fact in facts if fact]
     return Card(door.name, tone, headline, facts, problems, has_meters)
 
 

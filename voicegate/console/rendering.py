@@ -12,7 +12,7 @@ from voicegate.console import bodies
 from voicegate.console.rules_form import DAYS, Span
 from voicegate.store.audit import Entry
 from voicegate.store.members import Member
-from voicegate.web.wording import counted
+from voicegate.web.wording import as_sentence, counted
 
 OUTCOMES = {"accept": "Let in", "reject": "Turned away", "alert": "Alert", "change": "Change"}
 REASONS = {
@@ -77,6 +77,7 @@ _templates.filters |= {
     "clock": lambda when: f"{datetime.fromtimestamp(when):%H:%M:%S}",
     "counted": counted,
     "day": _day,
+    "sentence": as_sentence,
     "standing": _standing,
     "what": _what,
     "with_code": _with_code,

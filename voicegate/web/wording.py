@@ -1,6 +1,10 @@
-"""Amounts as people say them."""
+"""Amounts and phrases as people say them."""
 
 import math
+
+
+def as_sentence(phrase: str) -> str:
+    return phrase[:1].upper() + phrase[1:]
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,58 +2,36 @@
 
 import io
 import threading
-from dataclasses import dataclass
 
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
-from voicegate.access.permit import Permit
 from voicegate.console.microphone import Sitting
 from voicegate.console.overview import level_share
 from voicegate.console.pages.members import member_of
+from voicegate.console.plan import Plan
 from voicegate.console.rules_form import RulesForm
 from voicegate.console.visits import Visit, go_to, page
-from voicegate.errors import AlreadyEnrolled, EnrolmentError, VoicegateError
-from voicegate.library.enrolling import PROMPTS, Enrolled, Enrolling, check_doors
-from voicegate.library.gate import Gate
+from voicegate.errors import EnrolmentError, VoicegateError
+from voicegate.library.enrolling import PROMPTS
 
 CONSENT = "Agreed to a voiceprint being kept for opening doors"
 LONGEST_NOTE = 300
 _one_upload_at_a_time = threading.Lock()
 
 
-@dataclass(frozen=True)
-class _Plan:
-    name: str
-    consent: str
-    how: str = "new"
-    permit: Permit | None = None
-    doors: list[str] | None = None
-
-    def begin(self, gate: Gate) -> Enrolling:
-        try:
-            return gate.begin_enrolment(self.name, add=self.how == "add", replace=self.how == "replace")
-        except AlreadyEnrolled:
-            raise AlreadyEnrolled(
-                f"{self.name} is already enrolled; choose another name, or record them again from their page."
-            ) from None
-
-    def finish(self, enrolling: Enrolling) -> Enrolled:
-        return enrolling.finish(self.consent, permit=self.permit, doors=self.doors)
-
-
-def _plan(visit: Visit) -> _Plan:
+def _plan(visit: Visit) -> Plan:
     if not visit.given("consent"):
         raise EnrolmentError("A voiceprint is biometric data; ask for the person's consent, and tick the box.")
     if len(note := visit.given("note")) > LONGEST_NOTE:
         raise EnrolmentError(f"A note has at most {LONGEST_NOTE} characters; shorten it.")
     consent = f"{CONSENT}: {note}" if note else CONSENT
     if visit.asked("id"):
-        return _Plan(member_of(visit).name, consent, "replace" if visit.given("how") == "replace" else "add")
+        member = member_of(visit)
+        return Plan(member.name, consent, member.uid, visit.given("how") == "replace")
     rules = RulesForm.read(visit.form)
-    check_doors(visit.gate.membership, doors := rules.chosen_doors())
     permit = rules.permit()
-    return _Plan(visit.given("name"), consent, "new", permit if permit.is_limited else None, doors)
+    return Plan(visit.given("name"), consent, permit=permit if permit.is_limited else None, doors=rules.chosen_doors())
 
 
 def _uploads(visit: Visit) -> list[io.BytesIO]:
@@ -85,11 +63,11 @@ def enrol(visit: Visit) -> Response:
         plan = _plan(visit)
         enrolling = plan.begin(visit.gate)
         if visit.given("source") == "microphone":
-            visit.console.sittings.start(enrolling.name, visit.console.open_gate, plan.begin, plan.finish)
+            visit.console.sittings.start(plan, visit.console.open_gate)
             return go_to("/microphone")
         with _one_upload_at_a_time:
             enrolling.add(_uploads(visit))
-            enrolled = plan.finish(enrolling)
+            enrolled = plan.finish(visit.gate, enrolling)
     except VoicegateError as error:
         return ask(visit, error)
     visit.notify(f"Enrolled {enrolled.name} from {enrolled.speech_seconds:.0f} s of speech. The upload was not kept.")
@@ -102,7 +80,7 @@ def microphone(visit: Visit) -> Response:
     if (sitting := visit.console.sittings.latest) is None:
         return go_to("/enrol")
     stage = sitting.stage
-    member = visit.gate.store.find(sitting.name)
+    member = visit.gate.store.find(sitting.plan.name)
     return visit.show("microphone", sitting=sitting, stage=stage, member=member, prompts=PROMPTS)
 
 
@@ -130,10 +108,17 @@ def stop(visit: Visit) -> Response:
     return go_to("/microphone")
 
 
+def again(visit: Visit) -> Response:
+    if (sitting := visit.console.sittings.latest) and sitting.stage == "failed":
+        visit.console.sittings.start(sitting.plan, visit.console.open_gate)
+    return go_to("/microphone")
+
+
 ROUTES = [
     page("/enrol", ask),
     page("/enrol", enrol, "POST", files=True),
     page("/microphone", microphone),
     page("/microphone/live", live, passive=True),
     page("/microphone/stop", stop, "POST"),
+    page("/microphone/again", again, "POST"),
 ]

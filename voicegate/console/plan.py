@@ -1,0 +1,38 @@
+"""What the enrolment form asks for, kept until the voice has been heard."""
+
+from dataclasses import dataclass
+
+from voicegate.access.permit import Permit
+from voicegate.errors import AlreadyEnrolled, MemberError
+from voicegate.library.enrolling import Enrolled, Enrolling, check_doors
+from voicegate.library.gate import Gate
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    consent: str
+    uid: str | None = None
+    """Of a member who is recorded again."""
+    replace: bool = False
+    permit: Permit | None = None
+    doors: list[str] | None = None
+
+    def begin(self, gate: Gate) -> Enrolling:
+        self._require_same_member(gate)
+        check_doors(gate.membership, self.doors)
+        try:
+            return gate.begin_enrolment(self.name, add=bool(self.uid) and not self.replace, replace=self.replace)
+        except AlreadyEnrolled:
+            raise AlreadyEnrolled(
+                f"{self.name} is already enrolled; choose another name, or record them again from their page."
+            ) from None
+
+    def finish(self, gate: Gate, enrolling: Enrolling) -> Enrolled:
+        self._require_same_member(gate)
+        return enrolling.finish(self.consent, permit=self.permit, doors=self.doors)
+
+    def _require_same_member(self, gate: Gate) -> None:
+        """Or replacing the voice of someone who was removed meanwhile would bring them back, without their limits."""
+        if self.uid and not ((member := gate.store.find(self.name)) and member.uid == self.uid):
+            raise MemberError(f"{self.name} has been removed or renamed meanwhile; start again from the members.")

@@ -23,7 +23,7 @@ Cursors = dict[Kind, tuple[Serial, Time]]
 """The serial and the time of the last entry of each kind that the leader has."""
 
 
-class Health(Struct, frozen=True, omit_defaults=True):
+class Health(Struct, frozen=True):
     """How the gate at one door is doing."""
 
     state: Literal["listening", "enrolling", "stopped", "down"] = "down"

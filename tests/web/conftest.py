@@ -1,6 +1,7 @@
 """One headless Chromium for the kiosk's and the console's tests."""
 
 import os
+import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -20,7 +21,7 @@ FLAGS = [
 
 @pytest.fixture(scope="package")
 def tab():
-    chromium = program("chromium")
+    chromium = shutil.which("chromium-headless-shell") or program("chromium")  # the shell takes half the CPU
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
         yield browser.new_page(has_touch=True, ignore_https_errors=True, reduced_motion="reduce")
@@ -33,7 +34,7 @@ def page(tab):
     faults = []
     listeners = {
         "pageerror": lambda error: faults.append(error),
-        "console": lambda message: "Refused to" in message.text and faults.append(message.text),
+        "console": lambda message: "Content Security Policy" in message.text and faults.append(message.text),
         "request": lambda request: "://127.0.0.1:" not in request.url and faults.append(request.url),
     }
     for event, listener in listeners.items():

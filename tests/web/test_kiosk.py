@@ -117,13 +117,11 @@ def test_a_lockout_counts_in_minutes_and_ends_without_a_fault(script, page, show
 def test_one_names_lockout_is_not_shown_as_everyones(script, page, shows):
     script.reject("wrong_code", claim="ben", retry_after=900)
     shows("retry", "with this badge")
-    script.reject("locked_out", claim="ben", retry_after=900)
-    shows("retry", "For this badge only")
     script.now += 4.5
     shows("idle", "Speak, or touch")
     expect(page.locator("#note")).to_be_empty()
     script.send(Challenge(code="407291", claim="ada"), 15)
-    script.reject("locked_out", claim="ben", retry_after=890)
+    script.reject("locked_out", claim="ben", retry_after=30)
     shows("code", "407291")
 
 

@@ -19,7 +19,6 @@ _TRY_AGAIN = {
     "too_noisy": "Too noisy. Please come closer",
     "wrong_code": "That was not the code",
     "timeout": "Time ran out",
-    "locked_out": "Speak clearly, close to the microphone",
     "interrupted": "The gate missed that",
     "fault": "The gate has a fault",
 }
@@ -117,7 +116,9 @@ class Screen:
                 return Picture("offline", "Microphone muted", _OTHER_WAY)
             if (code := self._code) and (left := code.ends - self._clock()) > 0:
                 title = "Once more, please" if code.second else "Please say"
-                return Picture("code", title, f"{math.ceil(round(left, 2))} s", "", code.digits, round(left / code.seconds, 2))
+                return Picture(
+                    "code", title, f"{math.ceil(round(left, 2))} s", "", code.digits, round(left / code.seconds, 2)
+                )
             picture = self._result() or self._waiting(status)
             return replace(picture, can_start=status.mode == "challenge" and not status.require_claim)
 
@@ -128,8 +129,7 @@ class Screen:
             return Picture("welcome", "Welcome", decision.speaker or "")
         wait = (decision.retry_after or 0) - self._age()
         if _is_refusal(decision):
-            title, detail = "Too many tries", f"Please wait {spoken_duration(wait)}"
-            return Picture("retry", title, detail, "For this badge only" * bool(decision.claim)) if wait > 0 else None
+            return Picture("retry", "Too many tries", f"Please wait {spoken_duration(wait)}") if wait > 0 else None
         if decision.reason in _SORRY:
             return Picture("refused", "Sorry", _SORRY[decision.reason])
         return Picture("retry", "Try again", _TRY_AGAIN.get(decision.reason, ""), _stricter(wait, decision.claim))
@@ -151,7 +151,7 @@ def _speech_starts(status: Status) -> bool:
 
 def _is_refusal(decision: Decision) -> bool:
     """A request that got no code, as against an answer that fell short."""
-    return decision.reason == "locked_out" and decision.score is None
+    return decision.reason == "locked_out"
 
 
 def _how_to_begin(status: Status) -> str:

@@ -337,6 +337,7 @@ def test_a_leader_from_an_old_backup_learns_who_is_shut_out(wire, tmp_path, how)
         "cy",
         "di",
     }
+    leader.gate.restore(tmp_path / "backup", replace=True)  # and the followers' note of her removal stays outdated
     assert [wire.state(door) for door in (back, stolen)] == ["in_step", "revoked"]
     assert back.names == leader.names == ["ada", "ben", "cy", "eve"]
 

@@ -1,5 +1,6 @@
 """Names are free text. They never become paths, and two spellings that look alike are one name."""
 
+import functools
 import unicodedata
 
 from voicegate.errors import MemberError
@@ -28,5 +29,6 @@ def new_name(name: str) -> str:
     return name
 
 
+@functools.lru_cache(8192)  # a restore compares every name with every other
 def name_key(name: str) -> str:
     return unicodedata.normalize("NFKC", clean_name(name).casefold())

@@ -47,6 +47,7 @@ class _Intake:
         doors.require_own_members(target.database)
         self._before = target.all()
         self._changed: dict[str, float] = dict(target.database.query("SELECT uid, changed FROM members"))
+        self._readmitted: dict[str, float] = dict(target.database.query("SELECT uid, readmitted FROM members"))
         self._readmit = {name_key(name): name for name in readmit}
         self.result = Transfer()
         for name in self._readmit.values():
@@ -72,11 +73,12 @@ class _Intake:
         copy_member(self._source.database, target.database, name, staged=whole)
         note_time(target.database, member.enrolled)
         allowed = member.doors if whole else next((here.doors for here in self.present(member)), None)
+        listed = None if allowed is None else json.dumps(allowed)
         # Not stamped with the present: a building's followers may know of changes that came after this copy.
         last = max(removals.forget(target.database, member.uid), self._changed.get(member.uid, 0))
         query(
-            "UPDATE members SET doors = ?, changed = max(changed, ?) WHERE uid = ?",
-            [None if allowed is None else json.dumps(allowed), last + TICK if last else 0, member.uid],
+            "UPDATE members SET doors = ?, changed = max(changed, ?), readmitted = max(readmitted, ?) WHERE uid = ?",
+            [listed, last + TICK if last else 0, self._readmitted.get(member.uid, 0), member.uid],
         )
         if named := name_key(name) in self._readmit:
             query("UPDATE members SET changed = ?1, readmitted = ?1 WHERE uid = ?2", [stamp_after(last), member.uid])

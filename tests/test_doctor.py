@@ -55,7 +55,7 @@ def test_doctor_names_what_is_missing_and_a_corrupt_store(door):
         "doctor"
     )
     assert done.returncode == 1
-    for finding in ("(microphone|PortAudio) ", "recogniser .*voicegate model", "lock .*not a program"):
+    for finding in ("(microphone|PortAudio) ", "lock .*not a program"):
         assert re.search(f"FAIL +{finding}", done.stdout)
     (door.store / "voicegate.db").write_bytes(b"x" * 5000)
     found = {finding["title"]: finding for finding in map(json.loads, door.run("doctor", "--json").stdout.splitlines())}

@@ -14,10 +14,9 @@ from voicegate.config.settings import Lock
 
 
 @pytest.fixture
-def root(site, models):
+def root(site):
     program("systemd-analyze")
-    (site.folder / "root/usr/local/share").mkdir(parents=True)
-    (site.folder / "root/usr/local/share/voicegate").symlink_to(models)
+    (site.folder / "root").mkdir()
     return site.folder / "root"
 
 
@@ -59,12 +58,14 @@ def test_install_twice_then_uninstall_keeps_the_voiceprints(site, root):
     assert site.names() == ["ada"]
 
 
-def test_a_refused_install_changes_nothing(site):
-    program("systemd-analyze")
-    (root := site.folder / "root").mkdir()
+def test_a_refused_install_changes_nothing(site, root):
     assert_refused(site.run("service", "install", "--root", root, "--lock"), "--relay-pin")
-    assert_refused(site.run("service", "install", "--root", root), "digit recogniser")
     assert not list(root.iterdir())
+    (root / "etc/voicegate").mkdir(parents=True)
+    (root / "etc/voicegate/config.toml").write_text('[voice]\nfrontend = "neural"\n')
+    before = snapshot(root)
+    assert_refused(site.run("service", "install", "--root", root), "speaker model")
+    assert snapshot(root) == before
 
 
 def test_a_relay_without_its_polarity_is_refused_everywhere(site):

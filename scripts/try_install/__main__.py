@@ -1,8 +1,8 @@
 """Boots Debian 12 in QEMU, with no network, and follows docs/install.md there.
 
 Run as root, from the checkout:  python -m scripts.try_install FOLDER [--mirror URL]
-It needs an x86-64 Debian with qemu-system-x86 and mmdebstrap, and the `test` extra. FOLDER keeps the image and the
-recogniser for the next run; the image is built again when the dependencies change.
+It needs an x86-64 Debian with qemu-system-x86 and mmdebstrap, and the `test` extra. FOLDER keeps the image,
+which is built again when the dependencies change.
 """
 
 import argparse
@@ -19,7 +19,6 @@ import soundfile
 
 from voicegate.audio.files import read_file
 from voicegate.audio.units import SAMPLE_RATE
-from voicegate.models import hub
 
 HERE = Path(__file__).parent
 PROJECT = HERE.parent.parent
@@ -50,10 +49,9 @@ def install_aside(root: Path, destination: Path) -> None:
 
 
 def pack(folder: Path, stage: Path) -> Path:
-    """The guest's second disk: the package, the recogniser, the page to follow, and what the visitor says."""
+    """The guest's second disk: the package, the page to follow, and what the visitor says."""
     files = stage / "files"
-    hub.WORDS.fetch(folder / "models")
-    shutil.copytree(folder / "models", files / "models")
+    files.mkdir()
     install_aside(folder / "root", files / "package")
     for path in (HERE / "guest.py", HERE / "steps.py", PROJECT / "docs/install.md"):
         shutil.copy(path, files)
@@ -65,7 +63,7 @@ def pack(folder: Path, stage: Path) -> Path:
     for clip in [*PROJECT.glob("voicegate/demo/voices/ada-*.ogg"), *digits]:
         soundfile.write(files / f"{clip.stem}.raw", read_file(clip), SAMPLE_RATE, "PCM_16")
     (files / "start").write_text("exec /opt/voicegate/bin/python -u /mnt/steps.py")
-    subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", files, stage / "disk", "400M"], check=True)
+    subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", files, stage / "disk", "100M"], check=True)
     return stage / "disk"
 
 

@@ -3,7 +3,6 @@
 import http.client
 import os
 import re
-import shutil
 import signal
 import sys
 import time
@@ -43,7 +42,6 @@ pcm.headset { type asym
 def install_the_package() -> None:
     sh(f"cp -a {FILES}/package/opt/voicegate /opt/")
     sh(documented("sudo ln -s /opt/voicegate/bin/voicegate /usr/local/bin/"))
-    shutil.copytree(FILES / "models", "/usr/local/share/voicegate")
     for path, text in {CONFIG: SETTINGS, BOOT_FILE: "[pi5]\narm_boost=1\n"}.items():
         path.parent.mkdir()
         path.write_text(text)

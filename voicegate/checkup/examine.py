@@ -13,7 +13,7 @@ import msgspec
 from voicegate.checkup import voices
 from voicegate.checkup.building import examine_building
 from voicegate.checkup.findings import Finding, check
-from voicegate.checkup.gate import examine_gate
+from voicegate.checkup.gate import answers
 from voicegate.checkup.lock import examine_lock
 from voicegate.checkup.sound import examine_sound
 from voicegate.checkup.store import clock, contents, permissions
@@ -34,7 +34,7 @@ def examine_all_but_lock(settings: Settings, tone: bool) -> Iterator[Finding]:
         for title, test in voices.CHECKS.items():
             yield from check(title, partial(test, settings))
         yield from examine_building(settings)
-    yield from examine_gate(settings)
+    yield from check("socket", partial(answers, settings))
     yield from check("clock", partial(clock, settings))
 
 

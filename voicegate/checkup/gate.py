@@ -1,30 +1,15 @@
-"""Checks of what the gate needs to start, and of the gate itself if it runs."""
+"""Checks of the running gate."""
 
 import os
-from collections.abc import Iterator
-from functools import partial
 
-from voicegate.checkup.findings import Caution, Finding, check
+from voicegate.checkup.findings import Caution
 from voicegate.client import Client, Status
 from voicegate.config.settings import Settings
 from voicegate.errors import VoicegateError
-from voicegate.models import hub
 from voicegate.wire.endpoints import ipc_path, require_private_folder
 
 
-def examine_gate(settings: Settings) -> Iterator[Finding]:
-    yield from check("recogniser", partial(_recogniser, settings))
-    yield from check("socket", partial(_socket, settings))
-
-
-def _recogniser(settings: Settings) -> str:
-    if not hub.WORDS.missing(settings.store.models):
-        return "present"
-    problem = VoicegateError if settings.gate.mode == "challenge" else Caution
-    raise problem("Challenge mode needs the digit recogniser, which is missing; run `voicegate model words`.")
-
-
-def _socket(settings: Settings) -> str:
+def answers(settings: Settings) -> str:
     endpoint = settings.gate_endpoint
     if (path := ipc_path(endpoint)) and path.parent.exists():
         require_private_folder(path)
@@ -36,4 +21,6 @@ def _socket(settings: Settings) -> str:
         raise Caution(f"No gate answers at {endpoint}; start `voicegate run`, or see `journalctl -u voicegate`.")
     if status.fault:
         raise VoicegateError(f"The gate reports {status.fault}; see `journalctl -u voicegate`.")
+    if status.loudspeaker == "absent":
+        raise Caution("The gate answers, but has no loudspeaker to say its codes; see [loudspeaker] device.")
     return f"a gate in {status.mode} mode answers at {endpoint}"

@@ -114,8 +114,6 @@ def _model_steps(target: Target, settings: Settings) -> Iterator[Step]:
             return f"{error} Without it, a new store takes the weaker mfcc front end."
         return None
 
-    if settings.gate.mode == "challenge":
-        yield Step(f"Fetch the {hub.WORDS.title} into {models}", partial(hub.WORDS.fetch, models))
     if FRONTENDS[settings.voice.frontend or BEST.name].needs_model and settings.voice.model is None:
         yield Step(f"Fetch the {hub.SPEAKER.title} into {models}", fetch_speaker_model)
 

@@ -86,7 +86,7 @@ def microphone(visit: Visit) -> Response:
 
 def _progress(sitting: Sitting | None) -> dict[str, object] | None:
     if sitting is None or sitting.progress is None:
-        return sitting and {"stage": sitting.stage}
+        return {"stage": sitting.stage} if sitting else None
     progress = sitting.progress
     return {
         "stage": sitting.stage,

@@ -93,3 +93,10 @@ def test_bad_input_gets_one_line(door, new_site):
     assert_refused(other.run("building", "join", invitation), "has used")
     assert_refused(other.run("building", "invite", "third"), "follows another")
     assert "invited, has not joined" in door.ok("building", "status")
+
+
+def test_dates_at_the_ends_of_the_calendar(gate):
+    gate.allow("ada", starts="0001-01-01", until="9999-12-31 23:59")
+    gate.allow("ben", starts="9999-12-31")
+    assert [member.barred for member in gate.members()] == [None, "outside_hours"]
+    assert gate.log(since="0001-01-01", until="9999-12-31") == gate.log()

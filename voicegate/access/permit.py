@@ -1,5 +1,6 @@
 """When a member may come in."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
@@ -23,20 +24,19 @@ def parse_when(given: str | When) -> When | None:
         return None
     try:
         when = date.fromisoformat(text) if len(text) <= len("YYYY-MM-DD") else datetime.fromisoformat(text)
-        end_of(when)  # one that cannot be placed must fail here, and not at the door
-    except (ValueError, OverflowError):
+    except ValueError:
         raise MemberError(f'{given!r} is not a date; write YYYY-MM-DD, "YYYY-MM-DD HH:MM", or never.') from None
     return when
 
 
 def start_of(when: When) -> float:
+    if when.year in (date.min.year, date.max.year):  # local time cannot be worked out at the calendar's ends
+        return -math.inf if when.year == date.min.year else math.inf
     return (when if isinstance(when, datetime) else datetime.combine(when, time.min)).timestamp()
 
 
 def end_of(when: When) -> float:
-    if isinstance(when, datetime):
-        return when.timestamp()
-    return float("inf") if when.year == date.max.year else start_of(when + timedelta(days=1))
+    return start_of(when if isinstance(when, datetime) or when == date.max else when + timedelta(days=1))
 
 
 def show_when(when: When) -> str:

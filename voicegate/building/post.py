@@ -74,7 +74,7 @@ class Post:
         self.is_connected = False
         if self.problem is None:
             host, port = self._address
-            self.problem = f"No connection to the broker at {host}:{port} ({cause}); check it, its address and password."
+            self.problem = f"No connection to the broker at {host}:{port} ({cause}); check it and the password."
             log.warning("%s Retrying.", self.problem)
 
     def has_just_connected(self) -> bool:

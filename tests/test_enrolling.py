@@ -2,10 +2,23 @@
 
 import shutil
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from tests.parts import assert_refused, voice
-from voicegate import EnrolmentError
+from benchmarks.second_voice import behind
+from tests.parts import PROJECT, assert_refused, audio, voice
+from voicegate import EnrolmentError, Gate
+from voicegate.audio.utterance import utterances_in
+from voicegate.config.file import parse_settings
+from voicegate.evaluation.corpus import find_speakers
+from voicegate.voice.enrolment import Enrolment
+from voicegate.voice.frontends import FRONTENDS
+from voicegate.voice.mfcc.frontend import Mfcc
+from voicegate.voice.one_voice import one_voice
+from voicegate.voice.pieces import pieces_of
+from voicegate.voice.sameness import Split, best_split
 
 
 def test_real_noise_is_refused(gate, speech):
@@ -67,3 +80,105 @@ def test_a_folder_replaces_only_when_asked_and_keeps_to_the_doors_given(door, ga
     done = door.ok("enroll", "--folder", people, "--replace", "--door", gate.settings.gate.name)
     assert done.endswith("1 enrolled, 0 skipped, 0 failed.\n")
     assert len(gate.member("ada").doors) == 1
+
+
+def said(paths):
+    samples = np.concatenate([audio(path) for path in paths])
+    return samples * (0.03 / samples.std())
+
+
+@pytest.fixture(params=FRONTENDS)
+def empty(request, speaker_model):
+    text = f'[voice]\nfrontend = "{request.param}"\nmodel = "{speaker_model}"'
+    with Gate(parse_settings(text, None), in_memory=True) as gate:
+        yield gate
+
+
+@pytest.fixture(scope="module")
+def pair(speech):
+    """Two women at one microphone."""
+    return find_speakers(speech / "office")[:2]
+
+
+def accepts(gate, speaker):
+    return [gate.verify(path).accepted for path in speaker.tests[:2]]
+
+
+def test_a_second_person_who_takes_turns_is_refused(empty, pair):
+    member, second = (said(each.enrol) for each in pair)
+    turns = [part for both in zip(np.array_split(member, 4), np.array_split(second, 4), strict=True) for part in both]
+    for recordings in ([member, second], np.concatenate(turns)):
+        with pytest.raises(EnrolmentError, match="two voices"):
+            empty.enroll("member", recordings, 16000)
+    assert empty.members() == []
+
+
+def test_a_second_person_behind_is_left_out_and_cannot_be_added(empty, pair):
+    member, second = pair
+    enrolled = empty.enroll("member", behind(said(member.enrol), said(second.enrol)), 16000)
+    assert "left out" in enrolled.notes[0]
+    assert any(accepts(empty, member))
+    assert not any(accepts(empty, second))
+    with pytest.raises(EnrolmentError, match="does not sound enough like 'member'"):
+        empty.enroll("MEMBER", second.enrol, add=True)
+    assert empty.member("member").voiceprints == 1
+
+
+def test_the_same_person_adds_a_raised_voice(empty, speech):
+    speaker = find_speakers(speech / "aroused")[0]
+    empty.enroll("member", speaker.enrol[:12])
+    empty.enroll("member", speaker.tests[::8], add=True)
+    assert empty.member("member").voiceprints == 2
+
+
+def test_a_voice_is_added_only_to_its_own_name_in_a_store_of_format_1(site):
+    site.store.mkdir()
+    shutil.copy(PROJECT / "tests/stores/format-1.db", site.store / "voicegate.db")
+    with site.open() as gate:
+        gate.enroll("other", voice("ben-enrol"))
+        with pytest.raises(EnrolmentError, match="more like"):
+            gate.enroll("ada", voice("ben-enrol"), add=True)
+        gate.enroll("ada", voice("ada-enrol"), add=True)
+        assert gate.verify(voice("ada-try")).speaker == "ada"
+
+
+class Unsure:
+    """Doubts the pieces after a share `cut` of them."""
+
+    def __init__(self, cut):
+        self.cut = cut
+
+    def split(self, pieces):
+        return Split(np.arange(len(pieces)) < self.cut * len(pieces), 0.5)
+
+
+@pytest.mark.parametrize(("cut", "keeps_the_start"), [(0.8, True), (0.4, True), (0.2, False)])
+def test_in_doubt_the_first_speaker_stays_unless_far_outspoken(monkeypatch, cut, keeps_the_start):
+    monkeypatch.setattr("voicegate.voice.one_voice._sameness", lambda _: Unsure(cut))
+    utterances = list(utterances_in(audio(voice("ada-enrol"))))
+    taken = one_voice(Mfcc(), utterances)
+    assert (taken.utterances[0].blocks[0] is utterances[0].blocks[0]) == keeps_the_start
+    share = taken.speech_seconds / (taken.speech_seconds + taken.left_out)
+    assert share == pytest.approx(cut if keeps_the_start else 1 - cut, abs=0.1)
+
+
+@given(st.lists(st.booleans(), min_size=2, max_size=30).filter(lambda sides: len(set(sides)) == 2))
+def test_the_search_finds_any_order_of_turns(sides):
+    sides, random = np.array(sides), np.random.default_rng(0)
+    vectors = random.normal(size=(2, 60))[sides.astype(int)] * 2 + random.normal(size=(len(sides), 60))
+    first, odds = best_split(vectors, np.ones(len(sides)), np.full(60, 4.0), 1.0)
+    assert np.array_equal(first, sides == sides[0])
+    assert odds > 0
+
+
+def test_shared_speakers_enrol_and_pieces_lose_nothing(speech):
+    """A few of each set. `benchmarks/second_voice.py` enrols them all."""
+    for name in ("office", "doorway", "chapters", "aroused", "digits", "children", "learners"):
+        for speaker in find_speakers(speech / name)[::20]:
+            enrolment = Enrolment()
+            for path in speaker.enrol:
+                enrolment.add_recording([audio(path)])
+            utterances = enrolment.utterances()
+            blocks = [id(block) for piece in pieces_of(utterances) for block in piece]
+            assert blocks == [id(block) for utterance in utterances for block in utterance.blocks]
+            assert one_voice(Mfcc(), utterances).speech_seconds >= 3

@@ -14,7 +14,7 @@ from voicegate.cli.meters import bar, level_bar
 from voicegate.errors import VoicegateError
 from voicegate.library.enrolling import PROMPTS, Enrolled, Enrolling, Progress, check_doors
 from voicegate.library.gate import Gate
-from voicegate.library.intake import Intake, enrol_folder
+from voicegate.library.intake import Intake
 
 
 def enroll(
@@ -36,8 +36,7 @@ def enroll(
         raise VoicegateError("Give a name, or --folder DIR and no name. See --help.")
     with gate_of(context) as gate:
         if folder is not None:
-            intake = enrol_folder(
-                gate.membership,
+            intake = gate.enroll_folder(
                 folder,
                 add=add,
                 replace=replace,

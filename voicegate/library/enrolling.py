@@ -24,6 +24,7 @@ from voicegate.store.members import How
 from voicegate.voice.enrolment import LEAST_ADDED_SPEECH, LEAST_SPEECH, WANTED_SPEECH, Enrolment, clipped_share
 from voicegate.voice.frontend import Frontend
 from voicegate.voice.frontends import BEST
+from voicegate.voice.one_voice import OneVoice, check_added, one_voice
 
 PROMPTS = (
     "Hello, it's me at the door, and I would like to come in, please.",
@@ -35,6 +36,7 @@ PROMPTS = (
 )
 _PATIENCE: Seconds = 15
 _DONE_AFTER_PAUSE: Seconds = 5
+_WORTH_A_NOTE: Seconds = 2
 
 
 @dataclass(frozen=True)
@@ -113,9 +115,14 @@ class Enrolling:
     ) -> Enrolled:
         """Stores the member and their limits in one step, so that they are never let in without them."""
         utterances = self._enrolment.utterances(self._least)  # bad recordings are refused before any download
-        frontend, seconds = self.frontend, self._enrolment.speech_seconds
-        voiceprint = frontend.voiceprint(utterances)
-        self._notes += self._look_alikes(utterances)
+        frontend, voice = self.frontend, self._one_voice(utterances)
+        voiceprint, seconds = voice.voiceprint, voice.speech_seconds
+        if voice.left_out >= _WORTH_A_NOTE:
+            self._notes.append(
+                f"Note: {voice.left_out:.1f} s of speech was left out, as it was far quieter than the rest or unlike "
+                "it. If someone else spoke, record again alone and use --replace."
+            )
+        self._notes += self._look_alikes(voice.utterances)
         members = self._membership.members(create=True)
         with members.database.transaction():
             members.enrol(self.name, self._how, frontend.identity, voiceprint, seconds, self.staged)
@@ -132,6 +139,17 @@ class Enrolling:
                 "you run `voicegate tune DIR --write`."
             )
         return Enrolled(self.name, seconds, frontend.identity.frontend, self._notes)
+
+    def _one_voice(self, utterances: list[Utterance]) -> OneVoice:
+        if self._how != "add":
+            return one_voice(self.frontend, utterances)
+        members = self._membership.members()
+        name = members.get(self.name).name
+        firsts = {it.name: first for it in members.all() for first in members.voiceprints(it.name, self.staged)[:1]}
+        voice = one_voice(self.frontend, utterances, firsts.get(name))
+        if name in firsts:  # a member has none yet for the front end that the store is moving to
+            check_added(self.frontend, name, voice.voiceprint, firsts)
+        return voice
 
     def _look_alikes(self, utterances: list[Utterance]) -> list[str]:
         if (roster := load_roster(self.frontend, self._membership.members(), self.staged)) is None:

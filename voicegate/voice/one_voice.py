@@ -7,7 +7,7 @@ from itertools import compress, groupby
 import numpy as np
 
 from voicegate.audio.units import Decibels, Seconds
-from voicegate.audio.utterance import Block, Utterance
+from voicegate.audio.utterance import Utterance
 from voicegate.errors import EnrolmentError
 from voicegate.voice.frontend import Frontend, Voiceprint
 from voicegate.voice.frontends import FRONTENDS
@@ -19,7 +19,8 @@ _BLOCKS_BEHIND = 6  # in a row: the end of a word is as weak, but shorter
 _HARMLESS_SHARE = 0.12
 _LEAST_KEPT: Seconds = 3.0
 _LEAST_TURN: Seconds = 1.5
-_OUTSPOKEN = 2  # times as long as the first speaker
+_TURN_BLUR = 3  # blocks by which a cut may miss a change of speaker
+_OUTSPOKEN = 3  # times as long as the first speaker
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,11 @@ def one_voice(frontend: Frontend, utterances: list[Utterance], enrolled: Voicepr
     """`enrolled` is the first voiceprint of a member who adds a state. Follow with `check_added`."""
     sameness, kept = _sameness(frontend), _foreground(utterances)
     if sides := _doubtful_sides(sameness, kept):
-        first, other = sides
         if enrolled is None:
+            first, other = sides
             first_leads = _seconds(first) >= max(_seconds(other) / _OUTSPOKEN, _LEAST_KEPT)
             kept = first if first_leads else max(sides, key=_seconds)
-        elif fitting := [side for side in sides if sameness.margin(enrolled, _voiceprint(frontend, side)) > 0]:
+        elif fitting := [it for it in sides if it and sameness.margin(enrolled, _voiceprint(frontend, it)) > 0]:
             kept = kept if len(fitting) == len(sides) else fitting[0]
     return OneVoice(_voiceprint(frontend, kept), kept, _seconds(utterances) - _seconds(kept))
 
@@ -79,10 +80,10 @@ def _foreground(utterances: list[Utterance]) -> list[Utterance]:
     powers = np.array([blocks[index].samples.var() for index in spoken])
     is_quiet = powers < np.quantile(powers, 0.9) * 10 ** (-_FAR_BEHIND / 10)
     runs = [list(run) for _, run in groupby(is_quiet)]
-    is_behind = np.concatenate([np.logical_and(run, len(run) >= _BLOCKS_BEHIND) for run in runs])
-    if is_behind.mean() < _HARMLESS_SHARE:
+    quiet_for = np.concatenate([np.multiply(run, len(run)) for run in runs])
+    if np.mean(quiet_for >= _BLOCKS_BEHIND) < _HARMLESS_SHARE:
         return utterances
-    nearest_is_behind = np.interp(np.arange(len(blocks)), spoken, is_behind) > 0.5
+    nearest_is_behind = np.interp(np.arange(len(blocks)), spoken, quiet_for > 2) > 0.5  # now short gaps count too
     kept = keep_only(utterances, compress(blocks, ~nearest_is_behind))
     if _seconds(kept) < min(_LEAST_KEPT, _seconds(utterances) / 2):
         raise EnrolmentError(
@@ -96,15 +97,15 @@ def _doubtful_sides(sameness: Sameness, utterances: list[Utterance]) -> list[lis
     """What may be two people's, the first speaker's first. Nothing if it is all one voice."""
     if len(pieces := pieces_of(utterances)) < 2 or (split := sameness.split(pieces)).doubt <= 0:
         return []
-    sides = [keep_only(utterances, _blocks(compress(pieces, side))) for side in (split.first, ~split.first)]
-    first, other = map(_seconds, sides)
+    owners = np.repeat(split.first, list(map(len, pieces)))
+    blocks = [block for piece in pieces for block in piece]
+    first, other = (_seconds([Utterance(compress(blocks, side))]) for side in (owners, ~owners))
     if split.doubt > 1 and min(first, other) >= _LEAST_TURN:
         raise EnrolmentError(
             f"The recording seems to hold two voices, for {first:.0f} s and {other:.0f} s; "
             "record one person alone, in their usual voice and at one microphone."
         )
-    return sides
-
-
-def _blocks(pieces: Iterable[list[Block]]) -> list[Block]:
-    return [block for piece in pieces for block in piece]
+    is_speech, reach = np.array([block.speech is not None for block in blocks]), np.ones(2 * _TURN_BLUR + 1)
+    clear = (side & (np.convolve(~side & is_speech, reach, "same") == 0) for side in (owners, ~owners))
+    sides = [keep_only(utterances, compress(blocks, side)) for side in clear]
+    return sides if any(sides) else []

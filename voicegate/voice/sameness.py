@@ -14,6 +14,7 @@ from voicegate.voice.frontend import Voiceprint, unit
 from voicegate.voice.pieces import Piece
 
 _USUAL_FRAMES = 60
+_USUAL_SIZE, _AMPLE_SIZE = 3.5, 10.0
 _STARTS = 3
 _FULLY_RAISED = 1.45  # times the pitch
 
@@ -58,6 +59,11 @@ def weights_of(pieces: Sequence[Piece], vectors: Vectors, repeats: tuple[float, 
     frames = np.array([sum(block.speech.count for block in piece if block.speech) for piece in pieces])
     copies = np.interp(unit(vectors) @ unit(vectors).T, repeats, (0, 1)).sum(axis=1)
     return np.asarray(frames / _USUAL_FRAMES / np.maximum(copies, 1), np.float32)
+
+
+def log_size(first: Mask, weights: Vectors) -> float:
+    """How much a comparison of the two sides rests on; 0 for about 4 s on each. Words alone make short sides differ."""
+    return float(np.log(min(1 / (1 / weights[first].sum() + 1 / weights[~first].sum()), _AMPLE_SIZE) / _USUAL_SIZE))
 
 
 def best_split(vectors: Vectors, weights: Vectors, between: Vectors, turn_cost: float) -> tuple[Mask, float]:

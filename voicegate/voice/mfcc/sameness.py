@@ -13,7 +13,7 @@ from voicegate.voice.codebook import squared_distances
 from voicegate.voice.frontend import Voiceprint, unit
 from voicegate.voice.mfcc import frontend
 from voicegate.voice.pieces import Piece
-from voicegate.voice.sameness import Split, best_split, rise, weights_of
+from voicegate.voice.sameness import Split, best_split, log_size, rise, weights_of
 
 FITTED = Path(__file__).with_name("sameness.npz")
 _CEPSTRA = 30
@@ -21,9 +21,9 @@ _CELL_SOFTNESS = 3.0
 _TURN_COST = 4.0
 _REPEATS = (0.8, 0.97)
 _AGREEMENT_WEIGHT, _SIZE_WEIGHT = 20.0, 3.4
-_LEAVE_OUT, _REFUSE = -0.5, 9.5
-_SAME_CALM, _SAME_RAISED = 0.77, 0.5
-_DEAD_BAND_HANDICAP = 0.006
+_LEAVE_OUT, _REFUSE = -4.8, 5.2
+_LEAST_LIKENESS = (1.25, 0.85)  # for an added voice that is not raised, and one that is
+_DEAD_BAND_HANDICAP = 0.012
 
 
 class Described:
@@ -44,12 +44,16 @@ class Described:
         self.mean_residuals: Vectors = self._residuals.sum(axis=1) / self._counts.sum(axis=1)
         self.weights = weights_of(pieces, self.projections, _REPEATS)
 
-    def agreement(self, first: Mask) -> float:
-        """The cosine between how the two sides depart from the background, on the sounds that both of them made."""
-        counts = np.array([self._counts[side].sum(axis=0) for side in (first, ~first)])
-        moves = np.array([self._residuals[side].sum(axis=0) for side in (first, ~first)]) / (counts + 1)
-        one, other = unit((moves * (counts / (counts + 1)).prod(axis=0) ** 0.25).reshape(2, -1))
-        return float(one @ other)
+    def side(self, chosen: Mask) -> Voiceprint:
+        return {"counts": self._counts[chosen].sum(axis=0), "residuals": self._residuals[chosen].sum(axis=0)}
+
+
+def _agreement(*pair: Voiceprint) -> float:
+    """The cosine between how two voices depart from the background, on the sounds that both of them made."""
+    counts = np.array([each["counts"] for each in pair])
+    moves = np.array([each["residuals"][:, :_CEPSTRA] for each in pair]) / (counts + 1)
+    one, other = unit((moves * (counts / (counts + 1)).prod(axis=0) ** 0.25).reshape(2, -1))
+    return float(one @ other)
 
 
 class MfccSameness:
@@ -57,11 +61,11 @@ class MfccSameness:
         fit, described = fitted(FITTED), Described(pieces)
         vectors = np.concatenate((described.projections, described.mean_residuals), axis=1) @ fit["whitening"]
         first, odds = best_split(vectors, described.weights, fit["between"], _TURN_COST)
-        size = 1 / (1 / described.weights[first].sum() + 1 / described.weights[~first].sum())
-        odds += _SIZE_WEIGHT * np.log(size) - _AGREEMENT_WEIGHT * described.agreement(first)  # short sides agree less
-        return Split(first, float(odds - _LEAVE_OUT) / (_REFUSE - _LEAVE_OUT))
+        odds += _SIZE_WEIGHT * log_size(first, described.weights)
+        odds -= _AGREEMENT_WEIGHT * _agreement(described.side(first), described.side(~first))
+        return Split(first, (odds - _LEAVE_OUT) / (_REFUSE - _LEAVE_OUT))
 
     def margin(self, enrolled: Voiceprint, added: Voiceprint) -> float:
-        cosine = unit(enrolled["means"][0]) @ unit(added["means"][0])
-        needed = np.interp(rise(enrolled, added), (0, 1), (_SAME_CALM, _SAME_RAISED))
-        return float(cosine - needed - _DEAD_BAND_HANDICAP * dead_bands(enrolled["band_levels"]))
+        likeness = unit(enrolled["means"][0]) @ unit(added["means"][0]) + _agreement(enrolled, added)
+        needed = np.interp(rise(enrolled, added), (0, 1), _LEAST_LIKENESS)
+        return float(likeness - needed - _DEAD_BAND_HANDICAP * dead_bands(enrolled["band_levels"]))

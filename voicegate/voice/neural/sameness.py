@@ -11,14 +11,14 @@ from voicegate.voice.mfcc.sameness import MfccSameness
 from voicegate.voice.neural.embedder import FilterBanks
 from voicegate.voice.neural.frontend import Neural
 from voicegate.voice.pieces import Piece
-from voicegate.voice.sameness import Split, best_split, rise, weights_of
+from voicegate.voice.sameness import Split, best_split, log_size, rise, weights_of
 
 _WITHIN = 0.62  # the squared distance from a piece to its speaker's mean
 _BETWEEN = 0.33
 _TURN_COST = 6.0
 _REPEATS = (0.55, 0.85)
-_LEAVE_OUT, _REFUSE = 1.0, 3.5
-_SAME_CALM, _SAME_RAISED = 0.71, 0.56
+_LEAVE_OUT, _REFUSE = 0.8, 3.5
+_LEAST_COSINE = (0.74, 0.57)  # for an added voice that is not raised, and one that is
 _DEAD_BAND_HANDICAP = 0.006
 
 
@@ -31,13 +31,9 @@ class NeuralSameness:
         if not self._is_known:  # the constants say nothing of another model's short embeddings
             return MfccSameness().split(pieces)
         embeddings = np.array([self._embed(piece) for piece in pieces])
-        size = embeddings.shape[1]
-        first, odds = best_split(
-            embeddings * (size / _WITHIN) ** 0.5,
-            weights_of(pieces, embeddings, _REPEATS),
-            np.full(size, _BETWEEN, np.float32),
-            _TURN_COST,
-        )
+        weights, between = weights_of(pieces, embeddings, _REPEATS), np.full_like(embeddings[0], _BETWEEN)
+        first, odds = best_split(embeddings * (len(between) / _WITHIN) ** 0.5, weights, between, _TURN_COST)
+        odds += log_size(first, weights)
         return Split(first, (odds - _LEAVE_OUT) / (_REFUSE - _LEAVE_OUT))
 
     def _embed(self, piece: Piece) -> Vectors:
@@ -46,5 +42,5 @@ class NeuralSameness:
 
     def margin(self, enrolled: Voiceprint, added: Voiceprint) -> float:
         cosine = unit(enrolled["embeddings"].mean(axis=0)) @ unit(added["embeddings"].mean(axis=0))
-        needed = np.interp(rise(enrolled, added), (0, 1), (_SAME_CALM, _SAME_RAISED))
+        needed = np.interp(rise(enrolled, added), (0, 1), _LEAST_COSINE)
         return float(cosine - needed - _DEAD_BAND_HANDICAP * dead_bands(enrolled["band_levels"]))

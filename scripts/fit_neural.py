@@ -1,8 +1,8 @@
-"""Fits neural.npz on `background/` alone: the model's probe, a projection and a cohort.
+"""Fits steadying.npz on `background/` alone: a projection that shrinks what a room or a raised voice changes.
 
     python -m scripts.fit_neural SPEECH_DIR MODEL
 
-Voiceprints hold raw embeddings, so this can be refitted without enrolling again.
+Voiceprints hold raw embeddings, so this can be refitted without enrolling again. Run `calibrate` afterwards.
 """
 
 import sys
@@ -12,12 +12,11 @@ import numpy as np
 
 from benchmarks.rooms import add_noise, reverberate
 from scripts.augment import narrow, raise_voice
+from scripts.spaces import STEADYING
 from voicegate.audio.files import read_file
 from voicegate.audio.units import SAMPLE_RATE
 from voicegate.audio.utterance import utterances_in
-from voicegate.voice.frontend import unit
 from voicegate.voice.neural.embedder import Embedder, FilterBanks, near_speech
-from voicegate.voice.neural.frontend import FITTED
 
 SHRINK = {"raised": 0.6, "room": 0.1, "narrow": 0.2}
 rng = np.random.default_rng(0)
@@ -51,17 +50,14 @@ def embed_versions(root, embedder):
 def main(root: Path, model: Path) -> None:
     embedder = Embedder(model)
     clips = list(embed_versions(root, embedder))
-    cohort = np.array([clip[name] for clip in clips for name in ("clean", "room", "narrow") if name in clip])
     mean = np.mean([clip[name] for clip in clips for name in ("clean", "room") if name in clip], axis=0)
-    spread = np.eye(cohort.shape[1])
+    spread = np.eye(len(mean))
     for name, weight in SHRINK.items():
         changes = np.array([clip[name] - clip["clean"] for clip in clips if name in clip])
         spread += weight * len(spread) * changes.T @ changes / (changes**2).sum()
     variances, axes = np.linalg.eigh(spread)
     projection = axes / np.sqrt(variances)
-    arrays = {"mean": mean, "projection": projection, "cohort": unit((cohort - mean) @ projection)}
-    halves = {name: array.astype(np.float16) for name, array in arrays.items()}
-    np.savez(FITTED, probe=embedder.probe, **halves)
+    np.savez(STEADYING, mean=mean.astype(np.float16), projection=projection.astype(np.float16))
 
 
 if __name__ == "__main__":

@@ -87,7 +87,7 @@ def test_a_replay_gives_what_streaming_gives(roster):
     alone = Roster(roster.frontend, {"ben": [voiceprint_from(roster.frontend, [voice("ben-enrol")])]})
     for samples in (ADA, BEN, STRANGER):
         streamed = judge(Listener(alone, Rules()), [samples]).verdict
-        replayed = Take("", samples, roster).play(Rules(), ["ben"]).verdict
+        replayed = Take("", samples, roster).play(Rules(), roster.of(["ben"])).verdict
         assert replace(replayed, score=pytest.approx(streamed.score, abs=1e-3)) == streamed
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from voicegate.audio.units import Seconds
 from voicegate.audio.utterance import HANGOVER
-from voicegate.voice.frontend import Frontend
+from voicegate.voice.frontend import Frontend, Roster
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,11 @@ class Rules:
         if self.threshold is not None:
             return self.threshold
         return math.log10(members / self.false_accept_rate) if frontend.calibration else math.inf
+
+    def threshold_at(self, roster: Roster, claimed: bool = False) -> float:
+        """With the caution that this door has learnt, unless the owner has set a threshold."""
+        caution = roster.caution if self.threshold is None else 0
+        return self.threshold_for(roster.frontend, 1 if claimed else len(roster.names)) + caution
 
 
 def decade(frontend: Frontend) -> float:

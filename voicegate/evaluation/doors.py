@@ -32,7 +32,9 @@ class Trial:
 
 
 def play_at(take: Take, doors: Iterable[Sequence[str]], rules: Rules) -> list[Trial]:
-    return [Trial(take.speaker, take.speaker in door, take.play(rules, door).verdict) for door in doors]
+    return [
+        Trial(take.speaker, take.speaker in door, take.play(rules, take.everyone.of(door)).verdict) for door in doors
+    ]
 
 
 def share_in(trials: Iterable[Trial], members: bool) -> Rate:

@@ -1,73 +1,87 @@
 """Plays one recording at many doors through the real `Listener`, without repeating the signal processing.
 
-A member's score does not depend on who else is enrolled, so each look is scored once, against everyone.
+Measures do not depend on who is enrolled at a door, so each look is measured once, against everyone.
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from voicegate.audio.units import Samples, Vectors
 from voicegate.audio.utterance import Utterance
-from voicegate.audio.vad import BLOCK, Speech, VoiceDetector
+from voicegate.audio.vad import Speech, VoiceDetector
 from voicegate.core.listener import Listener
 from voicegate.core.recording import Outcome, judge
 from voicegate.core.rules import Rules
+from voicegate.voice.comparison import Comparison, Measures, Voices
 from voicegate.voice.frontend import Roster
 
 NEVER = Rules(threshold=np.inf)
 """Takes every look and accepts at none."""
 
 
-class _Replayed(VoiceDetector):
-    def __init__(self, found: Sequence[Speech | None]) -> None:
-        self._found = iter(found)
+class _Remembering(VoiceDetector):
+    """Detects in each block once, however often the recording is played."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._found: list[Speech | None] = []
+        self.place = 0
 
     def push(self, block: Samples) -> Speech | None:
-        return next(self._found)
+        if self.place == len(self._found):
+            self._found.append(super().push(block))
+        self.place += 1
+        return self._found[self.place - 1]
+
+
+class _RememberedVoices:
+    def __init__(self, voices: Voices, looks: dict[tuple[int, int], Measures]) -> None:
+        self._voices, self._looks = voices, looks
+        self.owners, self.centres = voices.owners, voices.centres
+        self.traits, self.added_states = voices.traits, voices.added_states
+
+    def begin(self) -> Callable[[Utterance], Measures]:
+        return self._measure
+
+    def _measure(self, utterance: Utterance) -> Measures:
+        key = next(id(block.speech) for block in utterance.blocks if block.speech), len(utterance.blocks)
+        if key not in self._looks:
+            self._looks[key] = self._voices.begin()(utterance)
+        return self._looks[key]
+
+    def compare(self, measures: Measures) -> Comparison:
+        return self._voices.compare(measures)
 
 
 class Take:
-    """One recording, and its scores against everyone."""
+    """One recording, and its measures against everyone."""
 
     def __init__(self, speaker: str, samples: Samples, everyone: Roster) -> None:
-        self.speaker = speaker
-        self._samples = np.pad(samples, (0, -len(samples) % BLOCK))
-        self._everyone = everyone
-        detector = VoiceDetector()
-        self._found = [detector.push(block) for block in self._samples.reshape(-1, BLOCK)]
-        self._scores: dict[tuple[int, int], Vectors] = {}
+        self.speaker, self.everyone = speaker, everyone
+        self._samples, self._detector = samples, _Remembering()
+        self._looks: dict[tuple[int, int], Measures] = {}
 
-    def play(self, rules: Rules, door: Sequence[str] | None = None) -> Outcome:
-        """`door` names who is enrolled; everyone, if None."""
-        roster = copy.copy(self._everyone)
-        roster.names = list(door or self._everyone.names)
-        columns = [self._everyone.names.index(name) for name in roster.names]
-        roster.begin = lambda: _Columns(self, columns)
-        return judge(Listener(roster, rules, detector=_Replayed(self._found)), [self._samples])
+    def play(self, rules: Rules, door: Roster | None = None) -> Outcome:
+        """`door` comes from `everyone.of`; by default it is everyone."""
+        roster = copy.copy(door or self.everyone)
+        roster.voices = _RememberedVoices(roster.voices, self._looks)
+        self._detector.place = 0
+        return judge(Listener(roster, rules, detector=self._detector), [self._samples])
 
-    def scores(self, utterance: Utterance) -> Vectors:
-        key = next(id(block.speech) for block in utterance.blocks if block.speech), len(utterance.blocks)
-        if key not in self._scores:
-            self._scores[key] = self._everyone.begin().scores(utterance)
-        return self._scores[key]
+    def measures(self) -> list[Measures]:
+        """Of every look that could accept."""
+        self.play(NEVER)
+        return [look for look in self._looks.values() if look["seconds"][0] >= self.everyone.frontend.least_speech]
 
     def final_scores(self) -> Vectors:
         """Against everyone, at the end of the longest attempt. Minus infinity if there is no speech."""
         looks = self.play(NEVER).looks
-        return np.array(looks[-1].scores if looks else [-np.inf] * len(self._everyone.names), np.float32)
+        return np.array(looks[-1].scores if looks else [-np.inf] * len(self.everyone.names), np.float32)
 
-    def peak_scores(self) -> Vectors:
-        """Against everyone, the highest score at any look that could accept."""
-        least = self._everyone.frontend.least_speech
-        looks = [look.scores for look in self.play(NEVER).every_look if look.speech_seconds >= least]
-        return np.asarray(np.max([[-np.inf] * len(self._everyone.names), *looks], axis=0), np.float32)
-
-
-class _Columns:
-    def __init__(self, take: Take, columns: list[int]) -> None:
-        self._take, self._columns = take, columns
-
-    def scores(self, utterance: Utterance) -> Vectors:
-        return self._take.scores(utterance)[self._columns]
+    def peak_scores(self, door: Roster | None = None) -> Vectors:
+        """Against each member, the highest score at any look that could accept."""
+        door = door or self.everyone
+        looks = [door.door.scores(door.voices.compare(look))[0] for look in self.measures()]
+        return np.asarray(np.max([[-np.inf] * len(door.names), *looks], axis=0), np.float32)

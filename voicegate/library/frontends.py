@@ -1,5 +1,6 @@
 """Chooses and loads the front end that the settings and the store call for."""
 
+import copy
 import functools
 from collections.abc import Callable
 from pathlib import Path
@@ -47,6 +48,11 @@ def frontend_for(settings: Settings, identity: Identity, holder: str = "This sto
             f"{holder} was made with another {identity.frontend} model than the one configured; "
             "set [voice] model to that one, or enrol again in a new [store] dir."
         )
+    if identity.is_miscomputed and settings.decision.threshold is not None and settings.decision.threshold <= 1:
+        # The old runtime hid the calibrated model, so this threshold was tuned as a cosine. Read as a score, it would
+        # let most strangers in. New voiceprints take on the store's probe, so that this outlives the first members.
+        frontend = copy.copy(frontend)
+        frontend.identity, frontend.calibration = identity, None
     return frontend
 
 

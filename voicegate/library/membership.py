@@ -3,6 +3,7 @@
 from voicegate.config.settings import Settings
 from voicegate.core.rules import Rules
 from voicegate.library.frontends import frontend_for, require_tuned
+from voicegate.store import learnt
 from voicegate.store.database import Database
 from voicegate.store.members import Members
 from voicegate.voice.frontend import Frontend, Roster
@@ -11,9 +12,10 @@ from voicegate.voice.frontend import Frontend, Roster
 def load_roster(frontend: Frontend, members: Members, staged: bool = False) -> Roster | None:
     with members.database.transaction("DEFERRED"):
         prints = {member.name: members.voiceprints(member.name, staged) for member in members.all()}
+        taught = () if staged else (learnt.voices(members.database), learnt.wariness(members.database))
     prints = {name: parts for name, parts in prints.items() if parts}
     try:
-        return Roster(frontend, prints) if prints else None
+        return Roster(frontend, prints, *taught) if prints else None
     except (ValueError, KeyError, IndexError) as error:
         raise members.database.damaged("a voiceprint has the wrong shape") from error
 

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 
 from voicegate.access.lockout import Lockout
 from voicegate.core.events import Verdict
+from voicegate.library.learning import learn_from
 from voicegate.library.membership import Membership
 from voicegate.library.translation import rounded
 from voicegate.store import audit, lockouts
 
-_RECOGNISED = ("match", "disabled", "expired", "outside_hours")
+_RECOGNISED = ("match", "disabled", "expired", "outside_hours", "wrong_door")
 
 
 class StoreRecord:
@@ -28,3 +29,5 @@ class StoreRecord:
         name = verdict.best if verdict.reason in _RECOGNISED else verdict.claim
         kind: audit.Kind = "accept" if verdict.accepted else "reject"
         audit.record(database, kind, name, verdict.reason, rounded(verdict.score), verdict.live)
+        if self._membership.settings.decision.learn:
+            learn_from(verdict, database)

@@ -5,45 +5,45 @@ background codebook does. The other is of the frames' mean under a learnt projec
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voicegate.audio.fitted import fitted
 from voicegate.audio.units import Seconds, Vectors
 from voicegate.audio.utterance import Block, Utterance
-from voicegate.voice.calibration import Calibration
+from voicegate.voice.calibration import Calibration, Traits
 from voicegate.voice.channel import band_levels, dead_bands
 from voicegate.voice.codebook import Codebooks, squared_distances
-from voicegate.voice.frontend import Evidence, Identity, Voiceprint, added_states, unit
+from voicegate.voice.comparison import Comparison, Measures, added_states, attempt_traits, measures_of, strangeness
+from voicegate.voice.frontend import Identity, Voiceprint, unit
+from voicegate.voice.learning import LearntVoice
 from voicegate.voice.mfcc import cepstra
 from voicegate.voice.mfcc.cohort import strangers_at_the_same_microphone
 
 FITTED = Path(__file__).with_name("mfcc.npz")
+SPACE = Path(__file__).with_name("space.npz")
 _CELL_SOFTNESS = 3.0
 _RELEVANCE = 1.0  # the frames it takes to move a codeword half way from the background to the member
 _CELLS_SEARCHED = 4
 _CACHE_BYTES = 1 << 18
 _WORST_FRAME = -0.05  # so that a cough cannot outweigh a word
-_GAIN_WEIGHT = 2.5
+_GAIN_WEIGHT = 3.0
 _CLOSEST_STRANGERS = 8
 _USUAL_STRANGER_GAIN = 0.085  # through a good microphone in a quiet room
-_EXCESS_WEIGHT = 1.45 * _GAIN_WEIGHT  # real strangers share more of the room than the cohort can
-_DEAD_BAND_HANDICAP = 0.015
 _UNTRUSTED_LIKENESS = 0.55  # keeps strangers' best scores about level over an attempt
-_ADDED_STATE_HANDICAP = 0.06  # a wider voiceprint fits more strangers too
 
 
 class Mfcc:
     looks: Sequence[Seconds] = tuple(tenths / 10 for tenths in (6, *range(10, 60, 2)))
     least_speech: Seconds = 1.0
     costly = False
+    learns = False
 
     def __init__(self) -> None:
         self._fit = fitted(FITTED)
         self._background = self._fit["background"]
+        self.space = fitted(SPACE)
         self.calibration: Calibration | None = Calibration.shipped("mfcc")
         self.identity = Identity("mfcc", np.concatenate((self._background[0], 100 * self._fit["output"][0])))
 
@@ -67,7 +67,7 @@ class Mfcc:
         shares /= shares.sum(axis=1, keepdims=True)
         counts = shares.sum(axis=0)[:, None]
         voiceprint = {"counts": counts, "residuals": shares.T @ frames - counts * self._background}
-        moves = self._moves([[voiceprint]])
+        moves = self.moves([[voiceprint]])
         stranger_gains = [
             self.gains(cepstra.describe(speech)[0] * self._fit["scale"], moves).mean()
             for speech in strangers_at_the_same_microphone(utterances)
@@ -75,20 +75,10 @@ class Mfcc:
         channel = {"stranger_gains": np.sort(stranger_gains), "band_levels": band_levels(utterances)}
         return voiceprint | channel | {"means": projected[None]}
 
-    def prepare(self, members: Sequence[Sequence[Voiceprint]]) -> Callable[[], Evidence]:
-        """A member with added states gets a second codebook, of all states, so that adding never hurts the first."""
-        books = [[prints[:1], prints] if len(prints) > 1 else [prints] for prints in members]
-        starts = np.cumsum([0, *map(len, books[:-1])])
-        columns = [prints for book in books for prints in book]
-        means, handicaps = [], []
-        for prints in columns:
-            states = np.concatenate([part["means"] for part in prints])
-            means.append(unit(np.concatenate((states, states.sum(axis=0, keepdims=True)))))
-            handicaps.append(max(map(_channel_handicap, prints)) + _ADDED_STATE_HANDICAP * added_states(prints))
-        prepared = _Prepared(self._moves(columns), Codebooks(means), np.array(handicaps, np.float32), starts)
-        return lambda: _Accumulator(self, prepared)
+    def prepare(self, members: Sequence[Sequence[Voiceprint]], learnt: Sequence[LearntVoice | None]) -> "_Codebooks":
+        return _Codebooks(self, members)
 
-    def _moves(self, members: Sequence[Sequence[Voiceprint]]) -> Vectors:
+    def moves(self, members: Sequence[Sequence[Voiceprint]]) -> Vectors:
         """A member's codebook is the background one, moved. Laid out by cell, a frame's search reads one short run."""
         cells, size = self._background.shape
         moves = np.empty((cells, len(members), size + 1), np.float32)
@@ -116,43 +106,69 @@ class Mfcc:
         return np.asarray(np.maximum(1 - to_members.min(axis=1) / to_background[:, :1], _WORST_FRAME))
 
 
-def _channel_handicap(voiceprint: Voiceprint) -> float:
-    excess = max(float(voiceprint["stranger_gains"][-_CLOSEST_STRANGERS:].mean()) - _USUAL_STRANGER_GAIN, 0)
-    return _EXCESS_WEIGHT * excess + _DEAD_BAND_HANDICAP * dead_bands(voiceprint["band_levels"])
+class _Codebooks:
+    """A member with added states gets a second codebook, of all states, so that adding never hurts the first."""
+
+    def __init__(self, frontend: Mfcc, members: Sequence[Sequence[Voiceprint]]) -> None:
+        self._frontend = frontend
+        books = [[prints[:1], prints] if len(prints) > 1 else [prints] for prints in members]
+        self.owners = np.repeat(np.arange(len(members)), [len(book) for book in books])
+        columns = [prints for book in books for prints in book]
+        self.added_states = np.array([added_states(len(prints)) for prints in columns], np.float32)
+        self._moves = frontend.moves(columns)
+        states = [np.concatenate([part["means"] for part in prints]) for prints in columns]
+        self.centres = unit(np.array([means.sum(axis=0) for means in states]))
+        self._means = Codebooks(
+            [np.vstack((unit(means), centre)) for means, centre in zip(states, self.centres, strict=True)]
+        )
+        traits = _enrolment_traits([part for prints in columns for part in prints], frontend.space)
+        starts = np.cumsum([0, *map(len, columns[:-1])])
+        self.traits = {name: np.maximum.reduceat(values, starts) for name, values in traits.items()}
+
+    def begin(self) -> Callable[[Utterance], Measures]:
+        return _Accumulator(self._frontend, self._moves).measure
+
+    def compare(self, measures: Measures) -> Comparison:
+        placed = unit(measures["vector"])
+        likeness = 1 - self._means.distortion(placed) / 2
+        # A mean over one or two words says more about the words than about the speaker.
+        trust = ((measures["seconds"][:, None] - 0.5) / 1.5).clip(0.1, 1)
+        similarity = trust * likeness + (1 - trust) * _UNTRUSTED_LIKENESS + _GAIN_WEIGHT * measures["gains"]
+        return Comparison(similarity, placed, attempt_traits(measures, self._frontend.least_speech))
 
 
-@dataclass(frozen=True)
-class _Prepared:
-    moves: Vectors
-    means: Codebooks
-    handicaps: Vectors
-    starts: NDArray[np.intp]
-    """Where each member's columns begin."""
+def _enrolment_traits(states: Sequence[Voiceprint], space: dict[str, Vectors]) -> Traits:
+    means = unit(np.concatenate([state["means"] for state in states]))
+    strangers = np.array([state["stranger_gains"][-_CLOSEST_STRANGERS:].mean() for state in states])
+    return {
+        "channel": _GAIN_WEIGHT * np.maximum(strangers - _USUAL_STRANGER_GAIN, 0),
+        "dead_bands": np.array([dead_bands(state["band_levels"]) for state in states], np.float32),
+        "strangeness": strangeness(means, space),
+        "displacement": np.array([_displacement(state) for state in states], np.float32),
+    }
+
+
+def _displacement(state: Voiceprint) -> float:
+    """How far the enrolment's frames moved their codewords. Strangers like the member gain from the same moves."""
+    moves = state["residuals"] / (state["counts"] + _RELEVANCE)
+    return float(np.average(np.vecdot(moves, moves), weights=state["counts"][:, 0]))
 
 
 class _Accumulator:
     """Sums distortion frame by frame. No frame is scored twice."""
 
-    def __init__(self, frontend: Mfcc, prepared: _Prepared) -> None:
-        self._frontend, self._prepared = frontend, prepared
+    def __init__(self, frontend: Mfcc, moves: Vectors) -> None:
+        self._frontend, self._moves = frontend, moves
         self._blocks_seen = 0
         self._frames = 0
-        self._gains = np.zeros_like(prepared.handicaps)
+        self._gains = np.zeros(moves.shape[1], np.float32)
         self._projected: Vectors = np.zeros(1, np.float32)
 
-    def scores(self, utterance: Utterance) -> Vectors:
+    def measure(self, utterance: Utterance) -> Measures:
         if found := self._frontend.vectors(utterance.blocks[self._blocks_seen :]):
             frames, projected = found
-            self._gains += self._frontend.gains(frames, self._prepared.moves).sum(axis=0)
+            self._gains += self._frontend.gains(frames, self._moves).sum(axis=0)
             self._frames += len(frames)
             self._projected = self._projected + projected
         self._blocks_seen = len(utterance.blocks)
-        likeness = 1 - self._prepared.means.distortion(unit(self._projected)[None])[0] / 2
-        # A mean over one or two words says more about the words than about the speaker.
-        trust = min(max((utterance.speech_seconds - 0.5) / 1.5, 0.1), 1.0)
-        raw = trust * likeness + (1 - trust) * _UNTRUSTED_LIKENESS + _GAIN_WEIGHT * self._gains / max(self._frames, 1)
-        assert self._frontend.calibration
-        # The handicap is sized for accepting. While it is too early for that, a part of it ranks the members better.
-        share = 1.0 if utterance.speech_seconds >= self._frontend.least_speech else 0.25
-        best = np.maximum.reduceat(raw - share * self._prepared.handicaps, self._prepared.starts)
-        return self._frontend.calibration.scores(best)
+        return measures_of(utterance, vector=self._projected, gains=self._gains / np.float32(max(self._frames, 1)))

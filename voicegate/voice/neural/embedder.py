@@ -59,7 +59,10 @@ class Embedder:
             )
 
     def embed(self, filter_banks: Vectors) -> Vectors:
-        return unit(self._run(filter_banks - filter_banks.mean(axis=0)))
+        return unit(self.output(filter_banks))
+
+    def output(self, filter_banks: Vectors) -> Vectors:
+        return self._run(filter_banks - filter_banks.mean(axis=0))
 
     def _run(self, features: Vectors) -> Vectors:
         return np.asarray(self._session.run(None, {self._input: features[None]})[0][0], np.float32)

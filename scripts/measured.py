@@ -1,0 +1,61 @@
+"""Takes a front end's measures of each population once, for `calibrate`. Empty the cache when a front end changes."""
+
+import pickle
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks.populations import speakers_of, through
+from voicegate.audio.files import read_file
+from voicegate.audio.units import SAMPLE_RATE
+from voicegate.audio.utterance import Utterance, utterances_in
+from voicegate.evaluation.trials import enrol_speakers, take_in
+from voicegate.voice.frontend import Roster, unit
+
+
+@dataclass
+class Measured:
+    prints: dict
+    speakers: np.ndarray
+    """Of each attempt."""
+    attempts: np.ndarray
+    """Of each look that could accept."""
+    measures: dict
+
+
+def _cached(cache, frontend, name, make):
+    path = cache / f"{frontend.identity.frontend} {name}.pickle"
+    if not path.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(pickle.dumps(make()))
+    return pickle.loads(path.read_bytes())
+
+
+def measured(root, frontend, population, cache):
+    def make():
+        prints, speakers = enrol_speakers(frontend, list(speakers_of(root, population)), print)
+        takes = list(take_in(speakers, Roster(frontend, prints)))
+        looks = [(index, look) for index, take in enumerate(takes) for look in take.measures()]
+        measures = {name: np.concatenate([look[name] for _, look in looks]) for name in looks[0][1]}
+        return Measured(prints, np.array([take.speaker for take in takes]), np.array([i for i, _ in looks]), measures)
+
+    return _cached(cache, frontend, population, make)
+
+
+def background(root, frontend, channel, cache):
+    """A unit vector for each speaker. Through a channel, a third of the Speech Commands speakers will do."""
+
+    def make():
+        vectors, voices = [], None
+        for index, path in enumerate(sorted(root.glob("background/*.flac"))):
+            if channel and path.name.startswith("commands") and (index + zlib.crc32(channel.encode())) % 3:
+                continue
+            samples = through(channel, read_file(path)[: 5 * SAMPLE_RATE], root)
+            talk = Utterance(block for part in utterances_in(samples) if part.is_talk for block in part.blocks)
+            if talk.speech_seconds >= 1.2:
+                voices = voices or frontend.prepare([[frontend.voiceprint([talk])]], [None])
+                vectors.append(voices.begin()(talk)["vector"][0])
+        return unit(np.array(vectors))
+
+    return _cached(cache, frontend, f"background+{channel}", make)

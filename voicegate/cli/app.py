@@ -23,7 +23,12 @@ _PANELS = {
         "clear-lockout": "members:clear_lockout",
         "migrate": "members:migrate",
     },
-    "Tuning": {"verify": "verify:verify", "evaluate": "tuning:evaluate", "tune": "tuning:tune"},
+    "Tuning": {
+        "verify": "verify:verify",
+        "evaluate": "tuning:evaluate",
+        "tune": "tuning:tune",
+        "unlearn": "unlearn:unlearn",
+    },
     "Records": {
         "log": "log:log",
         "backup": "backups:backup",

@@ -14,7 +14,7 @@ from voicegate.config.settings import Settings
 from voicegate.core.listener import Listener
 from voicegate.core.recording import Outcome, judge
 from voicegate.errors import ModelError
-from voicegate.library import backups
+from voicegate.library import backups, learning
 from voicegate.library.enrolling import Enrolled, Enrolling, how_to_enrol
 from voicegate.library.frontends import frontend_for, require_tuned
 from voicegate.library.intake import Intake, Tracker, enrol_folder
@@ -172,6 +172,10 @@ class Gate:
     def clear_lockout(self, name: str | None = None) -> None:
         """With no name, all of them. A building's leader clears them at every door."""
         self.store.clear_lockout(name)
+
+    def unlearn(self, name: str | None = None) -> None:
+        """Forgets what the door has learnt of one member or, with no name, everything."""
+        learning.unlearn(self.store, name)
 
     def trust_clock(self) -> None:
         """Declares the clock right, although the store has records from its future."""

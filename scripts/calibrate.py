@@ -56,25 +56,37 @@ class Choices:
     """In decades, since a fit does worse on a population that it has not seen."""
     relief: float
     bounds: dict
-    """For weights that the data leaves open: a left-out channel must not teach that a narrow band is harmless."""
+    """On weights that the populations at hand leave open, or would set too boldly for others."""
 
 
 CHOICES = {
     "neural": Choices(
-        0.045,
-        1.25,
-        0.35,
-        2.2,
-        {"narrowness": (0.003, None), "magnitude": (0.02, None), "door_likeness": (0.2, None), "clarity": (0, 0.0025)},
+        per_decade=0.045,
+        alone_margin=1.45,
+        among_margin=0.25,
+        relief=2.4,
+        bounds={
+            "narrowness": (0.003, None),
+            "magnitude": (0.02, None),
+            "door_likeness": (0.2, None),
+            "brevity": (-0.02, None),
+            "clarity": (0, 0.0025),
+        },
     ),
     "mfcc": Choices(
-        0.15,
-        0.3,
-        0.35,
-        0.3,
-        {"channel": (0.8, None), "dead_bands": (0.03, None), "clarity": (0, 0.008)}
-        | {"strangeness": (1.1, None), "displacement": (0.04, None)}
-        | dict.fromkeys(["door_likeness", "likeness_to_others"], (0, None)),
+        per_decade=0.15,
+        alone_margin=0.35,
+        among_margin=0.3,
+        relief=0.3,
+        bounds={
+            "channel": (0.8, None),
+            "dead_bands": (0.03, None),
+            "strangeness": (1.1, None),
+            "displacement": (0.04, None),
+            "door_likeness": (0, None),
+            "likeness_to_others": (0, None),
+            "clarity": (0, 0.008),
+        },
     ),
 }
 

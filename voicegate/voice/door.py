@@ -7,7 +7,7 @@ from voicegate.audio.units import Vectors
 from voicegate.voice.calibration import Calibration, Traits
 from voicegate.voice.comparison import Comparison, Voices
 
-_SOFTNESS = 0.25  # of the mean: a few alike voices among many unlike ones still count
+_SOFTNESS = 0.15  # of the mean: a few alike voices among many unlike ones still count
 _MOST_LIKENESS = 0.6  # above this lies one person, not a population
 _ADDED_STATE_DECADES = 1.0  # each further codebook is a further chance for a stranger
 

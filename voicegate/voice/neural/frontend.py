@@ -20,7 +20,7 @@ SPACE = Path(__file__).with_name("space.npz")
 _WINDOW_FRAMES = 300
 _USUAL_STEADINESS = 0.7
 _LEAST_STEADINESS = 0.55
-_LEARNT_HANDICAP = 0.1  # what a member's attempts share with a stranger's, the door's noise above all, is learnt too
+_LEARNT_HANDICAP = 0.04  # what a member's attempts share with a stranger's, the door's noise above all, is learnt too
 
 
 class Neural:

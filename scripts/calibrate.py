@@ -32,17 +32,18 @@ FAMILIES = {
     "chapters": ["chapters"],
     "children": ["children", "children+telephone"],
     "learners": ["learners"],
-    "Arabic": ["arabic", "arabic+telephone"],
+    "Arabic": ["arabic"],
     "sped up": ["office+speed 1.2", "learners+speed 1.2", "+speed 1.2", "+speed 1.35"],
     "slowed down": ["office+speed 0.9", "learners+speed 0.8", "+speed 0.9", "+speed 0.8"],
     "MP3": ["office+mp3", "+mp3"],
-    "telephone": ["office+telephone", "learners+gsm", "children+telephone", "arabic+telephone", "+telephone"],
+    "telephone": ["office+telephone", "learners+gsm", "children+telephone", "+telephone"],
     "noise": ["learners+cafe", "office+hiss", "learners>cafe", "office>hiss", "+cafe"],
     "reversed": ["office+reversed"],
     "pitched up": ["office+pitched", "office>pitched", "+pitched"],
 }
 """What is left out together. A name that starts with "+" is `background` through that channel."""
-MEASURED_ONLY = ["aroused", "raised"]
+MEASURED_ONLY = ["aroused", "raised", "arabic+telephone"]
+"""The last is hard twice over, and checks that the margins cover what the weights were not fitted on."""
 SIZES = (1, 2, 4, 20)
 GOAL = 0.001
 DRAWS = 4
@@ -62,9 +63,9 @@ class Choices:
 CHOICES = {
     "neural": Choices(
         per_decade=0.045,
-        alone_margin=1.45,
-        among_margin=0.25,
-        relief=2.4,
+        alone_margin=1.65,
+        among_margin=0.3,
+        relief=2.55,
         bounds={
             "narrowness": (0.003, None),
             "magnitude": (0.02, None),
@@ -239,7 +240,7 @@ def main(root: Path, model: Path, cache: Path) -> None:
             fit(frontend, populations, voices, family)
             rows.append(row(title, frontend, populations, family))
         fit(frontend, populations, voices)
-        rows.append(row("aroused, raised", frontend, populations, MEASURED_ONLY))
+        rows.append(row("never fitted on", frontend, populations, MEASURED_ONLY))
         table([f"`{name}`: left out", *(f"doors of {size}" for size in SIZES), "members in, doors of 4"], rows)
         spaces.save(name, frontend.space)
         calibrations[name] = asdict(frontend.calibration)

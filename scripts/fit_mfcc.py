@@ -14,7 +14,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from benchmarks.microphones import compress
+from benchmarks.populations import compress
 from benchmarks.rooms import add_noise, reverberate
 from scripts.augment import hiss
 from voicegate.audio.files import read_file

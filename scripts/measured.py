@@ -1,5 +1,6 @@
 """Takes a front end's measures of each population once, for `calibrate`. Empty the cache when a front end changes."""
 
+import contextlib
 import pickle
 import zlib
 from dataclasses import dataclass
@@ -10,7 +11,9 @@ from benchmarks.populations import speakers_of, through
 from voicegate.audio.files import read_file
 from voicegate.audio.units import SAMPLE_RATE
 from voicegate.audio.utterance import Utterance, utterances_in
-from voicegate.evaluation.trials import enrol_speakers, take_in
+from voicegate.errors import EnrolmentError
+from voicegate.evaluation.trials import take_in
+from voicegate.voice.enrolment import Enrolment
 from voicegate.voice.frontend import Roster, unit
 
 
@@ -32,13 +35,24 @@ def _cached(cache, frontend, name, make):
     return pickle.loads(path.read_bytes())
 
 
+def _whole(frontend, recordings):
+    """With nothing left out as another voice, which is how the oldest stores were made."""
+    enrolment = Enrolment()
+    for samples in recordings:
+        enrolment.add_recording([samples])
+    with contextlib.suppress(EnrolmentError):
+        return frontend.voiceprint(enrolment.utterances())
+
+
 def measured(root, frontend, population, cache):
     def make():
-        prints, speakers = enrol_speakers(frontend, list(speakers_of(root, population)), print)
+        speakers = list(speakers_of(root, population))
+        prints = {each.name: [voiceprint] for each in speakers if (voiceprint := _whole(frontend, each.enrol))}
         takes = list(take_in(speakers, Roster(frontend, prints)))
-        looks = [(index, look) for index, take in enumerate(takes) for look in take.measures()]
-        measures = {name: np.concatenate([look[name] for _, look in looks]) for name in looks[0][1]}
-        return Measured(prints, np.array([take.speaker for take in takes]), np.array([i for i, _ in looks]), measures)
+        heard = [take.measures for take in takes if take.measures]
+        measures = {name: np.concatenate([each[name] for each in heard]) for name in heard[0]}
+        attempts = np.repeat(range(len(takes)), [len(take.measures.get("seconds", ())) for take in takes])
+        return Measured(prints, np.array([take.speaker for take in takes]), attempts, measures)
 
     return _cached(cache, frontend, population, make)
 

@@ -2,19 +2,20 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import NormalDist
 from typing import IO
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
 
 from voicegate.audio.files import duration
 from voicegate.audio.units import SAMPLE_RATE, Samples
 from voicegate.core.recording import Outcome
-from voicegate.evaluation.doors import Evaluation
+from voicegate.evaluation.evaluate import Evaluation
 from voicegate.evaluation.statistics import error_curve
 
 MEMBER, STRANGER, GREY = "#1769aa", "#d1541f", "#77808a"
@@ -28,21 +29,29 @@ def save(figure: Figure, target: Path | IO[bytes], kind: str | None = None) -> N
         figure.savefig(target, format=kind, dpi=130)
 
 
+def _deviate(shares: ArrayLike) -> NDArray[np.float64]:
+    return np.asarray(ndtri(np.clip(shares, 0.00005, 0.7)))
+
+
+def _shortened(name: str) -> str:
+    """Long names often differ only at the end."""
+    return name if len(name) <= 16 else f"{name[:9]}…{name[-6:]}"
+
+
 def det_curve(evaluation: Evaluation) -> Figure:
     figure = Figure((5, 4.2), layout="constrained")
     axes = figure.subplots()
     own, others = evaluation.split_scores()
     ticks = [0.0001, 0.001, 0.01, 0.05, 0.2, 0.5]
-    deviate = np.vectorize(lambda share: NormalDist().inv_cdf(min(max(share, 0.00005), 0.7)))
     accepts, rejects = error_curve(own, others)
-    axes.plot(deviate(accepts), deviate(rejects), color=MEMBER, linewidth=2)
-    edges = deviate([0, 1])
+    axes.plot(_deviate(accepts), _deviate(rejects), color=MEMBER, linewidth=2)
+    edges = _deviate([0, 1])
     axes.plot(edges, edges, ":", color=GREY, label="equal error")
     if math.isfinite(evaluation.threshold):
-        at = deviate(np.mean(others >= evaluation.threshold)), deviate(np.mean(own < evaluation.threshold))
+        at = _deviate(np.mean(others >= evaluation.threshold)), _deviate(np.mean(own < evaluation.threshold))
         axes.plot(*at, "o", color=STRANGER, label="threshold in force")
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_ticks(deviate(ticks), [f"{100 * tick:g}%" for tick in ticks])
+        axis.set_ticks(_deviate(ticks), [f"{100 * tick:g}%" for tick in ticks])
     axes.set(xlabel="false accepts, against one member", ylabel="false rejects")
     axes.grid(alpha=0.25)
     axes.legend(frameon=False, loc="upper center")
@@ -64,7 +73,7 @@ def score_distributions(evaluation: Evaluation) -> Figure:
     return figure
 
 
-def confusion_matrix(counts: dict[tuple[str, str], int], names: Sequence[str]) -> Figure:
+def confusion_matrix(counts: Mapping[tuple[str, str], int], names: Sequence[str]) -> Figure:
     matrix = np.array([[counts.get((speaker, name), 0) for name in names] for speaker in names])
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
     side = min(max(0.2 * len(names) + 2, 4), 14)
@@ -72,7 +81,7 @@ def confusion_matrix(counts: dict[tuple[str, str], int], names: Sequence[str]) -
     axes = figure.subplots()
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     if len(names) <= 60:
-        labels = [name[:16] for name in names]
+        labels = [_shortened(name) for name in names]
         axes.set_xticks(range(len(names)), labels, rotation=90, fontsize=8)
         axes.set_yticks(range(len(names)), labels, fontsize=8)
         for row, column in zip(*matrix.nonzero(), strict=True):
@@ -94,7 +103,9 @@ def save_evidence_plot(path: Path, samples: Samples, outcome: Outcome, names: Se
     seconds = [look.speech_seconds for look in looks]
     scores = np.array([look.scores for look in looks]).reshape(len(looks), len(names))
     for rank, member in enumerate(np.argsort(-scores[-1])[:5] if looks else []):
-        axes.plot(seconds, scores[:, member], "o-", linewidth=1.2 if rank else 2.5, label=f" {names[member]}")
+        axes.plot(
+            seconds, scores[:, member], "o-", linewidth=1.2 if rank else 2.5, label=f" {_shortened(names[member])}"
+        )
     if verdict.threshold is not None:
         axes.axhline(verdict.threshold, color="black", linestyle="--", label=f"threshold {verdict.threshold:.2f}")
         axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))

@@ -4,6 +4,7 @@ Measures do not depend on who is enrolled at a door, so each look is measured on
 """
 
 import copy
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -70,18 +71,24 @@ class Take:
         self._detector.place = 0
         return judge(Listener(roster, rules, detector=self._detector), [self._samples])
 
-    def measures(self) -> list[Measures]:
-        """Of every look that could accept."""
+    @functools.cached_property
+    def measures(self) -> Measures:
+        """Of every look that could accept. Empty if there is none."""
         self.play(NEVER)
-        return [look for look in self._looks.values() if look["seconds"][0] >= self.everyone.frontend.least_speech]
+        looks = [look for look in self._looks.values() if look["seconds"][0] >= self.everyone.frontend.least_speech]
+        return {name: np.concatenate([look[name] for look in looks]) for name in (looks[0] if looks else ())}
+
+    @functools.cached_property
+    def _comparison(self) -> Comparison:
+        return self.everyone.voices.compare(self.measures)
 
     def final_scores(self) -> Vectors:
         """Against everyone, at the end of the longest attempt. Minus infinity if there is no speech."""
         looks = self.play(NEVER).looks
         return np.array(looks[-1].scores if looks else [-np.inf] * len(self.everyone.names), np.float32)
 
-    def peak_scores(self, door: Roster | None = None) -> Vectors:
+    def peak_scores(self, door: Roster) -> Vectors:
         """Against each member, the highest score at any look that could accept."""
-        door = door or self.everyone
-        looks = [door.door.scores(door.voices.compare(look))[0] for look in self.measures()]
-        return np.asarray(np.max([[-np.inf] * len(door.names), *looks], axis=0), np.float32)
+        if not self.measures:
+            return np.full(len(door.names), -np.inf, np.float32)
+        return np.asarray(door.door.scores(self._comparison).max(axis=0))

@@ -1,14 +1,13 @@
 """Error rates, their uncertainty, and the tail of strangers' scores."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import stats
 
 Scores = NDArray[np.float32]
-_Z = 1.96
 
 
 @dataclass(frozen=True)
@@ -41,12 +40,15 @@ def rate_of(trials: Iterable[tuple[str, bool]]) -> Rate:
         return Rate(0, 0, 0.0, 0.0, 1.0)
     table = np.array(list(tallies.values()))
     count, total = map(int, table.sum(axis=0))
-    drawn = table[np.random.default_rng(0).integers(len(table), size=(2000, len(table)))].sum(axis=1)
-    low, high = np.quantile(drawn[:, 0] / drawn[:, 1], [0.025, 0.975])
-    centre = (count + _Z**2 / 2) / (total + _Z**2)
-    reach = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
-    low, high = max(min(low, centre - reach), 0), min(max(high, centre + reach), 1)
-    return Rate(count, total, count / total, float(low), float(high))
+    ends = list(stats.binomtest(count, total).proportion_ci(method="wilson"))
+    if len(table) > 1:
+        resampled = stats.bootstrap(table.T, _share, n_resamples=2000, paired=True, method="percentile", rng=0)
+        ends += resampled.confidence_interval
+    return Rate(count, total, count / total, float(min(ends)), float(max(ends)))
+
+
+def _share(counts: NDArray[np.int_], trials: NDArray[np.int_], axis: int) -> NDArray[np.float64]:
+    return np.asarray(counts.sum(axis) / trials.sum(axis))
 
 
 def error_curve(own: Scores, others: Scores) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -67,5 +69,5 @@ def equal_error(own: Scores, others: Scores) -> float | None:
 def fit_tail(scores: Scores) -> tuple[float, float]:
     """Returns (a, b) such that one score in 10**d passes a + b * d. It is fitted to the top 0.25%, or the top 30."""
     top = np.sort(scores[np.isfinite(scores)])[::-1][: max(len(scores) // 400, 30)]
-    slope, intercept = np.polyfit(np.log10(len(scores) / (np.arange(len(top)) + 0.5)), top, 1)
-    return float(intercept), float(slope)
+    line = stats.linregress(np.log10(len(scores) / (np.arange(len(top)) + 0.5)), top)
+    return float(line.intercept), float(line.slope)

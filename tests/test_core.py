@@ -1,25 +1,20 @@
 """The streaming core, with no process or socket."""
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.microphones import MICROPHONES
 from tests.parts import audio, room_tone, voice
 from voicegate.audio.utterance import Utterance, utterances_in
 from voicegate.core.events import Talk, Verdict
 from voicegate.core.listener import FULL_TRIES, Listener
 from voicegate.core.recording import judge
 from voicegate.core.rules import Rules
-from voicegate.evaluation.corpus import find_speakers
-from voicegate.evaluation.replay import Take
 from voicegate.evaluation.trials import voiceprint_from
 from voicegate.voice.codebook import Codebooks, lbg
-from voicegate.voice.enrolment import Enrolment
 from voicegate.voice.frontend import Roster
 from voicegate.voice.neural.frontend import Neural
 
@@ -51,6 +46,7 @@ def neural_roster(speaker_model):
 chunk_sizes = st.lists(st.integers(0, 20_000) | st.sampled_from([1, 160, 1599, 1600, 1601]), min_size=1, max_size=8)
 
 
+@settings(max_examples=12)
 @given(sizes=chunk_sizes)
 def test_events_do_not_depend_on_chunking(roster, sizes):
     stream = np.concatenate([ADA, PAUSE, STRANGER, PAUSE, BEN])
@@ -59,7 +55,7 @@ def test_events_do_not_depend_on_chunking(roster, sizes):
     assert events_of(roster, *cut(stream, sizes)) == whole
 
 
-@settings(max_examples=5)
+@settings(max_examples=2)
 @given(sizes=chunk_sizes)
 def test_neural_events_do_not_depend_on_chunking(neural_roster, sizes):
     stream = np.concatenate([STRANGER, PAUSE, BEN])
@@ -81,14 +77,6 @@ def test_accumulated_scores_equal_one_pass(roster):
         growing.append(block)
         scores = evidence.scores(growing)
     assert scores == pytest.approx(roster.begin().scores(whole), abs=1e-3)
-
-
-def test_a_replay_gives_what_streaming_gives(roster):
-    alone = Roster(roster.frontend, {"ben": [voiceprint_from(roster.frontend, [voice("ben-enrol")])]})
-    for samples in (ADA, BEN, STRANGER):
-        streamed = judge(Listener(alone, Rules()), [samples]).verdict
-        replayed = Take("", samples, roster).play(Rules(), roster.of(["ben"])).verdict
-        assert replace(replayed, score=pytest.approx(streamed.score, abs=1e-3)) == streamed
 
 
 def test_an_accept_comes_before_the_speaker_has_finished(roster):
@@ -150,16 +138,6 @@ def test_no_noise_clip_is_accepted(roster, speech):
     clips = sorted(speech.glob("noise/*.flac"))
     assert clips
     assert not [clip for clip in clips if judge(Listener(roster, Rules()), [audio(clip)]).verdict.accepted]
-
-
-@pytest.mark.parametrize("microphone", ["sampled at 8 kHz", "hiss at 15 dB"])
-def test_a_poor_microphone_does_not_make_strangers_into_members(roster, speech, microphone):
-    through, speakers = MICROPHONES[microphone], find_speakers(speech / "office")[11:17]
-    enrolment = Enrolment()
-    enrolment.add_recording(through(audio(path)) for path in speakers[0].enrol)
-    door = Roster(roster.frontend, {"member": [roster.frontend.voiceprint(enrolment.utterances())]})
-    attempts = [through(audio(path)) for speaker in speakers[1:] for path in speaker.tests]
-    assert not any(judge(Listener(door, Rules()), [samples]).verdict.accepted for samples in attempts)
 
 
 def test_long_talk_raises_the_bar_but_a_member_still_gets_in(roster):

@@ -1,15 +1,21 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.parts import assert_refused, voice
+from tests.parts import assert_refused, audio, voice
+from voicegate import Gate
+from voicegate.errors import VoicegateError
 from voicegate.evaluation.advice import advise
+from voicegate.evaluation.evaluate import evaluate
 from voicegate.evaluation.statistics import equal_error, fit_tail, rate_of
+from voicegate.evaluation.summary import summarise
 
 
 @pytest.fixture
@@ -28,18 +34,45 @@ def test_evaluate_a_plain_folder_into_a_self_contained_report(door, recordings):
     result = json.loads(done.stdout)
     assert "'visitor' counts only as a stranger" in done.stderr
     assert (result["members_in"]["count"], result["members_in"]["trials"]) == (2, 2)
-    assert (result["strangers_in"]["count"], result["strangers_in"]["trials"], result["equal_error"]) == (0, 4, 0)
+    assert (result["strangers_in"]["count"], result["strangers_in"]["trials"], result["equal_error"]) == (0, 1, 0)
     page = (door.folder / "voicegate-report.html").read_text()
     assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 3
+    assert re.findall("<h2>(.*?)<", page)[:3] == ["Who gets in", "Who has trouble, and why", "What to change"]
     assert "&lt;b&gt;" in page
     assert "<b>" not in page
     assert_refused(door.run("evaluate", door.store), "no recordings")
 
 
-def test_evaluate_follows_the_door_protocol(site, speech):
-    result = json.loads(site.ok("evaluate", speech / "office", "--json"))
-    assert (result["members_in"]["trials"], result["strangers_in"]["trials"], len(result["doors"])) == (136, 1244, 10)
-    assert result["members_in"]["low"] < result["members_in"]["share"] < result["members_in"]["high"]
+def test_evaluate_measures_everyone_as_the_gate_judges_and_says_why_they_fail(gate, tmp_path, speech):
+    folders = sorted((speech / "office").iterdir())[:7]
+    for folder in folders[:6]:
+        (tmp_path / folder.name).symlink_to(folder)
+    shutil.copytree(folders[6] / "test", tmp_path / "Strangers/courier")
+    shutil.copytree(folders[6] / "enroll", tmp_path / "mumbler/enroll")
+    soundfile.write(tmp_path / "mumbler/hi.wav", audio(voice("ada-try"))[:11_000], 16_000)
+    before = (gate.settings.store.dir / "voicegate.db").read_bytes()
+    evaluation = evaluate(gate, tmp_path, strangers=[f"{folders[5].name.upper()}/"])
+    summary = summarise(evaluation)
+
+    members = [folder.name for folder in folders[:5]] + ["mumbler"]
+    assert [door.names for door in evaluation.doors] == [members[:4], members[2:]]
+    assert summary.members_in.trials == 1 + sum(len(list(folder.glob("test/*"))) for folder in folders[:5])
+    assert summary.members_in.low < summary.members_in.share < summary.members_in.high
+    assert {row.speaker for row in summary.speakers if row.got_in is None} == {folders[5].name, "Strangers"}
+    assert summary.troubled[-1].got_in < 0.9
+    assert "in 0 of 1 time: too little speech (1)" in [row.trouble for row in summary.troubled]
+    assert "neural" in summary.advice[0]
+    assert any(line.startswith("For mumbler: Say a whole sentence") for line in summary.advice)
+    assert (gate.settings.store.dir / "voicegate.db").read_bytes() == before
+    with pytest.raises(VoicegateError, match="correct --strangers"):
+        evaluate(gate, tmp_path, strangers=["nobody"])
+
+    with Gate(gate.settings, in_memory=True) as real:
+        for folder in folders[:4]:
+            real.enroll(folder.name, sorted(folder.glob("enroll/*")))
+        streamed = [real.examine(path).verdict for folder in folders[:4] for path in sorted(folder.glob("test/*"))]
+    replayed = [trial.verdict for trial in evaluation.trials if trial.is_member][: len(streamed)]
+    assert [replace(verdict, score=pytest.approx(verdict.score, abs=1e-3)) for verdict in replayed] == streamed
 
 
 def test_tune_admits_thin_data_and_keeps_comments(door, recordings):

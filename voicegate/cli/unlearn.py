@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from voicegate.cli.common import gate_of
-from voicegate.library import learning
 
 
 def unlearn(
@@ -14,5 +13,5 @@ def unlearn(
 ) -> None:
     """Forget what the door has learnt from attempts. Enrolments stay as they were made."""
     with gate_of(context) as gate:
-        learning.unlearn(gate.store, name)
+        gate.unlearn(name)
     print(f"{name} is judged by their enrolment alone again." if name else "The door has forgotten all that it learnt.")

@@ -1,80 +1,221 @@
-"""Members and strangers in, for the whole challenge:  python -m benchmarks.challenge SPEECH_DIR MODEL
+"""Who gets through a challenge, and how soon:  python -m benchmarks.challenge SPEECH_DIR MODEL
 
-Each `office` speaker's digit strings of five or more answer their own code, at their own door of four and at the next.
+It drives the library's session at a door of 30 `office` speakers. Those who answer are the ones whom the recogniser
+was not fitted on. A second code is answered with another of the speaker's strings, in the same manner.
 """
 
-import csv
+import contextlib
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.common import frontends, parser, share, table
-from benchmarks.rooms import add_noise, reverberate
-from voicegate.audio.files import read_file
-from voicegate.config.settings import Settings
-from voicegate.core.challenger import Challenger
-from voicegate.core.events import Verdict
-from voicegate.core.rules import Rules
+from benchmarks.answers import Said, Stage, at_level, silence, unheard_answers
+from benchmarks.common import parser, share, table
+from scripts.fit_words.corpus import digit_strings, read
+from scripts.fit_words.moonshine import DIGIT_OF_WORD
+from voicegate import Gate
+from voicegate.audio.units import SAMPLE_RATE
+from voicegate.audio.vad import BLOCK
 from voicegate.evaluation.corpus import find_speakers
-from voicegate.evaluation.doors import cut_doors
-from voicegate.evaluation.trials import enrol_speakers
-from voicegate.models import hub
-from voicegate.voice.frontend import Roster
-from voicegate.words.reader import CodeReader
-from voicegate.words.vocabulary import DIGIT_OF_WORD
+from voicegate.library.session import Fittings, Session
+from voicegate.sound.echo import EchoFilter
+from voicegate.sound.phrases import code_prompt
+from voicegate.words.codes import random_code
+
+DOOR = 30
+
+
+class Outcome(NamedTuple):
+    speaker: str | None
+    reason: str
+    seconds: float
+    """Of audio, until the decision."""
+    cpu: list[float]
+    """For each block."""
 
 
 def load_answers(root, speakers):
-    """Leaves out strings that are also enrolment audio."""
-    enrolled = {each.name: b"".join(read_file(path).tobytes() for path in each.enrol) for each in speakers}
-    with (root / "spoken-digits/transcripts.csv").open() as transcripts:
-        for row in csv.DictReader(transcripts):
-            samples = read_file(root / "spoken-digits" / row["file"])
-            code = "".join(DIGIT_OF_WORD[word] for word in row["words"].split())
-            middle = samples[len(samples) // 2 :][:200].tobytes()
-            if len(code) >= 5 and row["speaker"] in enrolled and middle not in enrolled[row["speaker"]]:
-                yield row["speaker"], code, samples
+    """Each speaker's strings of five or more, but for those that are also enrolment audio."""
+    enrolled = {each.name: b"".join(read(path).tobytes() for path in each.enrol) for each in speakers}
+    for speaker, path, text in digit_strings(root, "spoken-digits"):
+        samples, code = read(path), "".join(DIGIT_OF_WORD[word] for word in text.split())
+        middle = samples[len(samples) // 2 :][:200].tobytes()
+        if len(code) >= 5 and speaker in enrolled and middle not in enrolled[speaker]:
+            yield speaker, code, samples
 
 
-def answer(roster, reader, code, samples):
-    gate = Challenger(roster, Rules(), reader, lambda: code)
-    events = gate.request(None) + gate.feed(np.pad(samples, (8000, 20_000))) + gate.finish()
-    return next(event.speaker for event in events if isinstance(event, Verdict))
+@contextlib.contextmanager
+def door_of(speakers, model):
+    with tempfile.TemporaryDirectory() as folder:
+        config = Path(folder, "config.toml")
+        config.write_text(f'[store]\ndir = "store"\n[voice]\nmodel = "{model.resolve()}"\n[gate]\nmode = "challenge"')
+        with Gate.open(config) as gate:
+            for each in speakers:
+                gate.enroll(each.name, list(each.enrol))
+            yield gate
+
+
+def attempt(gate, turns, spoken=False):
+    """Gives an outcome for each code. With `spoken`, the audio goes through the daemon's echo filter."""
+    codes = iter([code for code, _ in turns])
+    echo, outcomes = EchoFilter(), []
+    fittings = Fittings(say_code=lambda code, _: echo.expect_code(code_prompt(code)) or 0, is_prompt=echo.is_prompt)
+    session = Session(gate.membership, SAMPLE_RATE, lambda: next(codes), fittings if spoken else None)
+    session.request()
+    for _, make_audio in turns:
+        cpu, decisions, samples = [], [], make_audio()
+        for start in range(0, len(samples), BLOCK):
+            began = time.process_time()
+            session.core.hears_itself = echo.is_audible
+            events = session.feed(echo.clean(samples[start : start + BLOCK]))
+            cpu.append(time.process_time() - began)
+            if decisions := [event for event in events if event.topic == "decision"]:
+                break
+        decision = decisions[0] if decisions else next(e for e in session.finish() if e.topic == "decision")
+        outcomes.append(Outcome(decision.speaker, decision.reason, len(cpu) * BLOCK / SAMPLE_RATE, cpu))
+        if decision.reason != "second_code":
+            break
+    return outcomes
+
+
+def answer(gate, stage, answers, said, manner, spoken=False):
+    second = stage.pick([each for each in answers if each.speaker == said.speaker and each is not said] or [said])
+    return attempt(gate, [(each.code, lambda each=each: manner(each)) for each in (said, second)], spoken)
+
+
+def members(gate, stage, answers, takes):
+    manners = stage.manners() | {
+        "begins 1 s into the prompt": lambda said: stage.during_the_prompt(said, 1.0),
+        "begins 0.7 s before its end": lambda said: stage.during_the_prompt(said, _prompt_seconds(said) - 0.7),
+    }
+    rows = []
+    for title, manner in manners.items():
+        tries = [(said, answer(gate, stage, answers, said, manner, "begins" in title)) for said in answers * takes]
+        first, either = (sum(each[at].speaker == said.speaker for said, each in tries) for at in (0, -1))
+        rows.append([title, share(first, len(tries)), share(either, len(tries))])
+    table(["the member", "in on the first code", "in"], rows)
+
+
+def _prompt_seconds(said):
+    return len(code_prompt(said.code).samples) / SAMPLE_RATE
+
+
+def speed(gate, stage, answers):
+    delays, after, whole, rates = [], [], [], []
+    for said in answers:
+        outcome = answer(gate, stage, answers, said, lambda said: stage.quietly(said.samples))[0]
+        if outcome.speaker:
+            last_digit = stage.LEAD + len(said.samples) / SAMPLE_RATE
+            delays.append(outcome.seconds + outcome.cpu[-1] - last_digit)
+            after.append(sum(outcome.cpu[min(int(last_digit * SAMPLE_RATE / BLOCK), len(outcome.cpu) - 1) :]))
+            whole.append(stage.LEAD + len(said.samples) / SAMPLE_RATE / len(said.code) * 6 + delays[-1])
+            rates.append(np.mean(outcome.cpu[:-1]) * SAMPLE_RATE / BLOCK)
+    rows = {
+        "from the last digit to the decision, s": delays,
+        "CPU in that time, ms": np.multiply(after, 1000),
+        f"from a touch to the accept, with {stage.LEAD} s to react and six digits, s": whole,
+        "CPU for each second of an answer, ms": np.multiply(rates, 1000),
+    }
+    table(
+        ["", "median", "90th percentile"],
+        [[row, *np.percentile(each, [50, 90]).round(2)] for row, each in rows.items()],
+    )
+
+
+def attacks(gate, stage, own, strangers, recordings, trials):
+    def recording(seconds):
+        return at_level(np.resize(np.roll(talk := stage.pick(recordings), -stage.rng.integers(len(talk))), seconds))
+
+    def recited():
+        speaker = stage.pick(own).speaker
+        digits = [part for said in own if said.speaker == speaker for part in np.split(said.samples, said.cuts)]
+        return np.concatenate([stage.pick(digits) for _ in range(20)])
+
+    def prompt(code):
+        heard = stage.quietly(silence(delay := stage.pick([0.05, 0.3, 2.0, 2.0, 4.0])), lead=0.6)
+        heard += stage.echo(code_prompt(code).samples, len(heard), delay, stage.rng.uniform(-5, 10))
+        return heard + recording(len(heard)) * stage.pick([0, 0.3, 1])
+
+    def joined(said):
+        parts, talk = np.split(said.samples, said.cuts), recording(2 * SAMPLE_RATE)[:: stage.pick([1, -1])]
+        between = [each for pair in zip(parts, np.array_split(talk, len(parts)), strict=True) for each in pair]
+        return stage.quietly(*stage.pick([[talk, said.samples], [said.samples, talk], between]))
+
+    def drawn(make):
+        return [(code, lambda code=code: make(code)) for code in (random_code(6), random_code(6))]
+
+    def by_a_stranger(manner):
+        return answer(gate, stage, strangers, stage.pick(strangers), manner)
+
+    def over(said):
+        return stage.quietly(said.samples + recording(len(said.samples))[:: stage.pick([1, -1])])
+
+    kinds = {
+        "a member's recording": lambda: attempt(gate, drawn(lambda _: recording(4 * SAMPLE_RATE))),
+        "a member's answer, replayed": lambda: attempt(gate, drawn(lambda _: stage.quietly(stage.pick(own).samples))),
+        "20 digits recited in a member's voice": lambda: attempt(gate, drawn(lambda _: recited())),
+        "the prompt, up to 4 s late, alone or under a member's recording": lambda: attempt(gate, drawn(prompt), True),
+        "a member's voice before, after or between a stranger's digits": lambda: by_a_stranger(joined),
+        "a member's voice over a stranger's digits, as loud": lambda: by_a_stranger(over),
+    }
+    rows = []
+    for title, trial in kinds.items():
+        tries = [trial() for _ in range(trials)]
+        words = sum(each[0].reason not in ("timeout", "wrong_code") for each in tries)
+        rows.append([title, f"{words}/{trials}", f"{sum(bool(each[-1].speaker) for each in tries)}/{trials}"])
+    table(["attack", "the words passed", "accepted"], rows)
+
+
+def right_answers(speakers, model, stage, everyone):
+    """Every string at every door of ten that its speaker does not belong to. The words pass, so the fit is no help."""
+    rows = {title: [] for title in ("says the code plainly", "in the noisy hall")}
+    for start in range(0, len(speakers) - 9, 10):
+        door = speakers[start : start + 10]
+        with door_of(door, model) as gate:
+            strangers = [said for said in everyone if said.speaker not in {each.name for each in door}]
+            for title, tries in rows.items():
+                tries += [answer(gate, stage, strangers, said, stage.manners()[title]) for said in strangers]
+    counts = [
+        [
+            title,
+            share(sum(len(each) > 1 for each in tries), len(tries)),
+            share(sum(bool(each[-1].speaker) for each in tries), len(tries)),
+        ]
+        for title, tries in rows.items()
+    ]
+    table(["a stranger", "asked for a second code", "in"], counts)
 
 
 def main():
-    arguments = parser(__doc__).parse_args()
-    root, models = arguments.speech, Settings().store.models
-    hub.WORDS.fetch(models)
-    reader, speakers = CodeReader(hub.WORDS.folder(models)), find_speakers(root / "office")
-    answers, rng = list(load_answers(root, speakers)), np.random.default_rng(0)
-    noises = [read_file(path) for path in sorted(root.glob("noise/*.flac"))]
-    recordings = {each.name: np.concatenate([read_file(path) for path in each.enrol]) for each in speakers}
-    results = {}
-    for title, frontend in frontends(arguments.model).items():
-        prints, _ = enrol_speakers(frontend, speakers, print)
-        doors = [Roster(frontend, {name: prints[name] for name in door}) for door in cut_doors(list(prints), 4)]
-        outcomes = results[title] = {}
-        for number, door in enumerate(doors):
-            other = doors[(number + 1) % len(doors)]
-            for speaker, code, samples in (each for each in answers if each[0] in door.names):
-                hall = add_noise(reverberate(samples, rng, 0.4), noises[rng.integers(len(noises))], 10, rng)
-                recording = recordings[other.names[rng.integers(4)]]
-                played = recording[: len(samples)] * (samples.std() / recording[: len(samples)].std())
-                attacks = {
-                    "a stranger says the code": samples,
-                    "a member's recording, then a stranger says the code": np.concatenate((played, samples)),
-                    "a member's recording plays while a stranger says the code": played + samples,
-                    "the same, with the recording reversed": played[::-1] + samples,
-                }
-                for row, said in {
-                    "a member, quiet room": samples,
-                    "a member, RT60 0.4 s and 10 dB noise": hall,
-                }.items():
-                    outcomes.setdefault(row, []).append(answer(door, reader, code, said) == speaker)
-                for row, said in attacks.items():
-                    outcomes.setdefault(row, []).append(answer(other, reader, code, said) is not None)
-    rows = [[row, *(share(sum(each[row]), len(each[row])) for each in results.values())] for row in results["`mfcc`"]]
-    table(["accepted", *results], rows)
+    options = parser(__doc__)
+    options.add_argument("--trials", type=int, default=500, help="of each attack")
+    options.add_argument("--takes", type=int, default=3, help="of each answer in each manner")
+    options.add_argument("--only", choices=["members", "attacks", "strangers"])
+    arguments = options.parse_args()
+    root, stage = arguments.speech, Stage(arguments.speech)
+    speakers, unheard = find_speakers(root / "office"), unheard_answers(root)
+    everyone = [Said(name, code, at_level(samples), []) for name, code, samples in load_answers(root, speakers)]
+    usable = {(said.speaker, said.code) for said in everyone}
+    own = [said for said in unheard["adults"] if (said.speaker, said.code) in usable]
+    door = sorted(speakers, key=lambda each: each.name not in {said.speaker for said in own})[:DOOR]
+    if arguments.only in (None, "members"):
+        with door_of(door, arguments.model) as gate:
+            members(gate, stage, own, arguments.takes)
+            speed(gate, stage, own)
+    if arguments.only in (None, "attacks"):
+        inside = sorted({said.speaker for said in own})[::2]
+        door = [each for each in speakers if each.name in inside or each.name not in {said.speaker for said in own}]
+        recordings = [np.concatenate(list(map(read, each.enrol))) for each in door[:DOOR]]
+        with door_of(door[:DOOR], arguments.model) as gate:
+            strangers = [said for said in own + unheard["accented"][::5] if said.speaker not in inside and said.cuts]
+            attacks(
+                gate, stage, [said for said in own if said.speaker in inside], strangers, recordings, arguments.trials
+            )
+    if arguments.only in (None, "strangers"):
+        right_answers(speakers, arguments.model, stage, everyone)
 
 
 if __name__ == "__main__":

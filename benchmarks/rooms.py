@@ -13,9 +13,13 @@ def reverberate(samples: Samples, rng: np.random.Generator, rt60: Seconds) -> Sa
     response = rng.standard_normal(len(times)) * 10 ** (-3 * times / rt60) * (times >= FIRST_REFLECTION)
     response /= np.linalg.norm(response)
     response[0] = 1.0
+    wet = convolve(samples, response)
+    return wet * (_rms(samples) / _rms(wet))
+
+
+def convolve(samples: Samples, response: Samples) -> Samples:
     size = 1 << (len(samples) + len(response)).bit_length()
-    wet = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size), size)[: len(samples)]
-    return (wet * (_rms(samples) / _rms(wet.astype(np.float32)))).astype(np.float32)
+    return np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size))[: len(samples)].astype(np.float32)
 
 
 def add_noise(samples: Samples, noise: Samples, snr_db: Decibels, rng: np.random.Generator) -> Samples:

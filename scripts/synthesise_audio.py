@@ -1,24 +1,22 @@
 """Makes the spoken prompts and the demo voices with Piper. Run as `python -m scripts.synthesise_audio`.
 
 The three voices were trained on public-domain recordings (LJ Speech and LibriVox). Piper varies from run to run and
-often garbles a lone word, so each digit is drawn again until the gate's own recogniser is sure of it.
+often garbles a lone word, so each prompt is drawn again until Moonshine hears it rightly. It needs sox.
+The recogniser learns to ignore these very digits: after new ones, run `scripts.fit_words`.
 """
 
+import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import soxr
-from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub import hf_hub_download
 from piper import PiperVoice, SynthesisConfig
 
+from scripts.fit_words.moonshine import DIGIT_NAMES, Transcriber
 from voicegate.audio.units import SAMPLE_RATE, Decibels, Samples, Seconds
-from voicegate.models import moonshine
-from voicegate.words.aligner import runs
-from voicegate.words.decoder import DigitDecoder
-from voicegate.words.encoder import Encoder
-from voicegate.words.states import StateClassifier, states_of
-from voicegate.words.vocabulary import DIGIT_NAMES, Vocabulary
 
 PACKAGE = Path(__file__).parent.parent / "voicegate"
 VOICE_REPO = "rhasspy/piper-voices"
@@ -49,33 +47,25 @@ DEMO_TEXTS = {
     "ben-try": "I left my umbrella upstairs and would like to fetch it before it rains.",
     "stranger-try": "I have a parcel for the office upstairs and I need somebody to let me in.",
 }
+PHRASES = {
+    "say": "Say:",
+    "again": "Now say:",
+    "wrong_code": "Wrong code. Try again.",
+    "no_match": "Voice not known. Try again.",
+    "too_noisy": "Too noisy. Come closer.",
+    "too_short": "Too short. Speak slowly.",
+    "timeout": "Too late. Try again.",
+    "locked_out": "Too many tries. Please wait.",
+    "barred": "No entry now. Ask the owner.",
+    "fault": "Something went wrong. Try again.",
+}
+LONGEST = {"say": 0.3, "again": 0.4} | dict.fromkeys("0123456789", 0.39)
+"""In seconds, so that six digits take under three."""
 PROMPT_LEVEL: Decibels = -20.0
 DEMO_LEVEL: Decibels = -24.0
 LONGEST_PAUSE: Seconds = 0.2
 MOST_TAKES = 60
-SURE = -2.0
-"""The log probability that a digit, said three times over, must reach."""
 FRAME = SAMPLE_RATE // 100
-
-
-class Listener:
-    def __init__(self) -> None:
-        folder = Path(
-            snapshot_download(moonshine.REPO, revision=moonshine.REVISION, allow_patterns=list(moonshine.FILES))
-        )
-        self._encoder = Encoder(folder / moonshine.ENCODER)
-        self._decoder = DigitDecoder(folder / moonshine.DECODER, Vocabulary(folder / moonshine.TOKENIZER))
-        self._classifier = StateClassifier.load()
-
-    def is_sure_of(self, word: Samples, digit: str) -> bool:
-        # The recogniser needs more than one word to go on.
-        frames = self._encoder.encode(np.tile(np.pad(word, SAMPLE_RATE // 8), 3))
-        readings = self._decoder.read(frames, 2 * SURE)
-        if readings.get(digit * 3, -np.inf) < max([SURE, *readings.values()]):
-            return False
-        # The decoder overlooks babble around a word; the frame classifier does not.
-        heard = self._classifier.probabilities(frames).sum(axis=0)
-        return bool(heard[states_of(digit)].sum() > 0.85 * heard[1:].sum())
 
 
 def load_voice(name: str) -> PiperVoice:
@@ -101,7 +91,7 @@ def tighten(samples: Samples) -> Samples:
     audible = power > power.max() * 1e-4
     keep = np.ones(len(frames), bool)
     half_pause = round(LONGEST_PAUSE * SAMPLE_RATE / FRAME / 2)
-    for start, end in runs(~audible):
+    for start, end in np.flatnonzero(np.diff(~audible, prepend=False, append=False)).reshape(-1, 2):
         keep[start + half_pause : max(end - half_pause, 0)] = False
     first, last = np.flatnonzero(audible)[[0, -1]]
     keep[: max(first - 1, 0)] = keep[last + 2 :] = False
@@ -120,21 +110,30 @@ def save(path: Path, samples: Samples) -> Samples:
     return decoded
 
 
-def make_prompts(voice: PiperVoice, folder: Path) -> None:
-    save(folder / "say.ogg", speak(voice, "Please say:", PROMPT_LEVEL, length_scale=1.1))
-    listener = Listener()
-    for digit, name in enumerate(DIGIT_NAMES):
-        for _ in range(MOST_TAKES):
-            word = save(folder / f"{digit}.ogg", speak(voice, f"{name}.", PROMPT_LEVEL, length_scale=1.1))
-            if 0.3 < len(word) / SAMPLE_RATE < 0.8 and listener.is_sure_of(word, str(digit)):
-                break
-        else:
-            raise SystemExit(f'No clear take of "{name}" in {MOST_TAKES}; run this again.')
+def hurry(samples: Samples, longest: Seconds) -> Samples:
+    raw = ["-t", "f32", "-r", str(SAMPLE_RATE), "-c", "1", "-"]
+    tempo = max(len(samples) / SAMPLE_RATE / longest, 1)
+    command = ["sox", *raw, *raw, "tempo", str(tempo), "30", "10", "8"]
+    return np.frombuffer(subprocess.run(command, input=samples.tobytes(), capture_output=True, check=True).stdout, "f4")
+
+
+def make_prompt(voice: PiperVoice, transcriber: Transcriber, path: Path, text: str) -> None:
+    words = re.findall("[a-z]+", text.lower())
+    times = 3 if len(words) == 1 else 1  # Moonshine needs more than one word to go on
+    for _ in range(MOST_TAKES):
+        take = speak(voice, text, PROMPT_LEVEL, length_scale=1.1)
+        saved = save(path, hurry(take, LONGEST.get(path.stem, 2.0)))
+        heard = transcriber.words(np.tile(np.pad(saved, SAMPLE_RATE // 8), times))
+        if heard == words * times and len(take) / SAMPLE_RATE < 0.2 + 0.5 * len(words):
+            return
+    raise SystemExit(f'No clear take of "{text}" in {MOST_TAKES}; run this again.')
 
 
 def main() -> None:
     voices = {name: load_voice(name) for name in VOICES}
-    make_prompts(voices["ada"], PACKAGE / "audio/prompts")
+    transcriber = Transcriber()
+    for stem, text in (PHRASES | {str(digit): f"{name}." for digit, name in enumerate(DIGIT_NAMES)}).items():
+        make_prompt(voices["ada"], transcriber, PACKAGE / f"sound/prompts/{stem}.ogg", text)
     for stem, text in DEMO_TEXTS.items():
         save(PACKAGE / f"demo/voices/{stem}.ogg", speak(voices[stem.partition("-")[0]], text, DEMO_LEVEL))
 

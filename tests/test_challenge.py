@@ -1,36 +1,24 @@
-"""Challenge mode through the real daemon, with real speech."""
+"""Challenge mode with real speech: through the library, the daemon and the virtual microphone."""
 
-import time
+import itertools
+import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
-import soundfile
-import soxr
-from huggingface_hub import hf_hub_download
-from hypothesis import given
-from hypothesis import strategies as st
 
-from tests.parts import assert_refused, audio, need, room_tone, voice
-from voicegate.access.lockout import FORGOTTEN_AFTER, Lockout, wait_after
+from benchmarks.rooms import convolve
+from tests.parts import Site, audio, eventually, room_tone, validator
 from voicegate.client import request_attempt
-from voicegate.core.challenger import CODES_PER_MINUTE, Challenger, random_code
-from voicegate.core.events import Code
-from voicegate.core.rules import Rules
-from voicegate.store import lockouts
-from voicegate.store.database import Database
+from voicegate.sound.echo import EchoFilter
+from voicegate.sound.phrases import code_prompt, remark_on
+from voicegate.wire.events import Decision
 
 MEMBER_CODE, STRANGER_CODE = "6558740", "2683802"
 
 
-@pytest.fixture
-def challenging(site, models, speech, speaker_model):
-    site.set(gate={"mode": "challenge"}, store={"models": str(models)})
-    site.set(voice={"frontend": "neural", "model": str(speaker_model)})
-    site.ok("enroll", "member", *sorted(speech.glob("office/fcaw/enroll/*")))
-    return site
-
-
-@pytest.fixture
+@pytest.fixture(scope="module")
 def said(speech):
     return {
         "member": audio(speech / "spoken-digits/cen7-fcaw-b.flac"),
@@ -40,144 +28,170 @@ def said(speech):
     }
 
 
+def challenging(site, speaker_model):
+    return site.set(gate={"mode": "challenge"}, voice={"frontend": "neural", "model": str(speaker_model)})
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory, speech, speaker_model):
+    site = challenging(Site(tmp_path_factory.mktemp("c")), speaker_model)
+    with site.set(publish={"endpoint": "ipc:///nowhere/events"}).open() as gate:
+        gate.enroll("member", sorted(speech.glob("office/fcaw/enroll/*")))
+        yield gate
+
+
+@pytest.fixture
+def guarded(site, library, speaker_model):
+    shutil.copytree(library.settings.store.dir, site.store)
+    return challenging(site, speaker_model)
+
+
+def decisions(library, code, *sounds, chunk=16_000):
+    """With the second at which each was made."""
+    session, samples, made = library.session(draw_code=lambda: code), np.concatenate(sounds), []
+    session.request()
+    for start in range(0, len(samples), chunk):
+        for event in session.feed(samples[start : start + chunk]):
+            validator(event.topic).validate(event.payload)
+            made += [(event, (start + chunk) / 16_000)] * (event.topic == "decision")
+    return made
+
+
 def ask(site, subscriber, claim=None):
-    time.sleep(0.25)
-    assert request_attempt(site.endpoint, claim) == {"ok": True}
+    eventually(lambda: request_attempt(site.endpoint, claim)["ok"])
     return subscriber.next("challenge")
 
 
-def test_a_member_who_answers_gets_in_and_a_replay_does_not(challenging, said):
-    gate, subscriber = challenging.gate(codes=[MEMBER_CODE, "6558741"])
-    lock = challenging.set(lock={"command": ["true"]}).start("lock").expect("Ready")
-    gate.hear(said["member"], pause=0.7)
-    assert subscriber.next("challenge")["code"] == MEMBER_CODE
-    gate.expect("Please say: 6 5 5 8 7 4 0")
-    assert subscriber.accepts() == []
-    gate.hear(said["member"])
-    assert subscriber.next("decision", speaker="member")["live"] is True
-    lock.expect("Unlocked for member")
-    gate.hear(said["member"])
-    subscriber.next("challenge")
-    gate.hear(said["member"])
-    assert subscriber.next("decision")["reason"] == "wrong_code"
+def test_a_member_is_let_in_on_the_last_digit_however_the_audio_is_cut(library, said):
+    member = said["member"]
+    ((decision, when),) = decisions(library, MEMBER_CODE, member, member, room_tone(2), chunk=1600)
+    assert (decision.speaker, decision.live) == ("member", True)
+    assert when <= len(member) / 16_000 + 0.4
+    assert decisions(library, MEMBER_CODE, member, member, chunk=4999)[0][0].score == decision.score
 
 
-def test_a_late_answer_is_rejected_by_the_audio_and_by_the_clock(challenging, said):
-    gate, subscriber = challenging.set(challenge={"seconds": 4, "on_speech": False}).gate(codes=[MEMBER_CODE])
-    ask(challenging, subscriber)
-    gate.hear(room_tone(4), said["member"])
-    assert subscriber.next("decision")["reason"] == "timeout"
-    subscriber.next("speech", state="end")
-    ask(challenging, subscriber)
-    assert subscriber.next("decision")["reason"] == "timeout"
-    gate.hear(said["member"])
-    subscriber.next("speech", state="end")
-    assert subscriber.accepts() == []
+def test_a_member_may_start_again_after_other_talk_and_over_a_radio(library, said):
+    member, talk = said["member"], said["passing talk"]
+    sound = np.concatenate([said["member's talk"], member[: len(member) // 3], room_tone(0.5), member, room_tone(1)])
+    radio = np.resize(talk, len(sound)) * member.std() / talk.std() / 10
+    assert decisions(library, MEMBER_CODE, sound + radio)[0][0].speaker == "member"
 
 
-def test_a_stranger_a_splice_and_a_recital_are_rejected(challenging, said):
-    gate, subscriber = challenging.gate(codes=[STRANGER_CODE] * 4 + [MEMBER_CODE[:5]])
-    recording = said["member's talk"]
-    for answer, reasons in [
-        ([said["stranger"]], {"no_match"}),
-        ([recording, said["stranger"]], {"no_match", "wrong_code"}),
-        ([recording[::-1], said["stranger"]], {"no_match", "wrong_code"}),
-        ([recording, room_tone(1.5), said["stranger"]], {"no_match", "wrong_code"}),
-        ([said["member"]], {"wrong_code"}),
+def test_a_stranger_a_splice_and_a_replay_are_rejected(library, said):
+    recording, stranger = said["member's talk"], said["stranger"]
+    for sounds, reason in [
+        ([stranger], "no_match"),
+        ([recording, stranger], "no_match"),
+        ([recording[::-1], stranger, recording], "no_match"),
+        ([said["member"]], "wrong_code"),
     ]:
-        ask(challenging, subscriber)
-        gate.hear(*answer)
-        assert subscriber.next("decision")["reason"] in reasons
-    assert subscriber.accepts() == []
+        assert decisions(library, STRANGER_CODE, *sounds, room_tone(2))[0][0].reason == reason
 
 
-def test_a_code_may_be_said_in_two_parts_and_after_other_talk(challenging, said, speech):
-    gate, subscriber = challenging.gate(codes=["15236" * 2])
-    half = audio(speech / "spoken-digits/cen6-fcaw-b.flac")
-    ask(challenging, subscriber)
-    gate.hear(said["passing talk"], room_tone(1.3), half, room_tone(1.3), half)
-    assert subscriber.next("decision")["speaker"] == "member"
+def test_the_daemon_unlocks_locks_out_a_guesser_and_forgives_on_command(guarded, said):
+    guarded.set(challenge={"on_speech": False}, lock={"command": ["true"]})
+    gate, subscriber = guarded.gate(codes=[STRANGER_CODE])
 
+    def guess(claim):
+        for _ in range(5):
+            ask(guarded, subscriber, claim)
+            gate.hear(said["stranger"], pause=0.5)
+            decision = subscriber.next("decision", reason="no_match")
+        return decision
 
-def test_guessing_is_locked_out_by_name_across_a_restart_but_passing_talk_is_not(challenging, said):
-    gate, subscriber = challenging.set(challenge={"seconds": 6}).gate(codes=[STRANGER_CODE])
-    for _ in range(5):
-        ask(challenging, subscriber, "member")
-        gate.hear(said["passing talk"], pause=3)
-        assert subscriber.next("decision")["reason"] == "timeout"
-    for _ in range(5):
-        ask(challenging, subscriber, "member")
-        gate.hear(said["stranger"])
-        decision = subscriber.next("decision", reason="no_match")
-    assert decision["retry_after"] == 30
+    assert guess("member")["retry_after"] == 30
     assert "'member'" in subscriber.next("alert", alert="lockout")["detail"]
     gate.kill()
     gate.wait()
-    gate, subscriber = challenging.gate(codes=[MEMBER_CODE])
-    refusal = request_attempt(challenging.endpoint, "member")
-    assert refusal["error"] == "locked_out"
-    assert 0 < refusal["retry_after"] <= 30
-    ask(challenging, subscriber)
-    gate.hear(said["member"])
-    assert subscriber.next("decision")["speaker"] == "member"
+    gate, subscriber = guarded.gate(codes=[MEMBER_CODE] * 2 + [STRANGER_CODE] * 5)
+    lock = guarded.start("lock").expect("Ready")
+
+    def threshold_passed():
+        ask(guarded, subscriber, "member")
+        gate.hear(said["member"], pause=0.5)
+        return subscriber.next("decision", speaker="member", live=True)["threshold"]
+
+    strict = threshold_passed()
+    lock.expect("Unlocked for member")
+    gate.expect("Please say: 6 5 5 8 7 4 0")
+    guarded.ok("clear-lockout", "member")
+    assert threshold_passed() == pytest.approx(strict - 1, abs=0.3)
+    guess(None)
+    assert subscriber.next("status")["retry_after"] > 0
+    guarded.ok("clear-lockout")
+    subscriber.next("status", retry_after=None)
 
 
-def test_a_piper_voice_answers_a_truly_random_code(site, models, speaker_model):
-    piper = pytest.importorskip("piper")
-    try:
-        name = "en/en_US/john/medium/en_US-john-medium.onnx"
-        model, _ = (hf_hub_download("rhasspy/piper-voices", name + ending) for ending in ("", ".json"))
-    except Exception:
-        need(False, "a Piper voice from huggingface.co")
-    speaker = piper.PiperVoice.load(model)
-    words = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
-
-    def say(code):
-        text = ", ".join(words[int(digit)] for digit in code) + "."
-        (chunk,) = speaker.synthesize(text, piper.SynthesisConfig(noise_scale=0, noise_w_scale=0, length_scale=1.1))
-        return 0.4 * soxr.resample(chunk.audio_float_array, chunk.sample_rate, 16000)
-
-    soundfile.write(site.folder / "digits.wav", np.concatenate([say("4072938165"), say("9528061374")]), 16000)
-    site.set(gate={"mode": "challenge"}, store={"models": str(models)})
-    site.set(voice={"frontend": "neural", "model": str(speaker_model)})
-    site.ok("enroll", "ben", voice("ben-enrol"), "digits.wav")
-    gate, subscriber = site.gate()
-    codes = []
-    while not subscriber.accepts() and len(codes) < 4:  # like a person, it may need another try
-        codes.append(ask(site, subscriber)["code"])
-        gate.hear(room_tone(0.3), say(codes[-1]), pause=15)
+def test_removing_a_member_clears_their_lockout_and_the_clock_ends_a_code_when_no_audio_does(guarded, speech, said):
+    gate, subscriber = guarded.set(challenge={"on_speech": False, "seconds": 4}).gate(codes=[STRANGER_CODE])
+    for _ in range(5):
+        ask(guarded, subscriber, "member")
+        gate.hear(said["stranger"], pause=0.5)
         subscriber.next("decision")
-    assert subscriber.accepts() == ["ben"], codes
-    assert all(len(code) == 6 for code in codes)
+    with guarded.open() as library:
+        assert list(library.lockouts()) == ["member"]
+        library.remove("member")
+        library.enroll("member", sorted(speech.glob("office/fcaw/enroll/*")))
+        assert library.lockouts() == {}
+    ask(guarded, subscriber, "member")
+    gate.hear(said["stranger"], pause=0.5)
+    assert subscriber.next("decision", reason="no_match")["retry_after"] is None
+    ask(guarded, subscriber)
+    assert subscriber.next("decision")["reason"] == "timeout"
 
 
-def test_challenge_mode_does_not_start_without_the_recogniser(door):
-    assert_refused(door.run("run", "--input", "-", "--default-mode", "challenge"), "voicegate model")
-    door.set(gate={"mode": "listen"}).ok("run", "--input", "-", "--default-mode", "challenge")
+def test_a_loudspeaker_is_found_late_and_the_gate_hears_a_member_over_it_but_not_itself(guarded, microphone, said):
+    alsa = Path(guarded.env["ALSA_CONFIG_PATH"])
+    listening = "pcm.!default { type asym capture.pcm { type pulse device mic.monitor }\n"
+    alsa.write_text(listening + "playback.pcm { type pulse device late } }")
+    _, subscriber = guarded.set(challenge={"seconds": 3}).gate(microphone=True, codes=[MEMBER_CODE])
+    subscriber.next("status", loudspeaker="absent")
+    plug_in = ["pactl", "load-module", "module-remap-sink", "sink_name=late", "master=mic"]
+    subprocess.run(plug_in, env=microphone.env, check=True, capture_output=True)
+    subscriber.next("status", loudspeaker="present")
+    recorder = guarded.spawn("sh", "-c", f"exec parec -d mic.monitor --raw --latency-msec=50 >{guarded.folder}/room")
+    assert 2 < ask(guarded, subscriber)["prompt_seconds"] <= 3
+    assert subscriber.next("decision")["reason"] == "timeout"
+    assert not [event for event in subscriber.events if event["topic"] in ("speech", "alert")]
+    recorder.terminate()
+    assert np.count_nonzero(np.abs(np.fromfile(guarded.folder / "room", "<i2")) > 500) > 16_000
+    ask(guarded, subscriber)
+    microphone.say(room_tone(1.7), said["member"] * 0.15 / said["member"].std())
+    assert subscriber.next("decision")["reason"] == "match"
 
 
-def test_codes_cannot_be_redrawn_at_will(roster):
-    gate = Challenger(roster, Rules(), None, lambda: random_code(6))
-    assert [type(event) for event in gate.request(None) + gate.request(None)] == [Code]
-    events = [event for claim in ["ada", "ben"] * 10 for event in gate.request(claim)]
-    assert sum(isinstance(event, Code) for event in events) == CODES_PER_MINUTE - 1
-    assert events[-1].reason == "locked_out"
+@pytest.mark.parametrize("delay", [0.1, 2.0])
+def test_the_prompt_is_cancelled_and_never_answers_even_under_a_members_recording(library, said, speech, delay):
+    prompt, echo = code_prompt(MEMBER_CODE), EchoFilter()
+    late = np.pad(prompt.samples, (int(delay * 16_000), 12_000))
+    heard = convolve(late, audio(speech / "rooms/colonial-bedroom-no-treatment.flac"))
+    heard = heard * 0.05 / heard.std() + room_tone(6)[: len(heard)]
+    echo.expect_code(prompt)
+    cleaned = np.concatenate([echo.clean(chunk) for chunk in np.array_split(heard, len(heard) // 1570)])
+    assert cleaned[-32_000:].var() < heard[-32_000:].var() / 2
+    recording = np.resize(said["member's talk"] * 0.03 / said["member's talk"].std(), len(heard))
+    assert decisions(library, MEMBER_CODE, cleaned + recording[: len(cleaned)]) == []
+    spans = np.add.outer(prompt.middles, [-3000, 3000]) + int(delay * 16_000)
+    echo.expect_code(prompt)
+    echo.clean(heard + recording)
+    assert echo.is_prompt(spans)
+    assert not echo.is_prompt(spans + 8000)
 
 
-def test_waits_double_from_30_seconds_to_15_minutes():
-    assert [wait_after(failures) for failures in (4, 5, 6, 7, 9, 10, 5000)] == [0, 30, 60, 120, 480, 900, 900]
+def test_audio_without_an_echo_passes_untouched(said):
+    echo = EchoFilter()
+    echo.expect_code(code_prompt(MEMBER_CODE))
+    chunks = np.array_split(said["member"], 30)
+    assert np.array_equal(np.concatenate(list(map(echo.clean, chunks))), said["member"])
 
 
-@given(failures=st.integers(5, 40), step=st.floats(-1e9, 0))
-def test_a_lockout_always_lapses_whatever_the_clock_did(tmp_path_factory, failures, step):
-    now = [0.0]
-    with Database.open(tmp_path_factory.getbasetemp() / "absent") as database:
-        database.query("INSERT INTO lockouts VALUES ('', ?, ?)", [failures, time.time() - step])
-        lockout = Lockout(lambda: now[0])
-        lockout.follow(lockouts.stored(database))
-        assert lockout.wait_for(None) > 0 == lockout.wait_for("ada")
-        now[0] += 900
-        assert lockout.wait_for(None) == 0
-        now[0] += FORGOTTEN_AFTER
-        lockout.count(None, accepted=False)
-        assert lockout.wait_for(None) == 0
+def test_a_prompt_takes_three_seconds_at_most_and_each_failure_is_explained():
+    for digit, length, second in itertools.product("0123456789", (5, 6, 7), (False, True)):
+        assert len(code_prompt(digit * length, second).samples) <= 3 * 16_000
+
+    def remark(reason, **fields):
+        return remark_on(Decision(decision="reject", speaker=None, reason=reason, **fields))
+
+    remarks = [remark(reason, speech_seconds=1) for reason in ("wrong_code", "no_match", "too_noisy", "expired")]
+    assert len({each.tobytes() for each in [*remarks, remark("no_match", speech_seconds=1, retry_after=30)]}) == 5
+    assert remark("timeout") is None

@@ -1,134 +1,79 @@
-"""The words check, on real speech."""
+"""The recogniser, on real speakers whom it was not fitted on, and its reader, on made-up frames."""
 
-from pathlib import Path
+import csv
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-import voicegate
-from benchmarks.words import Answer, covered, load_answers, loud, read, splice
-from voicegate.audio.units import SAMPLE_RATE, Vectors
-from voicegate.errors import VoicegateError
-from voicegate.models import moonshine
-from voicegate.words.aligner import carrying_frames, runs
-from voicegate.words.reader import CodeReader
-from voicegate.words.states import OTHER_SPEECH, QUIET, SHIPPED, STATE_COUNT, states_of
-from voicegate.words.verdict import admitted_codes
+from tests.parts import audio, room_tone
+from voicegate.audio.utterance import Blocker
+from voicegate.errors import ModelError
+from voicegate.words.network import Network
+from voicegate.words.reader import DigitReader, DigitRecogniser
+from voicegate.words.states import OTHER_SPEECH, QUIET, STATE_COUNT, first_state
 
-
-@pytest.fixture
-def reader(words_model: Path, opened: dict[Path, CodeReader]) -> CodeReader:
-    if words_model not in opened:
-        opened[words_model] = CodeReader(words_model)
-    return opened[words_model]
+NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "oh"]
 
 
 @pytest.fixture(scope="module")
-def opened() -> dict[Path, CodeReader]:
-    return {}
+def recogniser():
+    return DigitRecogniser()
 
 
-@pytest.fixture
-def answers(speech: Path) -> list[Answer]:
-    """Those of speakers whom the aligner was not fitted on."""
-    with np.load(SHIPPED) as fit:
-        fitted_on = set(fit["speakers"])
-    return [answer for answer in load_answers(speech) if answer.speaker not in fitted_on]
+def listen(recogniser, samples, length):
+    reader = recogniser.begin(length)
+    return [reader.push(block) for block in Blocker().cut(np.concatenate((samples, room_tone(0.6))))]
 
 
-@pytest.fixture
-def answer(reader: CodeReader, answers: list[Answer]) -> Answer:
-    return next(each for each in answers if len(each.code) == 5 and reader.read(each.samples, each.code).spans)
+@pytest.mark.parametrize(
+    ("folder", "speakers", "least"),
+    [("spoken-digits", "fjlp mcsc mdxs", 7), ("spoken-digits", "lucas", 7), ("children-digits", "0005 0056", 7)],
+)
+def test_new_speakers_are_read_at_any_level(recogniser, speech, folder, speakers, least):
+    with (speech / folder / "transcripts.csv").open() as table:
+        rows = [row for row in csv.DictReader(table) if row["speaker"] in speakers.split()][:8]
+    passed = 0
+    for number, row in enumerate(rows):
+        code = "".join(str(NAMES.index(word) % 10) for word in row["words"].split())
+        heard = listen(recogniser, audio(speech / folder / row["file"]) * 0.1 ** (number % 2), len(code))
+        passed += code in {reading.digits for each in heard for reading in each.readings}
+    assert passed >= least
 
 
-def test_honest_answers_pass_and_keep_their_speech(reader: CodeReader, answers: list[Answer]) -> None:
-    kept = []
-    for answer in answers[::3]:
-        if ranges := reader.read(answer.samples, answer.code).spans:
-            edges = [0, *np.ravel(ranges), len(answer.samples)]
-            assert edges == sorted(edges)
-            kept.append(covered(ranges, len(answer.samples))[loud(answer.samples)].mean())
-    assert len(kept) >= 0.85 * len(answers[::3])
-    assert np.mean(kept) > 0.95
+def test_talk_and_noise_are_no_answer(recogniser, speech):
+    for path in [*sorted(speech.glob("chapters/*/test/00.flac"))[:4], *sorted(speech.glob("noise/*-2.flac"))[::3]]:
+        assert max(len(each.digits) for each in listen(recogniser, audio(path), 5)) < 3, path
 
 
-def test_no_other_code_passes(reader: CodeReader, answer: Answer) -> None:
-    code = answer.code
-    one_off = [code[:i] + str((int(code[i]) + 1) % 10) + code[i + 1 :] for i in range(len(code))]
-    for wrong in [*one_off, code[1:], code[:-1], code + "7", "", "four"]:
-        assert reader.read(answer.samples, wrong).spans is None
+def test_the_recogniser_needs_no_download_and_says_if_it_is_damaged(site):
+    assert "built in" in site.ok("model", "words")
+    with pytest.raises(ModelError, match="install voicegate again"):
+        Network(site.config)
 
 
-def test_level_does_not_matter(reader: CodeReader, answer: Answer) -> None:
-    assert reader.read(answer.samples * np.float32(0.01), answer.code).spans
+def readings_of(script):
+    """Digits; "w" is a word, " " a pause, and "," makes the next digit distant."""
+    frames, level = [], 0.0
+    for sound in script + " ":
+        states = [first_state(int(sound)) + at // 4 for at in range(12)] if sound.isdigit() else []
+        states = states or {"w": [OTHER_SPEECH] * 12, " ": [QUIET] * 12, ",": []}[sound]
+        frames += [([0.0 if each == state else -12.0 for each in range(STATE_COUNT)], level) for state in states]
+        level = -20.0 * (sound == ",")
+    reader = DigitReader(SimpleNamespace(push=lambda frame: [frame]), 5)
+    return list(dict.fromkeys(reading.digits for frame in frames for reading in reader.push(frame).readings))
 
 
-def test_the_code_twice_or_among_other_digits_fails(reader: CodeReader, answer: Answer, answers: list[Answer]) -> None:
-    own, other = answer.samples, answers[-1].samples
-    for parts in ([own, own], [other, own], [own, other]):
-        assert reader.read(np.concatenate(parts), answer.code).spans is None
-
-
-@pytest.mark.parametrize("backwards", [False, True])
-@pytest.mark.parametrize("pause", [0, SAMPLE_RATE // 3])
-@pytest.mark.parametrize("where", ["before", "between", "after"])
-def test_spliced_speech_is_refused_or_left_out(
-    reader: CodeReader, answer: Answer, speech: Path, where: str, pause: int, backwards: bool
-) -> None:
-    talk = read(min(speech.glob("chapters/*/test/*.flac")))[SAMPLE_RATE : 2 * SAMPLE_RATE]
-    samples, inserted = splice(answer.samples, talk[::-1] if backwards else talk, where, pause)
-    ranges = reader.read(samples, answer.code).spans or []
-    assert covered(ranges, len(samples))[inserted].mean() < 0.15
-
-
-def test_sounds_without_digits_fail(reader: CodeReader, speech: Path) -> None:
-    sounds = [np.zeros(length, np.float32) for length in (0, 100, SAMPLE_RATE, 60 * SAMPLE_RATE)]
-    sounds.append(np.full(SAMPLE_RATE, np.nan, np.float32))
-    sounds += [read(path) for path in sorted(speech.glob("noise/*.flac"))[::6]]
-    for sound in sounds:
-        assert reader.read(sound, "00000").spans is None
-
-
-@pytest.mark.parametrize("code", ["80417", "925368"])
-def test_the_shipped_prompts_say_their_digits(reader: CodeReader, code: str) -> None:
-    prompts = Path(voicegate.__file__).parent / "audio/prompts"
-    samples = np.concatenate([np.pad(read(prompts / f"{digit}.ogg"), SAMPLE_RATE // 10) for digit in code])
-    assert reader.read(samples, code).spans
-
-
-def test_a_recording_admits_one_code_of_a_length() -> None:
-    assert admitted_codes({"12345": -1.0, "12346": -1.1, "123456": -1.2, "1234567": -8.0}) == {"12345", "123456"}
-    assert admitted_codes({"12345": -30.0}) == admitted_codes({}) == set()
-
-
-def heard(script: str) -> Vectors:
-    """Certain probabilities, twelve frames to a character: a digit, "." for quiet or "?" for other speech."""
-    states = [{".": [QUIET] * 3, "?": [OTHER_SPEECH] * 3}.get(char) or list(states_of(char)) for char in script]
-    probabilities: Vectors = np.eye(STATE_COUNT, dtype=np.float32)[np.repeat(states, 4)]
-    return probabilities
-
-
-def test_the_aligner_cuts_out_other_speech() -> None:
-    carrying = carrying_frames(heard("?12?3?"), "123")
-    assert carrying is not None
-    assert runs(carrying) == [(12, 36), (48, 60)]
-
-
-@pytest.mark.parametrize("script", [".1?3.", ".1.2.3.4.", "9.1.2.3.", "....."])
-def test_the_aligner_refuses_missing_and_extra_digits(script: str) -> None:
-    assert carrying_frames(heard(script), "123") is None
-
-
-@pytest.mark.parametrize("content", [None, b"damaged"])
-@pytest.mark.parametrize("broken", moonshine.FILES)
-def test_a_missing_or_damaged_file_names_the_remedy(
-    words_model: Path, tmp_path: Path, broken: str, content: bytes | None
-) -> None:
-    for name in moonshine.FILES:
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        if name != broken:
-            (tmp_path / name).symlink_to(words_model / name)
-        elif content:
-            (tmp_path / name).write_bytes(content)
-    with pytest.raises(VoicegateError, match="run `voicegate model`"):
-        CodeReader(tmp_path)
+@pytest.mark.parametrize(
+    ("script", "readings"),
+    [
+        ("15536", ["15536"]),
+        ("15 w2 36", ["15236"]),
+        (",9,8 15,7 236", ["15236"]),
+        ("15wwwwwwww236", []),
+        ("155236", ["15523", "55236", "15236"]),
+        ("1524w36", ["15243", "52436", "15236"]),
+    ],
+)
+def test_the_reader_skips_asides_and_distant_digits_and_forgives_a_slip(script, readings):
+    assert readings_of(script)[:3] == readings

@@ -1,6 +1,11 @@
-"""Slows down guessing. Each claimed name has its own count, and attempts without a claim share one."""
+"""Slows down guessing, yet lets a clear voice in. Each claimed name has its own count; other attempts share one.
+
+After too many failures each wait earns one try's worth of the false accept rate. Tries during the wait draw small
+parts of that in advance, so they need stronger evidence, and the first try after it gets what is left.
+"""
 
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from voicegate.access.names import name_key
 from voicegate.audio.units import Seconds
@@ -9,6 +14,8 @@ FREE_FAILURES = 5
 FIRST_WAIT: Seconds = 30
 LONGEST_WAIT: Seconds = 15 * 60
 FORGOTTEN_AFTER: Seconds = 24 * 3600
+FIRST_ADVANCE = 0.1
+"""The nth try during a wait gets an nth of this. The 200 codes that fit in a wait draw 0.59 in all."""
 
 
 def wait_after(failures: int) -> Seconds:
@@ -19,28 +26,50 @@ def lockout_key(claim: str | None) -> str:
     return name_key(claim) if claim else ""
 
 
+class _Count(NamedTuple):
+    failures: int = 0
+    last: Seconds = 0.0
+    advances: int = 0
+    """Failed tries during the wait that the last failure began."""
+
+
 class Lockout:
     """Counts in memory by a clock that never steps, so neither a full disk nor a new date lifts or extends a wait."""
 
     def __init__(self, clock: Callable[[], Seconds]) -> None:
         self._clock = clock
-        self._counts: dict[str, tuple[int, Seconds]] = {}
+        self._counts: dict[str, _Count] = {}
 
     def follow(self, stored: Mapping[str, tuple[int, Seconds]]) -> None:
         """Takes each key's failures and the age of the last. A count that is no longer stored has been cleared."""
         self._counts = {
-            key: self._counts.get(key, (failures, self._clock() - age)) for key, (failures, age) in stored.items()
+            key: self._counts.get(key, _Count(failures, self._clock() - age)) for key, (failures, age) in stored.items()
         }
 
     def failures(self, claim: str | None) -> int:
-        return self._counts.get(lockout_key(claim), (0, 0.0))[0]
+        return self._count(claim).failures
 
     def wait_for(self, claim: str | None) -> Seconds:
-        failures, last = self._counts.get(lockout_key(claim), (0, 0.0))
+        failures, last, _ = self._count(claim)
         return max(last + wait_after(failures) - self._clock(), 0.0) if failures else 0.0
 
+    def share_for(self, claim: str | None) -> float:
+        """The part of the false accept rate that the next try may use."""
+        advances = self._count(claim).advances
+        if self.wait_for(claim):
+            return FIRST_ADVANCE / (advances + 1)
+        return 1 - sum(FIRST_ADVANCE / number for number in range(1, advances + 1))
+
     def count(self, claim: str | None, accepted: bool) -> None:
-        key = lockout_key(claim)
-        failures, last = self._counts.pop(key, (0, 0.0))
-        if not accepted:
-            self._counts[key] = (1 + failures * (self._clock() - last < FORGOTTEN_AFTER), self._clock())
+        """A wait is neither lengthened by a guesser nor ended for them by a member."""
+        key, count = lockout_key(claim), self._count(claim)
+        if self.wait_for(claim):
+            self._counts[key] = count._replace(advances=count.advances + (not accepted))
+        elif accepted:
+            self._counts.pop(key, None)
+        else:
+            self._counts[key] = _Count(count.failures + 1, self._clock())
+
+    def _count(self, claim: str | None) -> _Count:
+        count = self._counts.get(lockout_key(claim), _Count())
+        return count if self._clock() - count.last < FORGOTTEN_AFTER else _Count()

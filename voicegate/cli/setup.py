@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-from voicegate.cli.common import Json, config_of, gate_of, print_json, print_table, settings_of, tell
+from voicegate.cli.common import Json, config_of, gate_of, print_json, print_table, settings_of
 from voicegate.config.file import as_table, read_text, user_config
 from voicegate.errors import VoicegateError
 from voicegate.library.frontends import load_frontend
 from voicegate.models import hub
 from voicegate.system.files import shipped
 from voicegate.voice.frontends import BEST
+from voicegate.words.network import Network
 
 
 def config(
@@ -46,25 +47,23 @@ def config(
 def model(
     context: typer.Context,
     only: Annotated[str | None, typer.Argument(metavar="[speaker|words]", help="Just one of the two.")] = None,
-) -> int:
-    """Fetch the speaker model (28 MB) and the digit recogniser (113 MB), and check their hashes."""
+) -> None:
+    """Fetch the speaker model (28 MB) and check its hash. The digit recogniser is built in, and is only checked."""
 
-    models = {"speaker": hub.SPEAKER, "words": hub.WORDS}
-    if only not in (None, *models):
+    if only not in (None, "speaker", "words"):
         raise VoicegateError(f"There is no model {only!r}; say speaker or words.")
-    settings, code = settings_of(context), 0
-    for pinned in [models[only]] if only else models.values():
-        try:
-            if pinned is hub.SPEAKER and settings.voice.model:
-                known = load_frontend(settings, BEST.name).calibration
-                print(f"The speaker model is {settings.voice.model}: {'calibrated' if known else 'to be tuned'}.")
-            else:
-                pinned.fetch(settings.store.models)
-                print(f"The {pinned.title} is in {pinned.folder(settings.store.models)}, and its hash is right.")
-        except VoicegateError as error:
-            tell(f"voicegate: {error}")
-            code = 2
-    return code
+    settings = settings_of(context)
+    if only != "speaker":
+        Network()
+        print("The digit recogniser is built in, and loads.")
+    if only == "words":
+        return
+    if settings.voice.model:
+        known = load_frontend(settings, BEST.name).calibration
+        print(f"The speaker model is {settings.voice.model}: {'calibrated' if known else 'to be tuned'}.")
+    else:
+        hub.SPEAKER.fetch(settings.store.models)
+        print(f"The speaker model is in {hub.SPEAKER.folder(settings.store.models)}, and its hash is right.")
 
 
 def trust_clock(context: typer.Context) -> None:

@@ -1,37 +1,48 @@
-"""Challenge mode: a fresh code must be said in time, once, and the speech that carries it must be a member's."""
+"""Challenge mode: a fresh code must be said in time, and the speech that carries it must be a member's."""
 
-import secrets
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from voicegate.audio.units import Seconds
+import numpy as np
+
+from voicegate.audio.units import SAMPLE_RATE, Seconds
 from voicegate.audio.utterance import Block, Utterance
-from voicegate.audio.vad import BLOCK
-from voicegate.core.attempt import LONGEST, Attempt
+from voicegate.audio.vad import VoiceDetector
+from voicegate.core.answer import Answer, Standing
+from voicegate.core.attempt import Attempt
 from voicegate.core.events import Code, Event, Verdict
-from voicegate.core.rules import Rules
-from voicegate.core.stream import Core
+from voicegate.core.greeting import NearVoice
+from voicegate.core.rules import Rules, decade
+from voicegate.core.stream import Core, Turn
 from voicegate.voice.frontend import Roster
-from voicegate.words.reader import CodeReader
+from voicegate.words.reading import Recogniser, Spans
 
 CODES_PER_MINUTE = 12
 """Or someone with a recorded answer could keep asking until its code came up."""
-_GREETING_PAUSE: Seconds = 0.5
+FIRST_SHARE = 0.8
+"""Of the false accept rate. The rest is for the first and second answers together."""
+NEARLY = 1.5
+"""The decades by which a voice may fall short, and be asked for a second code."""
+REST: Seconds = 5.0
+"""After an accept, for a word of thanks."""
 _LONGEST_GREETING: Seconds = 6.0
 
 
-def random_code(digits: int) -> str:
-    return f"{secrets.randbelow(10**digits):0{digits}d}"
+@dataclass(frozen=True)
+class Idle:
+    resting_until: Seconds = 0.0
+    """Talk that begins before then is no greeting."""
 
 
-@dataclass
-class _Open:
-    code: str
+@dataclass(frozen=True)
+class Asking:
+    answer: Answer
     claim: str | None
     deadline: Seconds
-    begun: list[Block] = field(default_factory=list)
-    """The start of the code, if the speaker paused after it."""
+    first: Sequence[Block] = ()
+    """If this is a second code, the speech that carried the first."""
 
 
 class Challenger(Core):
@@ -39,88 +50,113 @@ class Challenger(Core):
         self,
         roster: Roster | None,
         rules: Rules,
-        reader: CodeReader,
+        recogniser: Recogniser,
         draw_code: Callable[[], str],
-        wait_for: Callable[[str | None], Seconds] = lambda _: 0.0,
+        share_for: Callable[[str | None], float] = lambda _: 1.0,
+        is_prompt: Callable[[Spans], bool] = lambda _: False,
+        detector: VoiceDetector | None = None,
     ) -> None:
-        """`wait_for` gives the time for which a claim, or None, is still locked out."""
-        super().__init__(roster, rules)
-        self._reader, self._draw_code, self._wait_for = reader, draw_code, wait_for
-        self._open: _Open | None = None
+        """`share_for` gives the part of the false accept rate that a lockout leaves for a claim, or for None.
+
+        `is_prompt` tells whether the digits at those places in an answer were the gate's own.
+        """
+        super().__init__(roster, rules, detector)
+        self._recogniser, self._draw_code, self._share_for = recogniser, draw_code, share_for
+        self._is_prompt = is_prompt
+        self.phase: Idle | Asking = Idle()
+        self._near_voice = NearVoice()
         self._issued: deque[Seconds] = deque(maxlen=CODES_PER_MINUTE)
 
     def request(self, claim: str | None) -> list[Event]:
-        if self._open and self._open.claim == claim:
+        if isinstance(self.phase, Asking) and self.phase.claim == claim:
             return []
-        wait = self._wait_for(claim)
-        if len(self._issued) == CODES_PER_MINUTE:
-            wait = max(wait, self._issued[0] + 60 - self.now)
-        if wait > 0:
+        if len(self._issued) == CODES_PER_MINUTE and (wait := self._issued[0] + 60 - self.now) > 0:
             return [Verdict("locked_out", claim=claim, retry_after=wait)]
         if refusal := self._nobody_to_match(claim):
             return [refusal]
         self._issued.append(self.now)
-        self._open = _Open(self._draw_code(), claim, self.now + self.rules.answer_seconds)
-        return [*self._restart_listening(), Code(self._open.code, claim)]  # nothing said before the code can answer it
+        return self._abandon() + self._ask(claim)
+
+    def prolong(self, seconds: Seconds) -> None:
+        """The prompt takes no time from an answer."""
+        if isinstance(self.phase, Asking):
+            self.phase = replace(self.phase, deadline=self.phase.deadline + seconds)
+
+    def finish(self) -> list[Event]:
+        # The recogniser looks a little ahead, so an answer that ends with the input needs some silence after it.
+        events = self.feed(np.zeros(SAMPLE_RATE // 2, np.float32)) if isinstance(self.phase, Asking) else []
+        return events + super().finish()
 
     def expire(self) -> list[Event]:
-        return self._close(Verdict("timeout"))
+        if not isinstance(self.phase, Asking):
+            return []
+        if self.phase.answer.is_astray:
+            return self._wrong(self.phase)
+        return self._close(Verdict("timeout", speech_seconds=self.phase.answer.speech_seconds))
 
     def _abandon(self) -> list[Event]:
         return self._close(Verdict("interrupted"))
 
-    def _tick(self) -> list[Event]:
-        return self.expire() if self._open and self.now >= self._open.deadline else []
+    def _ask(self, claim: str | None, first: Sequence[Block] = ()) -> list[Event]:
+        code = self._draw_code()
+        reader = self._recogniser.begin(len(code))  # nothing said before the code can answer it
+        answer = Answer(code, reader, self._is_prompt)
+        self.phase = Asking(answer, claim, self.now + self.rules.answer_seconds, first)
+        return [*self._restart_listening(), Code(code, claim, second=bool(first))]
+
+    def _take(self, block: Block) -> list[Event]:
+        self._near_voice.push(block)
+        asking = self.phase
+        if not isinstance(asking, Asking):
+            if self._turn is Turn.SPENT and not self.hears_itself and self._near_voice.has_begun:
+                self._turn = Turn.HEEDED
+            return []
+        match asking.answer.push(block, self.hears_itself):
+            case Standing.RIGHT:
+                return self._check_voice(asking)
+            case Standing.WRONG:
+                return self._wrong(asking)
+        return self.expire() if self.now >= asking.deadline else []
 
     def _hear(self, utterance: Utterance, ended: bool) -> list[Event]:
-        if self._open is None:
-            return self._greet(utterance, ended)
-        answer = Utterance([*self._open.begun, *utterance.blocks]) if self._open.begun else utterance
-        if not (ended or answer.seconds >= LONGEST or self.now >= self._open.deadline):
-            return []
-        self._spent = True
-        reading = self._reader.read(answer.samples(), self._open.code)
-        if reading.spans:
-            return self._check_voice(_within(answer, reading.spans), self._open.claim)
-        if reading.digits and self._open.code.startswith(reading.digits) and reading.digits != self._open.code:
-            self._open.begun = list(answer.blocks)
-            return []
-        self._open.begun = []
-        if reading.has_digits:
-            return self._close(Verdict("wrong_code", speech_seconds=answer.speech_seconds, answered=True))
-        return []  # passing talk
-
-    def _greet(self, utterance: Utterance, ended: bool) -> list[Event]:
-        if self.rules.require_claim or not self.rules.challenge_on_speech:
-            self._spent = True
-        elif ended or self.segmenter.pause >= _GREETING_PAUSE or utterance.seconds >= _LONGEST_GREETING:
-            self._spent = True
+        """Only a greeting is heard as an utterance. An answer is read block by block, whatever its pauses."""
+        resting = isinstance(self.phase, Asking) or self.now < self.phase.resting_until
+        if resting or self.rules.require_claim or not self.rules.challenge_on_speech:
+            self._turn = Turn.SPENT
+        elif ended or self._near_voice.has_paused or utterance.seconds >= _LONGEST_GREETING:
+            self._turn = Turn.SPENT
             return self.request(None)
         return []
 
-    def _check_voice(self, carrier: Utterance, claim: str | None) -> list[Event]:
-        if refusal := self._nobody_to_match(claim):
+    def _check_voice(self, asking: Asking) -> list[Event]:
+        if refusal := self._nobody_to_match(asking.claim):
             return self._close(refusal)
+        assert self.roster
+        carrier = Utterance([*asking.first, *asking.answer.carrier()])
         if not carrier.speech_seconds:
             return self._close(Verdict("too_short", answered=True))
-        assert self.roster
-        *looks, verdict = Attempt(self.roster, self.rules, claim).advance(carrier, final=True)
+        share = self._share_for(asking.claim) * (1 - FIRST_SHARE if asking.first else FIRST_SHARE)
+        *looks, verdict = Attempt(self.roster, self.rules, asking.claim, -math.log10(share)).advance(carrier, True)
         assert isinstance(verdict, Verdict)
+        if not asking.first and _is_near(verdict, decade(self.roster.frontend)):
+            closed = self._close(replace(verdict, reason="second_code"))
+            return [*looks, *closed, *self._ask(asking.claim, carrier.blocks)]
         return [*looks, *self._close(replace(verdict, answered=True))]
 
+    def _wrong(self, asking: Asking) -> list[Event]:
+        return self._close(Verdict("wrong_code", speech_seconds=asking.answer.speech_seconds, answered=True))
+
     def _close(self, verdict: Verdict) -> list[Event]:
-        closed, self._open = self._open, None
-        if closed is None:
+        asking = self.phase
+        if not isinstance(asking, Asking):
             return []
-        self._spent = self._talking
-        return [replace(verdict, claim=closed.claim)]
+        self.phase = Idle(self.now + REST * verdict.accepted)
+        self._spend_turn()
+        # Leaving a second code unanswered must not make the first a free guess.
+        return [replace(verdict, claim=asking.claim, answered=verdict.answered or bool(asking.first))]
 
 
-def _within(answer: Utterance, spans: Sequence[tuple[int, int]]) -> Utterance:
-    """Leaves out all speech that does not carry the code. The quiet between the words stays."""
-    return Utterance(
-        block
-        for index, block in enumerate(answer.blocks)
-        if block.speech is None
-        or sum(max(0, min(end, (index + 1) * BLOCK) - max(start, index * BLOCK)) for start, end in spans) >= BLOCK / 3
-    )
+def _is_near(verdict: Verdict, step: float) -> bool:
+    if verdict.accepted or verdict.score is None or verdict.threshold is None:
+        return False
+    return verdict.score >= verdict.threshold - NEARLY * step

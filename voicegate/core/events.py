@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from voicegate.audio.units import Seconds, Vectors
+from voicegate.audio.units import Seconds
+from voicegate.voice.learning import Lesson
 from voicegate.wire.events import Reason
 
 
@@ -23,6 +24,7 @@ class Talk:
 class Code:
     code: str
     claim: str | None
+    second: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,10 @@ class Verdict:
     speech_seconds: Seconds = 0.0
     claim: str | None = None
     answered: bool = False
-    """Whether this judges an answer to a challenge."""
+    """Whether this judges an answer to a challenge, and so counts for or against a lockout."""
     retry_after: Seconds | None = None
-    lesson: Vectors | None = field(default=None, compare=False, repr=False)
-    """What a voiceprint may learn from this accept, if it was clear. Never published."""
+    lesson: Lesson | None = field(default=None, compare=False, repr=False)
+    """What the door may learn from this. Never published."""
 
     @property
     def accepted(self) -> bool:

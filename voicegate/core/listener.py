@@ -3,12 +3,12 @@
 import math
 
 from voicegate.audio.units import Seconds
-from voicegate.audio.utterance import Utterance
+from voicegate.audio.utterance import Block, Utterance
 from voicegate.audio.vad import VoiceDetector
 from voicegate.core.attempt import Attempt, is_capped
 from voicegate.core.events import Event, Verdict
 from voicegate.core.rules import Rules
-from voicegate.core.stream import Core
+from voicegate.core.stream import Core, Turn
 from voicegate.voice.frontend import Roster
 
 FULL_TRIES = 5
@@ -44,11 +44,10 @@ class Listener(Core):
         self._deadline: Seconds = math.inf
         self._attempt: Attempt | None = None
         self._budget = TryBudget()
-        self._overrun = False
 
     def request(self, claim: str | None) -> list[Event]:
         self._claim, self._deadline = claim, self.now + self.rules.answer_seconds
-        self._attempt, self._spent, self._overrun = None, False, False
+        self._attempt, self._turn = None, Turn.HEEDED if self.is_talking else Turn.SILENT
         if self.segmenter.utterance:  # only what is said from now on belongs to the claim
             self.segmenter.utterance = Utterance()
         return []
@@ -56,7 +55,7 @@ class Listener(Core):
     def expire(self) -> list[Event]:
         return [] if self._deadline == math.inf else [self._close(Verdict("timeout", claim=self._claim))]
 
-    def _tick(self) -> list[Event]:
+    def _take(self, block: Block) -> list[Event]:
         return self.expire() if self.now >= self._deadline and self._attempt is None else []
 
     def _abandon(self) -> list[Event]:
@@ -65,36 +64,33 @@ class Listener(Core):
 
     def _hear(self, utterance: Utterance, ended: bool) -> list[Event]:
         if self.rules.require_claim and self._claim is None:
-            self._spent = True
+            self._turn = Turn.SPENT
             return []
         if refusal := self._nobody_to_match(self._claim):
             return [self._close(refusal)] if ended or is_capped(utterance) else []
         assert self.roster
+        overrun = self._turn is Turn.OVERRUN
         if not (self._attempt and self._attempt.roster is self.roster and self._attempt.rules is self.rules):
-            extra = 0 if self._budget.has_try(self.now) and not self._overrun else STRICT_DECADES
+            extra = 0 if self._budget.has_try(self.now) and not overrun else STRICT_DECADES
             self._attempt = Attempt(self.roster, self.rules, self._claim, extra)
-        turn_ended = self._overrun and self.segmenter.pause >= _TURN_PAUSE
+        turn_ended = overrun and self.segmenter.pause >= _TURN_PAUSE
         events = self._attempt.advance(utterance, ended or turn_ended or is_capped(utterance))
         if not (events and isinstance(verdict := events[-1], Verdict)):
             return events
         self._close(verdict)
         if verdict.accepted:
             return events
-        if self._overrun:
+        if overrun:
             events.pop()
         elif verdict.speech_seconds >= self.roster.frontend.least_speech:
             self._budget.spend(self.now)
         if not ended:
             # Talk that never pauses must not shut members out. So it is still followed, turn by turn, at the
             # strict threshold and with no further rejects.
-            self._overrun, self._spent, self.segmenter.utterance = True, False, Utterance()
+            self._turn, self.segmenter.utterance = Turn.OVERRUN, Utterance()
         return events
-
-    def _restart_listening(self) -> list[Event]:
-        self._overrun = False
-        return super()._restart_listening()
 
     def _close(self, verdict: Verdict) -> Verdict:
         self._attempt, self._claim, self._deadline = None, self._standing_claim, math.inf
-        self._spent = self._talking
+        self._spend_turn()
         return verdict

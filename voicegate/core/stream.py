@@ -1,14 +1,29 @@
-"""What the two modes share: blocks, utterances, and at most one decision for each utterance."""
+"""What the two modes share: blocks, utterances, and at most one decision for each turn of talk."""
 
 from abc import ABC, abstractmethod
+from enum import Enum, auto
 
 from voicegate.audio.units import Samples, Seconds
-from voicegate.audio.utterance import Blocker, Segmenter, Utterance
+from voicegate.audio.utterance import Block, Blocker, Segmenter, Utterance
 from voicegate.audio.vad import BLOCK_SECONDS, VoiceDetector
 from voicegate.core.attempt import is_capped
 from voicegate.core.events import Event, Talk, Verdict
 from voicegate.core.rules import Rules
 from voicegate.voice.frontend import Roster
+
+
+class Turn(Enum):
+    """What becomes of the sound that is under way. All but the first two lie between a start and an end of talk."""
+
+    SILENT = auto()
+    """There is none, or it has not proved to be talk."""
+    SUSPECT = auto()
+    """The same, but it began too soon after lost audio, and will be spent."""
+    HEEDED = auto()
+    SPENT = auto()
+    """It has had its decision, or is to have none."""
+    OVERRUN = auto()
+    """It goes on after a reject, and is still heeded."""
 
 
 class Core(ABC):
@@ -17,10 +32,11 @@ class Core(ABC):
     def __init__(self, roster: Roster | None, rules: Rules, detector: VoiceDetector | None = None) -> None:
         self.roster, self.rules = roster, rules
         self.segmenter = Segmenter(rules.hangover, detector)
+        self.hears_itself = False
+        """No turn begins while the driver sets this."""
         self._blocker = Blocker()
         self._blocks = 0
-        self._talking = False
-        self._spent = False
+        self._turn = Turn.SILENT
         self._wary_until: Seconds = 0.0
 
     @property
@@ -28,13 +44,19 @@ class Core(ABC):
         """How much audio has been heard."""
         return self._blocks * BLOCK_SECONDS
 
+    @property
+    def is_talking(self) -> bool:
+        return self._turn not in (Turn.SILENT, Turn.SUSPECT)
+
     def feed(self, samples: Samples) -> list[Event]:
         events: list[Event] = []
-        for block in self._blocker.cut(samples):
+        for cut in self._blocker.cut(samples):
             self._blocks += 1
-            if utterance := self.segmenter.push(block):
+            utterance = self.segmenter.push(cut)
+            block = utterance.blocks[-1] if utterance else Block(cut, None)
+            events += self._take(block)
+            if utterance and utterance is self.segmenter.utterance:
                 events += self._follow(utterance, self.segmenter.ended)
-            events += self._tick()
         return events
 
     def finish(self) -> list[Event]:
@@ -50,18 +72,26 @@ class Core(ABC):
         return self._abandon() + self._restart_listening()
 
     def _restart_listening(self) -> list[Event]:
-        talk = self.segmenter.utterance if self._talking else None
+        talk = self.segmenter.utterance if self.is_talking else None
         self.segmenter.drop()
-        self._talking = self._spent = False
+        self._turn = Turn.SILENT
         return [Talk("end", talk.speech_seconds)] if talk else []
+
+    def _spend_turn(self) -> None:
+        if self.is_talking:
+            self._turn = Turn.SPENT
 
     def _follow(self, utterance: Utterance, ended: bool) -> list[Event]:
         events: list[Event] = []
-        self._spent = self._spent or self.now < self._wary_until
-        if utterance.is_talk and not self._talking:
-            self._talking = True
-            events.append(Talk("start", utterance.speech_seconds))
-        if self._spent:
+        if not self.is_talking:
+            if self.hears_itself:
+                return self._restart_listening()
+            if self.now < self._wary_until:
+                self._turn = Turn.SUSPECT
+            if utterance.is_talk:
+                self._turn = Turn.HEEDED if self._turn is Turn.SILENT else Turn.SPENT
+                events.append(Talk("start", utterance.speech_seconds))
+        if self._turn in (Turn.SUSPECT, Turn.SPENT):
             utterance.blocks.clear()  # it may go on for hours
         elif utterance.is_talk:
             events += self._hear(utterance, ended)
@@ -83,12 +113,12 @@ class Core(ABC):
         """The time for the request or challenge that is open, if any, has run out."""
 
     @abstractmethod
-    def _hear(self, utterance: Utterance, ended: bool) -> list[Event]:
-        """Takes an utterance of talk after each of its blocks, until it sets `_spent`."""
+    def _take(self, block: Block) -> list[Event]:
+        """Takes every block, speech or not."""
 
     @abstractmethod
-    def _tick(self) -> list[Event]:
-        """Follows every block, speech or not."""
+    def _hear(self, utterance: Utterance, ended: bool) -> list[Event]:
+        """Then takes an utterance of talk after each of its blocks, until its turn is spent."""
 
     @abstractmethod
     def _abandon(self) -> list[Event]:

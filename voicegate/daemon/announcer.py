@@ -1,4 +1,4 @@
-"""Sends a running gate's events out: to subscribers, the journal and the loudspeaker."""
+"""Sends a running gate's events out: to subscribers and the journal."""
 
 import contextlib
 import logging
@@ -11,7 +11,6 @@ from voicegate.daemon.keyring import Keyring
 from voicegate.errors import Fault
 from voicegate.library.gate import Gate
 from voicegate.library.translation import as_alert
-from voicegate.sound.loudspeaker import Loudspeaker
 from voicegate.store import audit
 from voicegate.system.clock import steady_time
 from voicegate.wire.events import Alert, Challenge, Decision, Event
@@ -23,8 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class Announcer:
-    def __init__(self, gate: Gate, loudspeaker: Loudspeaker | None) -> None:
-        self._gate, self._loudspeaker = gate, loudspeaker
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
         self._keyring = Keyring(gate)
         self._alerted: dict[str, Seconds] = {}
         self.open_code: Challenge | None = None
@@ -52,10 +51,8 @@ class Announcer:
         self.follow_keys()
         self.publisher.send(decision)
         log.info("%s %s, score %s", decision.decision, decision.speaker or f"({decision.reason})", decision.score)
-        if self.open_code and decision.reason != "locked_out":  # that refuses a new request and leaves an open one be
+        if decision.reason != "locked_out":  # that refuses a new request and leaves an open one be
             self.open_code = None
-            if self._loudspeaker and decision.speech_seconds:
-                self._loudspeaker.sound_verdict(decision.accepted)
 
     def alert(self, fault: Fault) -> None:
         self._alert(as_alert(fault))

@@ -3,16 +3,15 @@
 import logging
 import math
 from collections.abc import Callable
-from typing import Literal
 
 from voicegate.audio.units import SAMPLE_RATE, Decibels, Seconds
 from voicegate.bus.lending import Lender
 from voicegate.daemon.announcer import Announcer
+from voicegate.daemon.speaking import Speaking
 from voicegate.errors import Fault
 from voicegate.library.gate import Gate
 from voicegate.library.policy import Record
 from voicegate.library.session import Fittings, Session
-from voicegate.sound.loudspeaker import Loudspeaker
 from voicegate.sound.sources import Chunk, Gap
 from voicegate.system.clock import steady_time
 from voicegate.wire.events import Challenge, Decision, Event, Level
@@ -34,20 +33,13 @@ class Hearing:
         gate: Gate,
         record: Record,
         announcer: Announcer,
-        loudspeaker: Loudspeaker | None,
+        speaking: Speaking,
         is_microphone: bool,
         draw_code: Callable[[], str] | None,
     ) -> None:
-        self._gate, self._announcer, self._loudspeaker, self._is_microphone = (
-            gate,
-            announcer,
-            loudspeaker,
-            is_microphone,
-        )
+        self._gate, self._announcer, self.speaking, self._is_microphone = gate, announcer, speaking, is_microphone
         fittings = Fittings(
-            record,
-            loudspeaker.say_code if loudspeaker else lambda _: 0.0,
-            lambda: steady_time() - self._captured > LATEST_ACCEPT,
+            record, speaking.say_code, lambda: steady_time() - self._captured > LATEST_ACCEPT, speaking.echo.is_prompt
         )
         self.session = Session(gate.membership, SAMPLE_RATE, draw_code, fittings)
         self.lender = Lender()
@@ -56,10 +48,8 @@ class Hearing:
         self._deadline = math.inf
 
     @property
-    def loudspeaker_state(self) -> Literal["off", "present", "absent"]:
-        settings = self._gate.settings
-        wanted = self._is_microphone and settings.gate.mode == "challenge" and settings.loudspeaker.enabled
-        return "present" if self._loudspeaker else "absent" if wanted else "off"
+    def is_idle(self) -> bool:
+        return not (self.is_lent or self._announcer.open_code or self.session.core.is_talking)
 
     def take(self, item: Chunk | Gap | None, now: Seconds) -> None:
         if now > self._deadline:  # the core counts samples, and none may have come
@@ -75,9 +65,10 @@ class Hearing:
     def _hear(self, chunk: Chunk) -> None:
         self._progressed, self._captured = True, chunk.captured
         if self.is_lent:
-            self.lender.give(chunk.samples)
-        elif not (self._loudspeaker and self._loudspeaker.is_audible(chunk.captured)):
-            if events := self.session.hear(chunk.samples):
+            self.lender.give(chunk)
+        else:
+            self.session.core.hears_itself = self.speaking.echo.is_audible
+            if events := self.session.hear(self.speaking.echo.clean(chunk.samples)):
                 self._pass_on(events)
             if self.session.core.segmenter.detector.power <= _DEAD_SILENCE:
                 return
@@ -110,6 +101,8 @@ class Hearing:
             elif isinstance(event, Decision) and event.reason != "locked_out":
                 self._deadline = math.inf
         self._announcer.announce(events)
+        if not self._announcer.open_code:
+            self.speaking.remark(events)
 
     def level(self) -> Level:
         detector = self.session.core.segmenter.detector

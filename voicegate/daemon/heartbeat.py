@@ -13,10 +13,14 @@ from voicegate.library.gate import Gate
 from voicegate.store.dating import clock_fault
 from voicegate.system.clock import steady_time
 from voicegate.system.notify import notify
-from voicegate.wire.events import OpenCode, Status
+from voicegate.wire.events import Challenge, OpenCode, Status
 
 MUTED_AFTER: Seconds = 5.0
 _MUTED = Fault("microphone_muted", "The microphone is muted or gives only zeros; unmute it.")
+
+
+def _as_open(code: Challenge) -> OpenCode:
+    return OpenCode(code=code.code, claim=code.claim, expires=code.expires, second=code.second)
 
 
 class Heartbeat:
@@ -75,8 +79,8 @@ class Heartbeat:
             on_speech=settings.challenge.on_speech,
             frontend=roster.frontend.identity.frontend if roster else settings.voice.frontend,
             members=len(roster.names) if roster else 0,
-            loudspeaker=self._hearing.loudspeaker_state,
-            challenge=code and OpenCode(code=code.code, claim=code.claim, expires=code.expires, second=code.second),
+            loudspeaker=self._hearing.speaking.state,
+            challenge=_as_open(code) if code else None,
             retry_after=math.ceil(self._hearing.session.lockout.wait_for(None)) or None,
             synced=self._synced,
         )

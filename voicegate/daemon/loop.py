@@ -13,6 +13,7 @@ from voicegate.daemon.hearing import Hearing
 from voicegate.daemon.heartbeat import Heartbeat
 from voicegate.errors import Fault, VoicegateError
 from voicegate.library.gate import Gate
+from voicegate.sound.microphone import Microphone
 from voicegate.sound.sources import Source
 from voicegate.system.clock import steady_time
 
@@ -48,6 +49,7 @@ class Loop:
             if now >= next_serve:
                 next_serve = now + _SERVE_EVERY
                 self._serve(now)
+                self._take_up_loudspeaker(source)
 
     def _serve(self, now: Seconds) -> None:
         publisher = self._announcer.publisher
@@ -61,6 +63,14 @@ class Loop:
         if publisher.wants_level:
             publisher.send(self._hearing.level())
         self._heartbeat.beat_if_due(now)
+
+    def _take_up_loudspeaker(self, source: Source) -> None:
+        loudspeaker = self._hearing.speaking.loudspeaker
+        if loudspeaker and loudspeaker.has_appeared and self._hearing.is_idle and isinstance(source, Microphone):
+            source.rescan()
+            source.read()  # the gap that this makes is no fault, and nobody was speaking
+            loudspeaker.attach()
+            self._heartbeat.hurry()
 
     def _reload(self) -> None:
         self.reload_requested = False

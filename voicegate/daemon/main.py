@@ -19,6 +19,7 @@ from voicegate.daemon.custody import Custody
 from voicegate.daemon.hearing import Hearing
 from voicegate.daemon.heartbeat import Heartbeat
 from voicegate.daemon.loop import Loop
+from voicegate.daemon.speaking import Speaking
 from voicegate.errors import Fault
 from voicegate.library.gate import Gate
 from voicegate.library.translation import as_alert
@@ -48,10 +49,11 @@ def run_gate(
                 stack.enter_context(sole_owner(path))
         gate = stack.enter_context(Gate(settings))
         custody = Custody(gate)
-        loudspeaker = _loudspeaker(settings) if input_path is None else None
-        announcer = Announcer(gate, loudspeaker)
+        speaks = input_path is None and settings.gate.mode == "challenge" and settings.loudspeaker.enabled
+        speaking = Speaking(Loudspeaker(settings.loudspeaker.device) if speaks else None)
+        announcer = Announcer(gate)
         stack.callback(announcer.publisher.close)
-        hearing = Hearing(gate, custody, announcer, loudspeaker, input_path is None, draw_code)
+        hearing = Hearing(gate, custody, announcer, speaking, input_path is None, draw_code)
         heartbeat = Heartbeat(gate, custody, hearing, announcer)
         context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         stack.callback(context.destroy, 0)
@@ -76,17 +78,6 @@ def run_gate(
             raise
         notify("STOPPING=1")
         heartbeat.send_status("stopped", None)
-
-
-def _loudspeaker(settings: Settings) -> Loudspeaker | None:
-    if settings.gate.mode != "challenge" or not settings.loudspeaker.enabled:
-        return None
-    try:
-        return Loudspeaker(settings.loudspeaker.device)
-    except Fault as fault:
-        if fault.name == "loudspeaker_absent":
-            log.info("Codes will not be spoken. %s", fault)
-        return None
 
 
 def _source(path: Path, realtime: bool) -> Source:

@@ -41,6 +41,7 @@ class Policy:
     def decide(self, verdict: Verdict) -> tuple[Verdict, list[Fault]]:
         """An accept stands only once it is on record. Also returns what to alert of."""
         alerts: list[Fault] = []
+        was_waiting = self._lockout.wait_for(verdict.claim) > 0
         if verdict.answered and not verdict.accepted:
             self._lockout.count(verdict.claim, accepted=False)
         try:
@@ -55,12 +56,12 @@ class Policy:
             alerts.append(fault)
             self.fault = fault.name
             verdict = replace(verdict, reason="fault") if verdict.accepted else verdict
-        if verdict.answered and (wait := self._lockout.wait_for(verdict.claim)):
-            who = repr(verdict.claim) if verdict.claim else "unclaimed attempts"
-            alerts.append(
-                Fault("lockout", f"Too many wrong answers in a row for {who}; the next attempt waits {wait:.0f} s.")
-            )
+        if verdict.answered and not verdict.accepted and (wait := self._lockout.wait_for(verdict.claim)):
             verdict = replace(verdict, retry_after=wait)
+            if not was_waiting:
+                who = repr(verdict.claim) if verdict.claim else "unclaimed attempts"
+                detail = f"Too many wrong answers in a row for {who}; for {wait:.0f} s only a very clear voice gets in."
+                alerts.append(Fault("lockout", detail))
         return verdict, alerts
 
     def _confirm(self, verdict: Verdict, alerts: list[Fault]) -> Verdict:

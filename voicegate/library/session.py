@@ -14,21 +14,23 @@ from voicegate.audio.resample import Resampler
 from voicegate.audio.units import Samples, Seconds
 from voicegate.audio.vad import BLOCK
 from voicegate.core import events as core
-from voicegate.core.challenger import Challenger, random_code
+from voicegate.core.challenger import Challenger
 from voicegate.core.listener import Listener
 from voicegate.core.stream import Core
 from voicegate.errors import Fault, NotEnrolled, Refused
 from voicegate.library.membership import Membership
 from voicegate.library.policy import PASSING_FAULTS, Policy, Record, Unrecorded
 from voicegate.library.translation import as_alert, as_challenge, as_decision, as_speech
-from voicegate.models import hub
 from voicegate.store import lockouts
 from voicegate.store.dating import clock_fault
 from voicegate.system.clock import Moment, steady_time
 from voicegate.wire.events import Event, Reason, Stamper
-from voicegate.words.reader import CodeReader
+from voicegate.words.codes import random_code
+from voicegate.words.reader import DigitRecogniser
+from voicegate.words.reading import Spans
 
 _REFRESH_EVERY: Seconds = 0.02
+_recogniser = functools.cache(DigitRecogniser)
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,12 @@ class Fittings:
     """What the daemon adds to a session."""
 
     record: Record = field(default_factory=Unrecorded)
-    say_code: Callable[[str], Seconds] = lambda _: 0.0
+    say_code: Callable[[str, bool], Seconds] = lambda code, second: 0.0
     """Returns how long the prompt takes."""
     is_late: Callable[[], bool] = lambda: False
     """Whether the audio being judged is too old to accept on."""
+    is_prompt: Callable[[Spans], bool] = lambda _: False
+    """Whether the digits at those places in an answer were the gate's own."""
 
 
 class Session:
@@ -68,9 +72,8 @@ class Session:
         settings, rules, roster = self._membership.settings, self._membership.rules, self._membership.refresh()
         if settings.gate.mode == "listen":
             return Listener(roster, rules)
-        reader = CodeReader(hub.WORDS.folder(settings.store.models))
         draw_code = draw_code or functools.partial(random_code, settings.challenge.digits)
-        return Challenger(roster, rules, reader, draw_code, self.lockout.wait_for)
+        return Challenger(roster, rules, _recogniser(), draw_code, self.lockout.share_for, self._fittings.is_prompt)
 
     def feed(self, samples: NDArray[Any]) -> list[Event]:
         """Takes any length, of float32, float64 or int16, mono or a column for each channel."""
@@ -144,7 +147,9 @@ class Session:
                 case core.Talk():
                     events.append(stamp(as_speech(event)))
                 case core.Code():
-                    prompt = round(self._fittings.say_code(event.code), 2)
+                    prompt = round(self._fittings.say_code(event.code, event.second), 2)
+                    if isinstance(self.core, Challenger):
+                        self.core.prolong(prompt)
                     events.append(stamp(as_challenge(event, prompt), prompt + settings.challenge.seconds))
                 case core.Verdict():
                     when = Moment.now()  # a slow record uses up the decision's life, and does not extend it

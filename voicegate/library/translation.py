@@ -31,7 +31,7 @@ def as_speech(talk: Talk) -> Speech:
 
 
 def as_challenge(code: Code, prompt_seconds: float) -> Challenge:
-    return Challenge(code=code.code, claim=code.claim, prompt_seconds=prompt_seconds)
+    return Challenge(code=code.code, claim=code.claim, prompt_seconds=prompt_seconds, second=code.second)
 
 
 def as_alert(fault: Fault) -> Alert:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from voicegate.errors import ModelError
-from voicegate.models import moonshine
 from voicegate.system.files import umask
 
 _ANSWER_SECONDS = 4
@@ -87,4 +86,3 @@ SPEAKER = PinnedModel(
         )
     },
 )
-WORDS = PinnedModel("digit recogniser", "moonshine-tiny", moonshine.REPO, moonshine.REVISION, moonshine.FILES)

@@ -1,81 +1,121 @@
-"""Says the code and plays tones. The prompts are synthetic speech."""
+"""Plays sounds, and keeps looking for a loudspeaker that is absent.
 
+As a program, with a device's name, it exits with 0 if that device can be played on.
+"""
+
+import contextlib
 import logging
-import queue
+import subprocess
+import sys
 import threading
-from pathlib import Path
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
 
 import numpy as np
 import soxr
 
-from voicegate.audio.files import duration, read_file
 from voicegate.audio.units import SAMPLE_RATE, Samples, Seconds
 from voicegate.errors import Fault
-from voicegate.sound.devices import find_device, sound_library
+from voicegate.sound.devices import cards, find_device, sound_library, working_rate
 from voicegate.system.clock import steady_time
 
-_PROMPTS = Path(__file__).with_name("prompts")
-_ECHO: Seconds = 0.3
+_FIRST_LOOK: Seconds = 2.0
+_RAREST_LOOK: Seconds = 120.0
+_STALE: Seconds = 1.5
+_PIECE: Seconds = 0.1
 
 log = logging.getLogger(__name__)
 
 
-def _tones(*hertz: float) -> Samples:
-    time = np.arange(int(0.12 * SAMPLE_RATE)) / SAMPLE_RATE
-    notes = [0.25 * np.sin(2 * np.pi * pitch * time) * np.hanning(len(time)) ** 0.5 for pitch in hertz]
-    return np.concatenate(notes).astype(np.float32)
-
-
-class Loudspeaker:
-    """Plays on its own thread, so a stuck sound device cannot hold up the gate."""
+class _Output:
+    """The device is open only while it plays, so that `doctor` can try it too."""
 
     def __init__(self, name: str) -> None:
         self._device = find_device(name, "output")
+        self._channels = min(self._device["max_output_channels"], 2)
+        self._rate = working_rate(self._device, "output", self._channels)
+        self.play(np.zeros(SAMPLE_RATE // 100, np.float32), lambda: True)  # an empty socket may be listed, yet not open
+
+    def play(self, samples: Samples, is_wanted: Callable[[], bool]) -> None:
+        frames = np.repeat(soxr.resample(samples, SAMPLE_RATE, self._rate)[:, None], self._channels, axis=1)
+        step, sounddevice = int(_PIECE * self._rate), sound_library()
         try:
-            self._write(
-                np.zeros(SAMPLE_RATE // 100, np.float32)
-            )  # a socket with nothing in it may be listed, yet not open
-        except sound_library().PortAudioError as error:
+            with sounddevice.OutputStream(
+                self._rate, 0, self._device["index"], self._channels, "float32", 2 * _PIECE
+            ) as stream:
+                for start in range(0, len(frames), step):
+                    if is_wanted():
+                        stream.write(frames[start : start + step])
+        except sounddevice.PortAudioError as error:
             raise Fault("loudspeaker_absent", f"{error.args[0]}; check [loudspeaker] device.") from error
-        self._clips = {path.stem: read_file(path) for path in _PROMPTS.glob("*.ogg")}
-        self._queue: queue.SimpleQueue[tuple[Samples, Seconds]] = queue.SimpleQueue()
-        self._playing_until: Seconds = 0.0
-        self._echo_until: Seconds = 0.0
-        self._asked = self._done = 0
+
+
+class Loudspeaker:
+    """Plays and searches on its own thread, so a stuck sound device cannot hold up the gate."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._output: _Output | None = None
+        self._queue: SimpleQueue[tuple[Samples, Seconds]] = SimpleQueue()
+        self.has_appeared = False
+        """Another process has found it. Call `attach` once PortAudio has listed the devices again."""
+        self.attach()
         threading.Thread(target=self._work, daemon=True).start()
 
-    def is_audible(self, when: Seconds) -> bool:
-        """Whether audio captured at that `steady_time` may hold the gate's own voice."""
-        return when < self._echo_until or (self._done < self._asked and when < self._playing_until + 2)
+    @property
+    def is_present(self) -> bool:
+        return self._output is not None
 
-    def say_code(self, code: str) -> Seconds:
-        """Returns how long it will be until the gate listens again."""
-        pause = np.zeros(int(0.08 * SAMPLE_RATE), np.float32)
-        words = [part for word in ("say", *code) for part in (self._clips[word], pause)]
-        return self._play(np.concatenate([*words, _tones(880)]))
+    def attach(self) -> None:
+        try:
+            self._output = _Output(self._name)
+        except Fault as fault:
+            log.info("Codes are not spoken until a loudspeaker is found. %s", fault)
+        self.has_appeared = False
 
-    def sound_verdict(self, accepted: bool) -> None:
-        self._play(_tones(660, 990) if accepted else _tones(330, 220))
-
-    def _play(self, samples: Samples) -> Seconds:
-        now = steady_time()
-        self._playing_until = max(self._playing_until, now) + duration(samples)
-        self._asked += 1
-        self._queue.put((samples, self._playing_until - duration(samples)))
-        return self._playing_until + _ECHO - now
-
-    def _write(self, samples: Samples) -> None:
-        rate, channels = self._device["default_samplerate"], min(self._device["max_output_channels"], 2)
-        with sound_library().OutputStream(rate, 0, self._device["index"], channels, "float32") as stream:
-            stream.write(np.repeat(soxr.resample(samples, SAMPLE_RATE, rate)[:, None], channels, axis=1))
+    def play(self, samples: Samples) -> None:
+        """Cuts short whatever is playing."""
+        self._queue.put((samples, steady_time()))
 
     def _work(self) -> None:
         while True:
-            samples, due = self._queue.get()
+            self._play_while_present()
+            self._search_while_absent()
+
+    def _play_while_present(self) -> None:
+        while self._output:
+            samples, asked = self._queue.get()
             try:
-                if steady_time() < due + 1.5:
-                    self._write(samples)
-                    self._echo_until = steady_time() + _ECHO
-            except sound_library().PortAudioError as error:
-                log.warning("The loudspeaker failed (%s); check [loudspeaker] device.", error.args[0])
-            self._done += 1
+                if steady_time() < asked + _STALE:
+                    self._output.play(samples, self._queue.empty)
+            except Fault as fault:
+                log.warning("The loudspeaker failed, and is looked for again. %s", fault)
+                self._output = None
+
+    def _search_while_absent(self) -> None:
+        """Less and less often, but at once when a sound card is plugged in, and soon if there was something to say."""
+        seen, interval, due = cards(), _FIRST_LOOK, steady_time() + _FIRST_LOOK
+        while not self._output:
+            with contextlib.suppress(Empty):
+                wanted = self._queue.get(timeout=1)
+                if self._output:
+                    self._queue.put(wanted)
+                    return
+                due = min(due, steady_time() + 5 * _FIRST_LOOK)
+            if not (self._output or self.has_appeared) and (steady_time() >= due or cards() != seen):
+                seen, interval = cards(), min(1.5 * interval, _RAREST_LOOK)
+                self.has_appeared = self._is_found_afresh()
+                due = steady_time() + interval
+
+    def _is_found_afresh(self) -> bool:
+        """This process cannot list the devices again without closing the microphone."""
+        try:
+            return not subprocess.run(
+                [sys.executable, "-Pm", __name__, self._name], capture_output=True, timeout=20
+            ).returncode
+        except (OSError, subprocess.TimeoutExpired):
+            return False
+
+
+if __name__ == "__main__":
+    _Output(sys.argv[1])

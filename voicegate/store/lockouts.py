@@ -15,7 +15,11 @@ def stored(database: Database) -> dict[str, tuple[int, Seconds]]:
 
 def save(database: Database, claim: str | None, failures: int) -> None:
     if failures:
-        database.query("INSERT OR REPLACE INTO lockouts VALUES (?, ?, ?)", [lockout_key(claim), failures, time.time()])
+        database.query(  # tries during a wait leave the count as it is, and must not lengthen the wait
+            "INSERT OR REPLACE INTO lockouts SELECT ?1, ?2, ?3 "
+            "WHERE NOT EXISTS (SELECT * FROM lockouts WHERE member = ?1 AND failures = ?2)",
+            [lockout_key(claim), failures, time.time()],
+        )
     else:
         database.query("DELETE FROM lockouts WHERE member = ?", [lockout_key(claim)])
 

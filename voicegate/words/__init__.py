@@ -1,1 +1,1 @@
-"""The words check of challenge mode: does an answer say the code, and where?"""
+"""The words of challenge mode: which codes may be drawn, and which digits are said, and when."""

@@ -1,60 +1,92 @@
-"""Checks that an answer says the code, and finds the speech that carries it."""
+"""Reads an answer while it is spoken: follows the near voice, and allows for restarts, asides and one slip."""
 
-from dataclasses import dataclass
-from pathlib import Path
+import math
+from collections.abc import Iterator, Sequence
 
-import numpy as np
+from voicegate.audio.units import Decibels, Samples
+from voicegate.words.network import Frames, Network
+from voicegate.words.reading import Heard, Reading
+from voicegate.words.search import Search, Word
+from voicegate.words.states import FRAME_SECONDS, HOP, OTHER_SPEECH, QUIET
 
-from voicegate.audio.units import SAMPLE_RATE, Samples, Seconds
-from voicegate.errors import ModelError
-from voicegate.models import moonshine
-from voicegate.words.aligner import carrying_frames, runs
-from voicegate.words.decoder import DigitDecoder
-from voicegate.words.encoder import HOP, OFFSET, Encoder
-from voicegate.words.states import StateClassifier, by_digit
-from voicegate.words.verdict import LEAST_LOG_PROBABILITY, admitted_codes
-from voicegate.words.vocabulary import Vocabulary
+RUNNER_UP = 15.0
+"""How far a path may score below the best, and still be read."""
+FAR: Decibels = 16.0
+"""A digit this much softer than the others is someone else's."""
 
-SHORTEST_ANSWER: Seconds = 0.2
-LONGEST_ANSWER: Seconds = 20.0
-"""Bounds the work, which grows with the square of the length."""
-LEAST_DIGIT_SPEECH: Seconds = 0.7
-
-
-@dataclass(frozen=True)
-class Reading:
-    spans: list[tuple[int, int]] | None = None
-    """The sample ranges, in order, that carry the code; None unless exactly that code is said, once.
-
-    Check the speaker on these ranges alone: the rest may be someone else's recording.
-    """
-    digits: str = ""
-    """The likeliest reading, if the speech is digits and nothing else."""
-    has_digits: bool = False
-    """Whether enough digits were said to make this an answer, right or wrong, and not passing talk."""
+# In frames.
+_SETTLED = 2
+_MISSED = 25
+_LONGEST_ASIDE = 80
+_LONGEST_DIGIT = 60
 
 
-class CodeReader:
-    def __init__(self, folder: Path) -> None:
-        """`folder` holds the files of `moonshine.FILES` at their paths on the hub. Nothing is downloaded."""
-        for name in moonshine.FILES:
-            if not (folder / name).is_file():
-                raise ModelError(f"The digit recogniser lacks {folder / name}; run `voicegate model`.")
-        self._encoder = Encoder(folder / moonshine.ENCODER)
-        self._decoder = DigitDecoder(folder / moonshine.DECODER, Vocabulary(folder / moonshine.TOKENIZER))
-        self._classifier = StateClassifier.load()
+class DigitRecogniser:
+    def __init__(self, network: Network | None = None) -> None:
+        self._network = network or Network()
 
-    def read(self, samples: Samples, code: str) -> Reading:
-        if not SHORTEST_ANSWER <= len(samples) / SAMPLE_RATE <= LONGEST_ANSWER or not np.isfinite(samples).all():
-            return Reading()
-        frames = self._encoder.encode(samples)
-        probabilities = self._classifier.probabilities(frames)
-        digit_seconds = np.count_nonzero(by_digit(probabilities).max(axis=1) > 0.8) * HOP / SAMPLE_RATE
-        if not digit_seconds:
-            return Reading()
-        readings = self._decoder.read(frames, LEAST_LOG_PROBABILITY)
-        digits = max(readings, key=readings.__getitem__, default="")
-        carrying = carrying_frames(probabilities, code) if code in admitted_codes(readings) else None
-        if carrying is None:
-            return Reading(None, digits, bool(digit_seconds >= LEAST_DIGIT_SPEECH))
-        return Reading([(OFFSET + start * HOP, OFFSET + end * HOP) for start, end in runs(carrying)], code, True)
+    def begin(self, length: int) -> "DigitReader":
+        return DigitReader(Frames(self._network), length)
+
+
+class DigitReader:
+    def __init__(self, frames: Frames, length: int) -> None:
+        self._frames, self._length = frames, length
+        self._search = Search(length + 1)
+        self._talk = [0.0]
+        """How many frames of other speech come before each frame."""
+
+    def push(self, block: Samples) -> Heard:
+        for scores, level in self._frames.push(block):
+            self._search.step(scores, level)
+            self._talk.append(self._talk[-1] + math.exp(scores[OTHER_SPEECH]))
+        best, now = self._search.paths[0], self._search.frames
+        said = self._near(best.words)
+        readings = list(self._readings(said))
+        if not said or self._talk_between(said[0].start, said[-1].end) > sum(word.end - word.start for word in said):
+            return Heard(readings)
+        pause = (now - said[-1].end) * FRAME_SECONDS if best.state == QUIET else 0.0
+        return Heard(readings, "".join(word.digit for word in said), pause)
+
+    def _readings(self, said: Sequence[Word]) -> Iterator[Reading]:
+        length, (best, *others) = self._length, self._search.paths
+        if self._is_whole(said, length):
+            yield _reading(said[-length:], lenient=False)
+        # Before the answer seems complete, runners-up would only use up the readings that are allowed.
+        has_paused = best.state == QUIET and said and self._search.frames - said[-1].end >= _MISSED
+        for path in others if self._is_whole(said, length) or has_paused else ():
+            if path.score > best.score - RUNNER_UP and self._is_whole(words := self._near(path.words), length):
+                yield _reading(words[-length:], lenient=True)
+        if self._is_whole(said, length + 1):
+            last = said[-length - 1 :]
+            for slip in sorted(range(1, length), key=lambda at: -self._looks_like_a_slip(*last[at : at + 2])):
+                yield _reading([*last[:slip], *last[slip + 1 :]], lenient=True)
+
+    def _is_whole(self, words: Sequence[Word], length: int) -> bool:
+        return len(words) >= length and self._search.frames - words[-1].end >= _SETTLED
+
+    def _looks_like_a_slip(self, word: Word, following: Word) -> float:
+        """People repeat a digit or break off after it, and an aside may be taken for one."""
+        if word.digit == following.digit:
+            return math.inf
+        return following.start - word.end + 4 * self._talk_between(word.start, following.start)
+
+    def _near(self, words: Sequence[Word]) -> list[Word]:
+        """The near voice's digits since the last long stretch of talk."""
+        # The second loudest, since a bang may fall on one.
+        least = min(sorted(word.level for word in words)[-2:], default=0.0) - FAR
+        near: list[Word] = []
+        for word in words:
+            if word.level >= least and word.end - word.start <= _LONGEST_DIGIT:
+                if near and self._talk_between(near[-1].end, word.start) > _LONGEST_ASIDE:
+                    near.clear()
+                near.append(word)
+        return near
+
+    def _talk_between(self, start: int, end: int) -> float:
+        return self._talk[end] - self._talk[start]
+
+
+def _reading(words: Sequence[Word], lenient: bool) -> Reading:
+    spans = tuple((word.start * HOP, word.end * HOP) for word in words)
+    return Reading("".join(word.digit for word in words), spans, lenient)

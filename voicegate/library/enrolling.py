@@ -158,7 +158,7 @@ class Enrolling:
         for block in (block for utterance in utterances for block in utterance.blocks):
             if not is_capped(sample):
                 sample.append(block)
-        threshold = self._membership.rules.threshold_for(roster.frontend, len(roster.names))
+        threshold = self._membership.rules.threshold_at(roster)
         return [
             f"Warning: this voice sounds like {other!r}, who is already enrolled (score {score:.1f}). "
             "The gate rejects a voice that fits two members; if they are one person, remove one name."

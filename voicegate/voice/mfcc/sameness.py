@@ -22,7 +22,7 @@ _TURN_COST = 4.0
 _REPEATS = (0.8, 0.97)
 _AGREEMENT_WEIGHT, _SIZE_WEIGHT = 20.0, 3.4
 _LEAVE_OUT, _REFUSE = -4.8, 7.0
-_LEAST_LIKENESS = (1.25, 0.85)  # for an added voice that is not raised, and one that is
+_LEAST_LIKENESS = (1.27, 0.78)  # for an added voice that is not raised, and one that is
 _DEAD_BAND_HANDICAP = 0.012
 
 

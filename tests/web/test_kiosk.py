@@ -241,8 +241,8 @@ def test_the_page_follows_a_real_gate_and_shows_names_as_text(gate, door, page, 
     assert kiosk.finished() == 0
 
 
-def test_an_open_code_outlives_a_restart_of_the_kiosk(door, page, shows, models, speech):
-    door.set(gate={"mode": "challenge"}, challenge={"seconds": 60}, store={"models": str(models)})
+def test_an_open_code_outlives_a_restart_of_the_kiosk(door, page, shows, speech):
+    door.set(gate={"mode": "challenge"}, challenge={"seconds": 60})
     kiosk = door.set(kiosk={"port": (port := free_port())}).start("kiosk")
     daemon, subscriber = door.gate()
     kiosk.expect("Ready")

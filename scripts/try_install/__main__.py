@@ -14,11 +14,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-import numpy as np
-import soundfile
-
-from voicegate.audio.files import read_file
-from voicegate.audio.units import SAMPLE_RATE
+from scripts.try_install.visitor import write_speech
 
 HERE = Path(__file__).parent
 PROJECT = HERE.parent.parent
@@ -55,13 +51,7 @@ def pack(folder: Path, stage: Path) -> Path:
     install_aside(folder / "root", files / "package")
     for path in (HERE / "guest.py", HERE / "steps.py", PROJECT / "docs/install.md"):
         shutil.copy(path, files)
-    digits = sorted(PROJECT.glob("voicegate/sound/prompts/[0-9].ogg"))  # the prompts are in ada's voice
-    counting = np.concatenate([np.pad(read_file(digit), (0, 1200)) for digit in digits * 2])
-    soundfile.write(
-        files / "digits.flac", counting + np.random.default_rng(0).normal(0, 1.4e-4, len(counting)), SAMPLE_RATE
-    )
-    for clip in [*PROJECT.glob("voicegate/demo/voices/ada-*.ogg"), *digits]:
-        soundfile.write(files / f"{clip.stem}.raw", read_file(clip), SAMPLE_RATE, "PCM_16")
+    write_speech(files)
     (files / "start").write_text("exec /opt/voicegate/bin/python -u /mnt/steps.py")
     subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", files, stage / "disk", "100M"], check=True)
     return stage / "disk"

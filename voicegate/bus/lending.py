@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 import zmq
 
-from voicegate.audio.units import Samples, Seconds
+from voicegate.audio.units import Seconds
 from voicegate.client import shared_context
 from voicegate.errors import Refused, VoicegateError
 from voicegate.sound.microphone import Capture
@@ -38,8 +38,8 @@ class Lender:
     def is_lent(self) -> bool:
         return steady_time() < self._until
 
-    def give(self, chunk: Chunk | Samples) -> None:
-        self._waiting.append(chunk if isinstance(chunk, Chunk) else Chunk(chunk, 0))
+    def give(self, chunk: Chunk) -> None:
+        self._waiting.append(chunk)
 
     def handle(self, request: Message) -> Message:
         if request.get("op") not in ("borrow", "return"):

@@ -18,18 +18,15 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 
-from benchmarks.challenge import load_answers
 from benchmarks.common import frontends, parser, table
 from benchmarks.peer import Sherpa
 from benchmarks.stream import make_hour
 from voicegate.audio.files import duration, read_file
-from voicegate.config.settings import Settings
 from voicegate.core.events import Verdict
 from voicegate.core.listener import Listener
 from voicegate.core.rules import Rules
 from voicegate.evaluation.corpus import find_speakers
 from voicegate.evaluation.trials import enrol_speakers
-from voicegate.models import hub
 from voicegate.store.database import Database
 from voicegate.store.members import Members
 from voicegate.voice.frontend import Roster
@@ -65,13 +62,12 @@ def median_run(command, pcm):
     return sorted(run_on(command, pcm) for _ in range(RUNS))[RUNS // 2]
 
 
-def install(folder, frontend, prints, model, mode="listen"):
+def install(folder, frontend, prints, model):
     with Database.open(folder / "store", create=True) as database:
         for name, (voiceprint,) in prints.items():
             Members(database).enrol(name, "new", frontend.identity, voiceprint, 0)
     (folder / "config.toml").write_text(
-        f'[store]\ndir = "store"\n[voice]\nmodel = "{model.absolute()}"\n'
-        f'[publish]\nendpoint = "ipc://events"\n[gate]\nmode = "{mode}"\n'
+        f'[store]\ndir = "store"\n[voice]\nmodel = "{model.absolute()}"\n[publish]\nendpoint = "ipc://events"\n'
     )
     return [*PYTHON, "voicegate", "--config", folder / "config.toml", "run"]
 
@@ -124,13 +120,6 @@ def alternate(said, door):
     return [next(source) for source in islice(cycle([theirs, others]), 60)]
 
 
-def challenge_hour(root, speakers, door):
-    """Each attempt is a greeting and then the code. Also gives the codes."""
-    answers = alternate(list(load_answers(root, speakers)), door)
-    attempts = [(name, np.concatenate((said[:16_000], np.zeros(32_000), said))) for name, _, said in answers]
-    return make_hour(root, attempts), [code for _, code, _ in answers]
-
-
 def main():
     options = parser(__doc__)
     options.add_argument("--microphone", type=Path, help="virtual-mic.sh; without it, idling is not measured")
@@ -141,9 +130,8 @@ def main():
     members = speakers[::4][:MEMBERS]
     door = [each.name for each in members]
     attempts = alternate([(each.name, read_file(path)) for each in speakers for path in each.tests], door)
-    hour, (challenges, codes) = make_hour(root, attempts), challenge_hour(root, speakers, door)
+    hour = make_hour(root, attempts)
     attempt_seconds = np.mean([duration(said) for _, said in attempts])
-    hub.WORDS.fetch(Settings().store.models)
 
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # as installed, neither side compiles at start-up
@@ -176,9 +164,6 @@ def main():
             rosters = [Roster(frontend, each) for each in (four, four | {str(n): next(fillers) for n in range(196)})]
             few, many = cpu_per_attempt(rosters, visitors + [each for each in attempts if each[0] in four])
             (per_attempt,) = cpu_per_attempt([Roster(frontend, prints)], attempts)
-            challenging = Path(scratch, title.strip("`") + "-challenge")
-            install(challenging, frontend, prints, model, "challenge")
-            asked = run_on([*PYTHON, "tests.gate_with_codes", challenging / "config.toml", "-", *codes], challenges.pcm)
             growth = run_on([*command, "--input", "-"], hour.pcm, arguments.hours)[2]
             columns[title] = {
                 "CPU for the hour": f"{cpu:.1f} s ({cpu / peer_cpu:.2f}x)",
@@ -191,8 +176,6 @@ def main():
                 if arguments.microphone
                 else "",
                 f"memory growth over {arguments.hours} hours": f"{growth:.1f} MB",
-                "challenge mode: CPU for the hour": f"{asked[0]:.1f} s",
-                "challenge mode: peak memory": f"{asked[1]:.0f} MB",
             }
     table(["", *columns], [[row, *(column.get(row, "") for column in columns.values())] for row in columns["`mfcc`"]])
 

@@ -44,7 +44,7 @@ def _strangers(settings: Settings) -> str:
         else f"{outlook.members} enrolments with a mean likeness of {outlook.likeness:.2f}",
         "too few attempts heard to add to that"
         if wariness.excess is None
-        else f"about {wariness.attempts:.0f} recent attempts, of which {wariness.near_misses:.0f} came near two members",
+        else f"about {wariness.attempts:.0f} recent attempts, {wariness.near_misses:.0f} of them near two members",
     ]
     line = (
         f"At most about 1 attempt in {float(f'{1 / outlook.rate:.2g}'):,.0f} gets in, at a threshold of "

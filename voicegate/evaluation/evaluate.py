@@ -64,6 +64,10 @@ class Evaluation:
         heard = zip(self.speakers, self.scores, strict=True)
         return Counter((who, self.names[int(scores.argmax())]) for who, scores in heard if np.isfinite(scores).any())
 
+    def closest_to(self, speaker: str) -> str:
+        peaks = np.array(self.scores)[np.array(self.speakers) == speaker].max(axis=0)
+        return max((peak, name) for peak, name in zip(peaks, self.names, strict=True) if name != speaker)[1]
+
     def __str__(self) -> str:
         return (
             f"{counted(len(self.speakers), 'attempt')} by {counted(len(set(self.speakers)), 'speaker')} at "

@@ -54,7 +54,7 @@ def det_curve(evaluation: Evaluation) -> Figure:
         axis.set_ticks(_deviate(ticks), [f"{100 * tick:g}%" for tick in ticks])
     axes.set(xlabel="false accepts, against one member", ylabel="false rejects")
     axes.grid(alpha=0.25)
-    axes.legend(frameon=False, loc="upper center")
+    figure.legend(frameon=False, loc="outside upper center", ncols=2)
     return figure
 
 

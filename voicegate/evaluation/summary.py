@@ -104,6 +104,8 @@ def summarise(evaluation: Evaluation) -> Summary:
             sufferers[causes[0][0]].append(name)
             trouble = f"in {round(got_in * len(own))} of {counted(len(own), 'time')}: "
             trouble += ", ".join(f"{_CAUSES[cause][0]} ({count})" for cause, count in causes)
+            if any(cause in ("ambiguous", "wrong_name") for cause, _ in causes):
+                trouble += f"; the closest other voice is {evaluation.closest_to(name)}"
         as_stranger = sum(trial.got_in for trial in by_speaker[name] if not trial.is_member)
         as_them = sum(count for (_, member), count in taken_for.items() if member == name)
         identified = confusion[name, name] if name in names else None

@@ -45,11 +45,10 @@ def lbg(vectors: Vectors, size: int, tolerance: float = 1e-3) -> Vectors:
 class Codebooks:
     """Many codebooks in one matrix, so that one product serves them all."""
 
-    def __init__(self, codebooks: Sequence[Vectors], handicaps: Sequence[Vectors] = ()) -> None:
-        """A handicap is added to the distortion of its codeword."""
+    def __init__(self, codebooks: Sequence[Vectors]) -> None:
         codewords = np.concatenate(codebooks)
         self._doubled = np.ascontiguousarray(2 * codewords.T)
-        self._norms = np.vecdot(codewords, codewords) + (np.concatenate(handicaps) if handicaps else 0)
+        self._norms = np.vecdot(codewords, codewords)
         self._starts = np.cumsum([0, *(len(codebook) for codebook in codebooks[:-1])])
 
     def distortion(self, vectors: Vectors) -> Vectors:

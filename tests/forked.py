@@ -1,34 +1,61 @@
-"""Runs a command in a process of its own, forked from one that has done the imports. That saves most of its time."""
+"""Runs `python -m MODULE` in a process forked from one that has done the imports, which saves most of its time."""
 
 import multiprocessing
 import os
+import runpy
+import signal
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
-
-from voicegate.cli.main import main
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["pytest", __name__, "voicegate.cli.enrol", "voicegate.cli.verify"])
+_WARM = ["pytest", "voicegate.cli.main", "voicegate.cli.enrol", "voicegate.cli.run", "voicegate.cli.watching"]
+_FORKS.set_forkserver_preload([__name__, *_WARM])
 
 
-def _command(arguments, env, cwd, outputs):
+def _run(module, arguments, env, cwd, streams):
     os.environ.clear()
     os.environ.update(env)
     os.chdir(cwd)
-    for number, path in enumerate([os.devnull, *outputs]):
-        os.dup2(os.open(path, os.O_RDWR), number)
-    sys.argv = ["voicegate", *arguments]
-    main()
+    for number, stream in enumerate(streams):
+        os.dup2(stream.fileno(), number)
+    for stream in streams:
+        stream.close()
+    sys.stdin = os.fdopen(0, closefd=False)
+    sys.stdout, sys.stderr = (os.fdopen(number, "w", buffering=1, closefd=False) for number in (1, 2))
+    sys.argv = [module, *arguments]
+    runpy.run_module(module, run_name="__main__")
 
 
-def run_forked(arguments, env, cwd, timeout):
-    with tempfile.NamedTemporaryFile() as stdout, tempfile.NamedTemporaryFile() as stderr:
-        process = _FORKS.Process(target=_command, args=(arguments, dict(env), cwd, [stdout.name, stderr.name]))
-        process.start()
-        process.join(timeout)
-        process.kill()
-        process.join()
-        said = (Path(file.name).read_text() for file in (stdout, stderr))
-        return subprocess.CompletedProcess(arguments, process.exitcode, *said)
+class Forked:
+    """As much of `subprocess.Popen` as the tests use."""
+
+    def __init__(self, command, env, cwd=".", merged=True):
+        _, _, module, *arguments = command
+        (reads, stdin), (stdout, writes), (stderr, complains) = (_FORKS.Pipe(duplex=False) for _ in range(3))
+        theirs = [reads, writes, writes if merged else complains]
+        self._process = _FORKS.Process(target=_run, args=(module, arguments, dict(env), cwd, theirs))
+        self._process.start()
+        self.pid = self._process.pid
+        self.stdin = os.fdopen(os.dup(stdin.fileno()), "wb")
+        self.stdout, self.stderr = (os.fdopen(os.dup(pipe.fileno()), "rb") for pipe in (stdout, stderr))
+        for pipe in (reads, stdin, stdout, writes, stderr, complains):
+            pipe.close()
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        if self.poll() is None:
+            raise subprocess.TimeoutExpired(self._process.name, timeout)
+        return self.poll()
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jsonschema
@@ -18,7 +19,7 @@ import pytest
 import tomlkit
 import zmq
 
-from tests.forked import run_forked
+from tests.forked import Forked
 from voicegate import Gate
 from voicegate.audio.files import read_file
 from voicegate.demo.show import VOICES
@@ -85,12 +86,23 @@ def assert_refused(done, *words):
         assert word in done.stderr
 
 
-class Process(subprocess.Popen):
+def can_fork(command, env):
+    """A `sitecustomize` or a time zone takes a fresh interpreter."""
+    return command[:2] == [sys.executable, "-m"] and env["PYTHONPATH"] == str(PROJECT) and "TZ" not in env
+
+
+class Process:
+    """A running program, with its output so far. Otherwise it is used like a `subprocess.Popen`."""
+
     def __init__(self, command, env):
-        super().__init__(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        self._child = Forked(command, env) if can_fork(command, env) else subprocess.Popen(command, env=env, **pipes)
         self.output = ""
         self._reader = threading.Thread(target=self._collect, daemon=True)
         self._reader.start()
+
+    def __getattr__(self, name):
+        return getattr(self._child, name)
 
     def _collect(self):
         for line in self.stdout:
@@ -180,10 +192,18 @@ class Site:
         return [sys.executable, "-m", "voicegate", "--config", str(self.config), *map(str, arguments)]
 
     def run(self, *arguments, stdin=None):
-        """`stdin` is text to type. That, or a PYTHONPATH with a `sitecustomize`, takes a fresh interpreter."""
+        """`stdin` is text to type."""
         command = self.command(*arguments)
-        if stdin is None and self.env["PYTHONPATH"] == str(PROJECT) and "TZ" not in self.env:
-            return run_forked(command[3:], self.env, self.folder, 240)
+        if stdin is None and can_fork(command, self.env):
+            self._processes.append(child := Forked(command, self.env, self.folder, merged=False))
+            child.stdin.close()
+            with ThreadPoolExecutor() as readers, child.stdout, child.stderr:
+                said = [readers.submit(pipe.read) for pipe in (child.stdout, child.stderr)]
+                try:
+                    code = child.wait(240)
+                finally:
+                    child.kill()
+                return subprocess.CompletedProcess(command, code, *(each.result().decode() for each in said))
         return subprocess.run(
             command, env=self.env, cwd=self.folder, capture_output=True, text=True, input=stdin or "", timeout=240
         )

@@ -115,7 +115,7 @@ def test_the_daemon_unlocks_locks_out_a_guesser_and_forgives_on_command(guarded,
     lock.expect("Unlocked for member")
     gate.expect("Please say: 6 5 5 8 7 4 0")
     guarded.ok("clear-lockout", "member")
-    assert threshold_passed() == pytest.approx(strict - 1, abs=0.3)
+    assert threshold_passed() == pytest.approx(strict - 0.52, abs=0.1)
     guess(None)
     assert subscriber.next("status")["retry_after"] > 0
     guarded.ok("clear-lockout")

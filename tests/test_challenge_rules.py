@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from voicegate.access.lockout import FORGOTTEN_AFTER, FREE_FAILURES, Lockout, wait_after
+from voicegate.access.lockout import FORGOTTEN_AFTER, FREE_FAILURES, Lockout, advance, wait_after
 from voicegate.audio.vad import BLOCK, Speech
 from voicegate.core import challenger, listener
 from voicegate.core.answer import GUESS_ODDS, most_readings
@@ -149,15 +149,14 @@ def test_codes_are_easy_and_are_counted_rightly():
     assert len(set(codes)) > 290
 
 
-@pytest.mark.parametrize(("together", "reason"), [(4.8, "match"), (4.6, "no_match")])
-def test_a_near_miss_earns_one_second_code_within_the_same_rate(door, together, reason):
+@pytest.mark.parametrize(("together", "reason"), [(4.1, "match"), (3.9, "no_match")])
+def test_a_near_miss_earns_one_second_code_and_both_are_scored_together(door, together, reason):
     gate = door()
-    gate.score = THRESHOLD
+    gate.score = THRESHOLD - 1
     assert gate.request() + gate.hear(CODE) == [CODE, "second_code", SECOND]
     gate.score = together
     assert gate.hear(SECOND) == [reason]
     first, second = (event for event in gate.events if isinstance(event, Verdict))
-    assert 10**-first.threshold + 10**-second.threshold == pytest.approx(10**-THRESHOLD)
     assert (first.answered, second.answered, gate.scored) == (False, True, [0.6, 1.2])
     assert [event.second for event in gate.events if isinstance(event, Code)] == [False, True]
 
@@ -166,12 +165,13 @@ def test_a_far_miss_earns_none_and_a_second_code_left_unanswered_is_a_failure(do
     gate = door()
     gate.score = 0.0
     assert gate.request() + gate.hear(CODE) == [CODE, "no_match"]
-    gate.score = THRESHOLD
+    gate.score = THRESHOLD - 1
     assert gate.request() + gate.hear(SECOND + pause(16)) == [SECOND, "second_code", CODE, "timeout"]
     assert gate.events[-1].answered
+    assert gate.events[-1].voice_tried
 
 
-@pytest.mark.parametrize(("score", "reason"), [(5.2, "match"), (5.0, "second_code")])
+@pytest.mark.parametrize(("score", "reason"), [(5.2, "match"), (4.9, "second_code")])
 def test_a_lockout_raises_the_threshold(door, score, reason):
     gate = door(share=0.1)
     gate.score = score
@@ -231,7 +231,7 @@ def test_every_code_ends_in_exactly_one_decision(door, steps):
         elif step == "gap":
             gate.events += gate.core.interrupt()
         elif step == "near":
-            gate.score = THRESHOLD
+            gate.score = THRESHOLD - 1
         else:
             gate.hear(step)
     events = gate.events + gate.core.finish()
@@ -268,7 +268,7 @@ class Clock:
         return self.now
 
 
-WRONG, RIGHT = Verdict("no_match", answered=True), Verdict("match", "ada", answered=True)
+WRONG, RIGHT = Verdict("no_match", answered=True, voice_tried=True), Verdict("match", "ada", answered=True)
 
 
 def test_waits_double_from_30_seconds_to_15_minutes():
@@ -291,7 +291,8 @@ def test_a_lockout_is_told_once_spares_other_names_and_outlasts_a_member():
     assert [verdict.retry_after for verdict, _ in decided] == [None] * 4 + [30] * 3
     assert [len(alerts) for _, alerts in decided] == [0, 0, 0, 0, 1, 0, 0]
     assert policy.decide(RIGHT) == (RIGHT, [])
-    assert (lockout.share_for(None), lockout.share_for("ada")) == (0.1 / 3, 1)
+    policy.decide(Verdict("wrong_code", answered=True))
+    assert (lockout.share_for(None), lockout.share_for("ada")) == (advance(3), 1)
     clock.now += 30
     policy.decide(RIGHT)
     assert lockout.failures(None) == 0

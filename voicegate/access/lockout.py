@@ -4,6 +4,7 @@ After too many failures each wait earns one try's worth of the false accept rate
 parts of that in advance, so they need stronger evidence, and the first try after it gets what is left.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -14,12 +15,15 @@ FREE_FAILURES = 5
 FIRST_WAIT: Seconds = 30
 LONGEST_WAIT: Seconds = 15 * 60
 FORGOTTEN_AFTER: Seconds = 24 * 3600
-FIRST_ADVANCE = 0.1
-"""The nth try during a wait gets an nth of this. The 200 codes that fit in a wait draw 0.59 in all."""
 
 
 def wait_after(failures: int) -> Seconds:
     return 0 if failures < FREE_FAILURES else min(FIRST_WAIT * 2.0 ** min(failures - FREE_FAILURES, 10), LONGEST_WAIT)
+
+
+def advance(number: int) -> float:
+    """The part of a try that goes to the first, second... voice during a wait. However many come, the sum is 0.78."""
+    return 0.3 / math.pow(number, 1.5)
 
 
 def lockout_key(claim: str | None) -> str:
@@ -30,7 +34,7 @@ class _Count(NamedTuple):
     failures: int = 0
     last: Seconds = 0.0
     advances: int = 0
-    """Failed tries during the wait that the last failure began."""
+    """Voices that failed during the wait that the last failure began."""
 
 
 class Lockout:
@@ -57,14 +61,14 @@ class Lockout:
         """The part of the false accept rate that the next try may use."""
         advances = self._count(claim).advances
         if self.wait_for(claim):
-            return FIRST_ADVANCE / (advances + 1)
-        return 1 - sum(FIRST_ADVANCE / number for number in range(1, advances + 1))
+            return advance(advances + 1)
+        return 1 - sum(map(advance, range(1, advances + 1)))
 
-    def count(self, claim: str | None, accepted: bool) -> None:
+    def count(self, claim: str | None, accepted: bool, voice_tried: bool = True) -> None:
         """A wait is neither lengthened by a guesser nor ended for them by a member."""
         key, count = lockout_key(claim), self._count(claim)
         if self.wait_for(claim):
-            self._counts[key] = count._replace(advances=count.advances + (not accepted))
+            self._counts[key] = count._replace(advances=count.advances + (voice_tried and not accepted))
         elif accepted:
             self._counts.pop(key, None)
         else:

@@ -21,8 +21,6 @@ from voicegate.words.reading import Recogniser, Spans
 
 CODES_PER_MINUTE = 12
 """Or someone with a recorded answer could keep asking until its code came up."""
-FIRST_SHARE = 0.8
-"""Of the false accept rate. The rest is for the first and second answers together."""
 NEARLY = 1.5
 """The decades by which a voice may fall short, and be asked for a second code."""
 REST: Seconds = 5.0
@@ -135,13 +133,14 @@ class Challenger(Core):
         carrier = Utterance([*asking.first, *asking.answer.carrier()])
         if not carrier.speech_seconds:
             return self._close(Verdict("too_short", answered=True))
-        share = self._share_for(asking.claim) * (1 - FIRST_SHARE if asking.first else FIRST_SHARE)
-        *looks, verdict = Attempt(self.roster, self.rules, asking.claim, -math.log10(share)).advance(carrier, True)
+        # The rate covers several looks at a growing utterance. The first answer, and then both, are two such looks.
+        extra = -math.log10(self._share_for(asking.claim))
+        *looks, verdict = Attempt(self.roster, self.rules, asking.claim, extra).advance(carrier, True)
         assert isinstance(verdict, Verdict)
         if not asking.first and _is_near(verdict, decade(self.roster.frontend)):
             closed = self._close(replace(verdict, reason="second_code"))
             return [*looks, *closed, *self._ask(asking.claim, carrier.blocks)]
-        return [*looks, *self._close(replace(verdict, answered=True))]
+        return [*looks, *self._close(replace(verdict, answered=True, voice_tried=True))]
 
     def _wrong(self, asking: Asking) -> list[Event]:
         return self._close(Verdict("wrong_code", speech_seconds=asking.answer.speech_seconds, answered=True))
@@ -152,8 +151,9 @@ class Challenger(Core):
             return []
         self.phase = Idle(self.now + REST * verdict.accepted)
         self._spend_turn()
-        # Leaving a second code unanswered must not make the first a free guess.
-        return [replace(verdict, claim=asking.claim, answered=verdict.answered or bool(asking.first))]
+        if asking.first:  # whatever becomes of a second code, the first was no free guess
+            verdict = replace(verdict, answered=True, voice_tried=True)
+        return [replace(verdict, claim=asking.claim)]
 
 
 def _is_near(verdict: Verdict, step: float) -> bool:

@@ -39,6 +39,8 @@ class Verdict:
     answered: bool = False
     """Whether this judges an answer to a challenge, and so counts for or against a lockout."""
     retry_after: Seconds | None = None
+    voice_tried: bool = False
+    """Whether the answer got as far as the voice check, and so drew on the false accept rate."""
     lesson: Lesson | None = field(default=None, compare=False, repr=False)
     """What the door may learn from this. Never published."""
 

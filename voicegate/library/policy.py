@@ -43,7 +43,7 @@ class Policy:
         alerts: list[Fault] = []
         was_waiting = self._lockout.wait_for(verdict.claim) > 0
         if verdict.answered and not verdict.accepted:
-            self._lockout.count(verdict.claim, accepted=False)
+            self._lockout.count(verdict.claim, False, verdict.voice_tried)
         try:
             with self._record.writing():
                 if verdict.accepted:

@@ -60,7 +60,7 @@ def readings_of(script):
         states = states or {"w": [OTHER_SPEECH] * 12, " ": [QUIET] * 12, ",": []}[sound]
         frames += [([0.0 if each == state else -12.0 for each in range(STATE_COUNT)], level) for state in states]
         level = -20.0 * (sound == ",")
-    reader = DigitReader(SimpleNamespace(push=lambda frame: [frame]), 5)
+    reader = DigitReader(SimpleNamespace(push=lambda frame, urgent: [frame]), 5)
     return list(dict.fromkeys(reading.digits for frame in frames for reading in reader.push(frame).readings))
 
 

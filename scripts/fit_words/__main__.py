@@ -12,7 +12,7 @@ from scripts.fit_words.synthetic import synthetic_strings
 from scripts.fit_words.training import train
 from voicegate.words.network import SHIPPED
 
-STEPS = 4000
+STEPS = 4400
 
 
 def main() -> None:

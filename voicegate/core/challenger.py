@@ -82,7 +82,7 @@ class Challenger(Core):
 
     def finish(self) -> list[Event]:
         # The recogniser looks a little ahead, so an answer that ends with the input needs some silence after it.
-        events = self.feed(np.zeros(SAMPLE_RATE // 2, np.float32)) if isinstance(self.phase, Asking) else []
+        events = self.feed(np.zeros(SAMPLE_RATE * 7 // 10, np.float32)) if isinstance(self.phase, Asking) else []
         return events + super().finish()
 
     def expire(self) -> list[Event]:

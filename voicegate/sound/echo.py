@@ -12,16 +12,17 @@ from voicegate.words.reading import Spans
 
 LATEST_ECHO: Seconds = 2.6
 """A Bluetooth loudspeaker may be two seconds late."""
-_FRAME = 400
-_TAIL = 6400
-_HEAD_ROOM = 160
-_PROBE = SAMPLE_RATE
-_SURE_STEP, _FAINT_STEP = 6.5, 2.8
-_BEFORE, _AFTER = 1000, 320
 _LOWEST_HERTZ = 200
+_SURE_STEP, _FAINT_STEP = 6.5, 2.8
+"""Of `_likeness`: to begin cancelling, and to refuse an answer that also keeps step with the prompt."""
 _REHEARSALS = 3
+
+# In samples.
+_FRAME, _TAIL, _HEAD_ROOM = 400, 6400, 160
+_PROBE, _RECENT, _LEAST_ECHO = 14_000, 17_000, 2000
+_BEFORE, _AFTER = 1000, 320
 _IN_STEP, _SLACK = 1800, 3200
-_RINGING = SAMPLE_RATE // 2
+_RINGING = 8000
 
 
 def _likeness(heard: Samples, played: Samples) -> Samples:
@@ -105,19 +106,17 @@ class EchoFilter:
         in_step = np.abs(lags[:, None] - lags) < _IN_STEP
         if 2 * in_step.sum(axis=1).max() < len(lags):
             return False
-        start = int(lags[in_step[in_step.sum(axis=1).argmax()]].mean()) + _PROBE // 2 - _SLACK
-        heard = np.pad(np.concatenate(self._heard), (_PROBE // 2, 2 * _SLACK))[max(start, 0) :]
+        start = int(lags[in_step[in_step.sum(axis=1).argmax()]].mean()) + _RINGING - _SLACK
+        heard = np.pad(np.concatenate(self._heard), (_RINGING, 2 * _SLACK))[max(start, 0) :]
         likeness = _likeness(heard[: len(self._prompt.samples) + 2 * _SLACK], self._prompt.samples)
         return bool(likeness[: 2 * _SLACK].max() > _FAINT_STEP)
 
     def _search(self, heard: Samples) -> None:
-        probe = self._playing[: min(_PROBE, len(heard))]
-        if len(heard) < _PROBE // 8:
+        recent = heard[-_RECENT:]
+        likeness = _likeness(recent, self._playing[: min(_PROBE, len(recent))])[:-_LEAST_ECHO]
+        if likeness.max(initial=0) < _SURE_STEP:
             return
-        likeness = _likeness(heard, probe)[: len(heard) - _PROBE // 8 + 1]
-        if likeness.max() < _SURE_STEP:
-            return
-        self._delay = delay = int(likeness.argmax())
+        self._delay = delay = len(heard) - len(recent) + int(likeness.argmax())
         self._canceller = Canceller()
         start = self._at - max(self._at - delay, 0) // _FRAME * _FRAME
         for _ in range(_REHEARSALS):  # it learns slowly, and a prompt is short

@@ -11,6 +11,8 @@ from voicegate.words.leveller import Leveller
 from voicegate.words.states import DELAY, HOP
 
 SHIPPED = Path(__file__).with_name("digits.onnx")
+_THRIFTY_FRAMES = 16
+"""Most of a run's time goes on reading the weights, however few frames it has."""
 
 
 class Network:
@@ -35,9 +37,12 @@ class Frames:
         self._rest: Samples = np.zeros(0, np.float32)
         self._levels: list[float] = []
 
-    def push(self, samples: Samples) -> list[tuple[list[float], float]]:
-        """Takes from one frame to a second. Gives each new frame's log probability of each state, and its level."""
+    def push(self, samples: Samples, urgent: bool = True) -> list[tuple[list[float], float]]:
+        """Takes up to a second. Gives each new frame's log probability of each state, and its level."""
         samples = np.concatenate((self._rest, samples))
+        if len(samples) < HOP * (1 if urgent else _THRIFTY_FRAMES):
+            self._rest = samples
+            return []
         whole, self._rest = np.split(samples, [len(samples) // HOP * HOP])
         levelled, levels = self._leveller.push(whole)
         scores, self._state = self._network.run(levelled, self._state)

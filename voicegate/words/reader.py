@@ -37,7 +37,8 @@ class DigitReader:
         """How many frames of other speech come before each frame."""
 
     def push(self, block: Samples) -> Heard:
-        for scores, level in self._frames.push(block):
+        nearly_done = len(self._search.paths[0].words) >= self._length - 2
+        for scores, level in self._frames.push(block, urgent=nearly_done):
             self._search.step(scores, level)
             self._talk.append(self._talk[-1] + math.exp(scores[OTHER_SPEECH]))
         best, now = self._search.paths[0], self._search.frames

@@ -8,7 +8,9 @@ import contextlib
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from voicegate.audio.units import SAMPLE_RATE
 from voicegate.audio.vad import BLOCK
 from voicegate.evaluation.corpus import find_speakers
 from voicegate.library.session import Fittings, Session
+from voicegate.sound.canceller import FRAME, Canceller
 from voicegate.sound.echo import EchoFilter
 from voicegate.sound.phrases import code_prompt
 from voicegate.words.codes import random_code
@@ -86,17 +89,57 @@ def answer(gate, stage, answers, said, manner, spoken=False):
     return attempt(gate, [(each.code, lambda each=each: manner(each)) for each in (said, second)], spoken)
 
 
-def members(gate, stage, answers, takes):
+def members(title_of_doors, gates, stage, answers, takes):
+    gate_of = {member.name: gate for gate in gates for member in gate.members()}
     manners = stage.manners() | {
         "begins 1 s into the prompt": lambda said: stage.during_the_prompt(said, 1.0),
         "begins 0.7 s before its end": lambda said: stage.during_the_prompt(said, _prompt_seconds(said) - 0.7),
     }
     rows = []
     for title, manner in manners.items():
-        tries = [(said, answer(gate, stage, answers, said, manner, "begins" in title)) for said in answers * takes]
+        tries = [
+            (said, answer(gate_of[said.speaker], stage, answers, said, manner, "begins" in title))
+            for said in answers * takes
+        ]
         first, either = (sum(each[at].speaker == said.speaker for said, each in tries) for at in (0, -1))
         rows.append([title, share(first, len(tries)), share(either, len(tries))])
-    table(["the member", "in on the first code", "in"], rows)
+    table([f"the member, {title_of_doors}", "in on the first code", "in"], rows)
+
+
+def cancellers(gate, stage, answers):
+    from pyaec import Aec  # late: only this table needs the two
+    from pywebrtc_audio import EchoCanceller
+
+    def speex():
+        cancel = Aec(FRAME, 6400, SAMPLE_RATE, enable_preprocess=False).cancel_echo
+
+        def run(*both):
+            pcm = (np.clip(both, -1, 1) * 32767).astype(np.int16).reshape(2, -1, FRAME).tolist()
+            return np.array(list(map(cancel, *pcm)), np.float32).ravel() / np.float32(32767)
+
+        return SimpleNamespace(cancel=run)
+
+    def webrtc():
+        process = EchoCanceller().process
+
+        def run(*both):
+            padded = np.pad(both, ((0, 0), (-len(both[0]) % 160, 0))).reshape(2, -1, 160)
+            return np.concatenate([both[0][:0], *map(process, *padded)])
+
+        return SimpleNamespace(cancel=run)
+
+    rows, sounds = [], [(said, stage.during_the_prompt(said, 1.0)) for said in answers]
+    none = SimpleNamespace(cancel=lambda heard, _: heard)
+    for title, make in {"none": lambda: none, "WebRTC": webrtc, "Speex": speex, "voicegate": Canceller}.items():
+        with mock.patch("voicegate.sound.echo.Canceller", make):
+            tries = [
+                attempt(gate, [(said.code, sound.copy), ("0" * 6, silence(0.1).copy)], True)[0]
+                for said, sound in sounds
+            ]
+        words = sum(each.reason not in ("timeout", "wrong_code") for each in tries)
+        near = sum(each.reason in ("match", "second_code") for each in tries)
+        rows.append([title, share(words, len(tries)), share(near, len(tries))])
+    table(["canceller", "the words passed", "in, or asked for a second code"], rows)
 
 
 def _prompt_seconds(said):
@@ -192,8 +235,8 @@ def right_answers(speakers, model, stage, everyone):
 def main():
     options = parser(__doc__)
     options.add_argument("--trials", type=int, default=500, help="of each attack")
-    options.add_argument("--takes", type=int, default=3, help="of each answer in each manner")
-    options.add_argument("--only", choices=["members", "attacks", "strangers"])
+    options.add_argument("--takes", type=int, default=2, help="of each answer in each manner")
+    options.add_argument("--only", choices=["members", "cancellers", "attacks", "strangers"])
     arguments = options.parse_args()
     root, stage = arguments.speech, Stage(arguments.speech)
     speakers, unheard = find_speakers(root / "office"), unheard_answers(root)
@@ -203,8 +246,14 @@ def main():
     door = sorted(speakers, key=lambda each: each.name not in {said.speaker for said in own})[:DOOR]
     if arguments.only in (None, "members"):
         with door_of(door, arguments.model) as gate:
-            members(gate, stage, own, arguments.takes)
+            members(f"at a door of {DOOR}", [gate], stage, own, arguments.takes)
             speed(gate, stage, own)
+        with contextlib.ExitStack() as stack:
+            gates = [stack.enter_context(door_of(door[at : at + 4], arguments.model)) for at in range(0, 16, 4)]
+            members("at doors of four", gates, stage, own, arguments.takes)
+    if arguments.only in (None, "cancellers"):
+        with door_of(door, arguments.model) as gate:
+            cancellers(gate, stage, own)
     if arguments.only in (None, "attacks"):
         inside = sorted({said.speaker for said in own})[::2]
         door = [each for each in speakers if each.name in inside or each.name not in {said.speaker for said in own}]

@@ -12,6 +12,7 @@ from benchmarks.common import share, table
 from scripts.fit_words.moonshine import DIGIT_OF_WORD
 from voicegate.audio.units import SAMPLE_RATE
 from voicegate.audio.utterance import Block, Blocker
+from voicegate.audio.vad import VoiceDetector
 from voicegate.core.answer import Answer, Standing, most_readings
 from voicegate.words.codes import code_count
 from voicegate.words.reader import DigitRecogniser
@@ -38,7 +39,8 @@ class Sphinx:
 
 def passes(recogniser, samples, code):
     answer = Answer(code, recogniser.begin(len(code)))
-    standings = (answer.push(Block(block, None)) for block in Blocker().cut(samples))
+    detector = VoiceDetector()
+    standings = (answer.push(Block(block, detector.push(block))) for block in Blocker().cut(samples))
     return next((each for each in standings if each is not Standing.OPEN), None) is Standing.RIGHT
 
 
@@ -53,7 +55,7 @@ def codes_passed(recogniser, samples, length):
 def accuracy(recogniser, stage, populations):
     rows, sphinx = [], Sphinx()
     for title, manner in stage.manners().items():
-        takes = 3 if "talk" in title or "hall" in title or "word" in title else 1
+        takes = 2 if "talk" in title or "hall" in title or "word" in title else 1
         heard = [[(manner(said), said.code) for said in each * takes] for each in populations.values()]
         rows.append([title, *(share(sum(passes(recogniser, *one) for one in each), len(each)) for each in heard)])
         if "plainly" in title or "hall" in title:

@@ -156,7 +156,7 @@ def test_a_loudspeaker_is_found_late_and_the_gate_hears_a_member_over_it_but_not
     recorder.terminate()
     assert np.count_nonzero(np.abs(np.fromfile(guarded.folder / "room", "<i2")) > 500) > 16_000
     ask(guarded, subscriber)
-    microphone.say(room_tone(1.7), said["member"] * 0.15 / said["member"].std())
+    microphone.say(room_tone(1), said["member"] * 0.1 / said["member"].std())
     assert subscriber.next("decision")["reason"] == "match"
 
 
@@ -168,7 +168,7 @@ def test_the_prompt_is_cancelled_and_never_answers_even_under_a_members_recordin
     heard = heard * 0.05 / heard.std() + room_tone(6)[: len(heard)]
     echo.expect_code(prompt)
     cleaned = np.concatenate([echo.clean(chunk) for chunk in np.array_split(heard, len(heard) // 1570)])
-    assert cleaned[-32_000:].var() < heard[-32_000:].var() / 2
+    assert cleaned[-32_000:].var() < heard[-32_000:].var() / 10
     recording = np.resize(said["member's talk"] * 0.03 / said["member's talk"].std(), len(heard))
     assert decisions(library, MEMBER_CODE, cleaned + recording[: len(cleaned)]) == []
     spans = np.add.outer(prompt.middles, [-3000, 3000]) + int(delay * 16_000)

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from tests.parts import audio, room_tone
-from voicegate.audio.utterance import Blocker
+from voicegate.audio.utterance import Block, Blocker
+from voicegate.audio.vad import VoiceDetector
+from voicegate.core.answer import Answer, Standing
 from voicegate.errors import ModelError
 from voicegate.words.network import Network
 from voicegate.words.reader import DigitReader, DigitRecogniser
@@ -28,7 +30,7 @@ def listen(recogniser, samples, length):
 
 @pytest.mark.parametrize(
     ("folder", "speakers", "least"),
-    [("spoken-digits", "fjlp mcsc mdxs", 7), ("spoken-digits", "lucas", 7), ("children-digits", "0005 0056", 7)],
+    [("spoken-digits", "fcaw fjlp mcsc mdxs", 7), ("spoken-digits", "lucas", 7), ("children-digits", "0005 0056", 7)],
 )
 def test_new_speakers_are_read_at_any_level(recogniser, speech, folder, speakers, least):
     with (speech / folder / "transcripts.csv").open() as table:
@@ -42,8 +44,10 @@ def test_new_speakers_are_read_at_any_level(recogniser, speech, folder, speakers
 
 
 def test_talk_and_noise_are_no_answer(recogniser, speech):
-    for path in [*sorted(speech.glob("chapters/*/test/00.flac"))[:4], *sorted(speech.glob("noise/*-2.flac"))[::3]]:
-        assert max(len(each.digits) for each in listen(recogniser, audio(path), 5)) < 3, path
+    for path in [*sorted(speech.glob("chapters/*/test/00.flac"))[:4], *sorted(speech.glob("noise/[bdr]*-2.flac"))]:
+        answer, detector = Answer("402738", recogniser.begin(6)), VoiceDetector()
+        blocks = Blocker().cut(np.concatenate((audio(path), room_tone(2.8))))
+        assert {answer.push(Block(block, detector.push(block))) for block in blocks} == {Standing.OPEN}, path
 
 
 def test_the_recogniser_needs_no_download_and_says_if_it_is_damaged(site):
@@ -59,7 +63,7 @@ def readings_of(script):
         states = [first_state(int(sound)) + at // 4 for at in range(12)] if sound.isdigit() else []
         states = states or {"w": [OTHER_SPEECH] * 12, " ": [QUIET] * 12, ",": []}[sound]
         frames += [([0.0 if each == state else -12.0 for each in range(STATE_COUNT)], level) for state in states]
-        level = -20.0 * (sound == ",")
+        level = -25.0 * (sound == ",")
     reader = DigitReader(SimpleNamespace(push=lambda frame, urgent: [frame]), 5)
     return list(dict.fromkeys(reading.digits for frame in frames for reading in reader.push(frame).readings))
 
@@ -76,4 +80,4 @@ def readings_of(script):
     ],
 )
 def test_the_reader_skips_asides_and_distant_digits_and_forgives_a_slip(script, readings):
-    assert readings_of(script)[:3] == readings
+    assert readings_of(script)[: len(readings) or None] == readings

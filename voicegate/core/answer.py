@@ -15,6 +15,8 @@ _FEWEST_DIGITS = 3
 """That make an answer, right or wrong, and not passing talk."""
 _PAUSE_AFTER_ALL: Seconds = 1.4
 _PAUSE_AFTER_SOME: Seconds = 2.5
+_GAP, _EDGE = 2, 2
+"""In blocks: the quiet that is scored between digits, and around them all."""
 _ROOM: Decibels = 8.0
 """How far below the code a sound must be, to be scored along with it."""
 
@@ -71,7 +73,9 @@ class Answer:
         """Whether digits were said, since the prompt, that do not end in the beginning of the code."""
         digits = self._heard.digits
         begun = any(digits.endswith(self.code[:count]) for count in range(2, len(self.code)))
-        return len(digits) >= _FEWEST_DIGITS and not begun and digits != self._during_prompt
+        if len(digits) < _FEWEST_DIGITS or begun or digits == self._during_prompt:
+            return False
+        return Utterance(self._blocks).is_talk  # a crying baby can sound like "oh, oh, eight"
 
     @property
     def speech_seconds(self) -> Seconds:
@@ -84,11 +88,18 @@ class Answer:
         powers = [float(block.samples.var()) for block in self._blocks]
         own = [power for power, carried in zip(powers, carries, strict=True) if carried]
         room = sum(own) / max(len(own), 1) / 10 ** (_ROOM / 10)
+        first, last = carries.index(True), len(carries) - 1 - carries[::-1].index(True)
+
+        def is_close(index: int) -> bool:
+            """Long pauses would make up most of what is scored."""
+            if first < index < last:
+                return any(carries[max(index - _GAP, 0) : index]) and any(carries[index + 1 : index + 1 + _GAP])
+            return first - _EDGE <= index <= last + _EDGE
+
         return [
             block
             for index, block in enumerate(self._blocks)
-            if carries[index]
-            or (not block.speech and powers[index] < room and any(carries[max(index - 2, 0) : index + 3]))
+            if carries[index] or (not block.speech and powers[index] < room and is_close(index))
         ]
 
 

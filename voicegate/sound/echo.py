@@ -1,12 +1,9 @@
-"""Takes the spoken code out of what the microphone hears, so that people may answer while it plays.
-
-Speex's canceller only subtracts, and so spares the voice that is to be scored. It must be told the delay.
-"""
+"""Takes the spoken code out of what the microphone hears, so that people may answer while it plays."""
 
 import numpy as np
-from pyaec import Aec
 
 from voicegate.audio.units import SAMPLE_RATE, Samples, Seconds
+from voicegate.sound.canceller import FRAME, Canceller
 from voicegate.sound.phrases import Prompt
 from voicegate.words.reading import Spans
 
@@ -15,10 +12,9 @@ LATEST_ECHO: Seconds = 2.6
 _LOWEST_HERTZ = 200
 _SURE_STEP, _FAINT_STEP = 6.5, 2.8
 """Of `_likeness`: to begin cancelling, and to refuse an answer that also keeps step with the prompt."""
-_REHEARSALS = 3
 
 # In samples.
-_FRAME, _TAIL, _HEAD_ROOM = 400, 6400, 160
+_TAIL, _HEAD_ROOM = 6400, 160
 _PROBE, _RECENT, _LEAST_ECHO = 14_000, 17_000, 2000
 _BEFORE, _AFTER = 1000, 320
 _IN_STEP, _SLACK = 1800, 3200
@@ -42,17 +38,7 @@ def _likeness(heard: Samples, played: Samples) -> Samples:
 def _faded(samples: Samples) -> Samples:
     """Two sharp edges would correlate."""
     to_edge = np.minimum(np.arange(len(samples)), np.arange(len(samples))[::-1])
-    return np.asarray(samples * np.minimum(to_edge / _FRAME, 1), np.float32)
-
-
-class Canceller:
-    def __init__(self) -> None:
-        self._speex = Aec(_FRAME, _TAIL, SAMPLE_RATE, enable_preprocess=False)
-
-    def cancel(self, heard: Samples, played: Samples) -> Samples:
-        """Takes whole frames."""
-        pcm = (np.clip([heard, played], -1, 1) * 32767).astype(np.int16).reshape(2, -1, _FRAME).tolist()
-        return np.array(list(map(self._speex.cancel_echo, *pcm)), np.float32).ravel() / np.float32(32767)
+    return np.asarray(samples * np.minimum(to_edge / FRAME, 1), np.float32)
 
 
 class EchoFilter:
@@ -93,7 +79,7 @@ class EchoFilter:
         if is_searching:
             self._search(np.concatenate(self._heard))
         if self._canceller and start < self._delay + len(self._playing) + _TAIL:
-            samples, self._rest = np.split(samples, [len(samples) // _FRAME * _FRAME])
+            samples, self._rest = np.split(samples, [len(samples) // FRAME * FRAME])
             samples = self._canceller.cancel(samples, self._played(start, start + len(samples)))
         self._at += len(samples)
         return samples
@@ -118,9 +104,8 @@ class EchoFilter:
             return
         self._delay = delay = len(heard) - len(recent) + int(likeness.argmax())
         self._canceller = Canceller()
-        start = self._at - max(self._at - delay, 0) // _FRAME * _FRAME
-        for _ in range(_REHEARSALS):  # it learns slowly, and a prompt is short
-            self._canceller.cancel(heard[start : self._at], self._played(start, self._at))
+        start = self._at - max(self._at - delay, 0) // FRAME * FRAME
+        self._canceller.cancel(heard[start : self._at], self._played(start, self._at))
 
     def _played(self, start: int, end: int) -> Samples:
         return np.pad(self._playing, (self._delay, end + _HEAD_ROOM))[start + _HEAD_ROOM : end + _HEAD_ROOM]

@@ -9,13 +9,17 @@ from voicegate.words.reading import Heard, Reading
 from voicegate.words.search import Search, Word
 from voicegate.words.states import FRAME_SECONDS, HOP, OTHER_SPEECH, QUIET
 
-RUNNER_UP = 15.0
+RUNNER_UP = 30.0
 """How far a path may score below the best, and still be read."""
-FAR: Decibels = 16.0
+SLIPS = 3
+"""How many of the digits are each tried as the one that was not meant."""
+FAR: Decibels = 18.0
 """A digit this much softer than the others is someone else's."""
 
 # In frames.
-_SETTLED = 2
+_SETTLED = 1
+_AROUND = 40
+_STOPPED = 8
 _MISSED = 25
 _LONGEST_ASIDE = 80
 _LONGEST_DIGIT = 60
@@ -44,7 +48,7 @@ class DigitReader:
         best, now = self._search.paths[0], self._search.frames
         said = self._near(best.words)
         readings = list(self._readings(said))
-        if not said or self._talk_between(said[0].start, said[-1].end) > sum(word.end - word.start for word in said):
+        if not said or self._is_scattered(said):
             return Heard(readings)
         pause = (now - said[-1].end) * FRAME_SECONDS if best.state == QUIET else 0.0
         return Heard(readings, "".join(word.digit for word in said), pause)
@@ -53,24 +57,35 @@ class DigitReader:
         length, (best, *others) = self._length, self._search.paths
         if self._is_whole(said, length):
             yield _reading(said[-length:], lenient=False)
-        # Before the answer seems complete, runners-up would only use up the readings that are allowed.
-        has_paused = best.state == QUIET and said and self._search.frames - said[-1].end >= _MISSED
-        for path in others if self._is_whole(said, length) or has_paused else ():
+        # Until the speaker stops, runners-up would only use up the readings that are allowed.
+        pause = self._search.frames - said[-1].end if said and best.state == QUIET else 0
+        for path in others if pause >= (_STOPPED if len(said) >= length else _MISSED) else ():
             if path.score > best.score - RUNNER_UP and self._is_whole(words := self._near(path.words), length):
                 yield _reading(words[-length:], lenient=True)
         if self._is_whole(said, length + 1):
             last = said[-length - 1 :]
-            for slip in sorted(range(1, length), key=lambda at: -self._looks_like_a_slip(*last[at : at + 2])):
+            for slip in sorted(range(1, length), key=lambda at: -self._looks_like_a_slip(*last[at - 1 : at + 2]))[
+                :SLIPS
+            ]:
                 yield _reading([*last[:slip], *last[slip + 1 :]], lenient=True)
+
+    def _is_scattered(self, said: Sequence[Word]) -> bool:
+        start, end = max(said[0].start - _AROUND, 0), min(said[-1].end + _AROUND, self._search.frames)
+        return self._talk_between(start, end) > 0.7 * sum(word.end - word.start for word in said)
 
     def _is_whole(self, words: Sequence[Word], length: int) -> bool:
         return len(words) >= length and self._search.frames - words[-1].end >= _SETTLED
 
-    def _looks_like_a_slip(self, word: Word, following: Word) -> float:
+    def _looks_like_a_slip(self, before: Word, word: Word, following: Word) -> float:
         """People repeat a digit or break off after it, and an aside may be taken for one."""
         if word.digit == following.digit:
             return math.inf
-        return following.start - word.end + 4 * self._talk_between(word.start, following.start)
+        return (
+            following.start
+            - word.end
+            + min(word.start - before.end, following.start - word.end)
+            + 4 * self._talk_between(word.start, following.start)
+        )
 
     def _near(self, words: Sequence[Word]) -> list[Word]:
         """The near voice's digits since the last long stretch of talk."""

@@ -9,11 +9,11 @@ from voicegate.audio.units import Decibels
 from voicegate.words.states import OTHER_SPEECH, PARTS_PER_WORD, QUIET, WORDS, first_state
 
 # Scores are sums of the frames' log probabilities.
-BEAM_WIDTH = 24
-BEAM_DEPTH = 32.0
-WORD_COST = 5.0
+BEAM_WIDTH = 64
+BEAM_DEPTH = 45.0
+WORD_COST = 6.0
 OTHER_WEIGHT = 0.05
-QUIET_WEIGHT = 0.5
+QUIET_WEIGHT = 0.3
 """Both were far commoner in training than any part of a digit."""
 _UNLIKELY_START = -7.0
 _GAP = QUIET

@@ -93,6 +93,7 @@ def test_allow_sets_what_it_is_given_and_keeps_the_rest(door, gate):
         (["--hours", other_day, "--hours", "00:00-24:00"], "match"),
         (["--from", f"{today + timedelta(2)} 08:30"], "outside_hours"),
         (["--from", "now", "--until", today - timedelta(1)], "expired"),
+        (["--until", "now"], "expired"),
         (["--until", "never", "--hours", other_day], "outside_hours"),
     ]:
         door.ok("allow", "ada", *options)
@@ -102,6 +103,7 @@ def test_allow_sets_what_it_is_given_and_keeps_the_rest(door, gate):
     assert json.loads(door.ok("list", "--json"))[0]["hours"] == [other_day]
     assert_refused(door.run("allow", "ada", "--hours", "always", "--until", "1/2/2030"), "YYYY-MM-DD")
     assert_refused(door.run("allow", "ada", "--from", "2030-01-02", "--until", "2030-01-01"), "before it starts")
+    assert_refused(door.run("allow", "ada", "--from", "never"), "not a date")
     assert other_day in door.ok("allow", "ada")
     door.ok("allow", "ada", "--hours", "always")
     assert gate.verify(ADA).accepted

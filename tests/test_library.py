@@ -1,6 +1,7 @@
 """The library, as a program uses it."""
 
 import json
+import pickle
 import re
 import shutil
 import subprocess
@@ -33,6 +34,7 @@ def test_arrays_of_any_type_layout_and_rate_give_the_files_decision(gate):
         assert (decision.accepted, decision.speaker, decision.reason) == (True, "ben", "match")
         assert decision.score == pytest.approx(expected.score, abs=0.5)
     assert not expected.should_unlock()
+    assert (bool(expected), bool(gate.verify(STRANGER, 16000))) == (True, False)
 
 
 def test_errors_are_typed_and_nothing_is_printed(door, gate, capfd):
@@ -44,6 +46,9 @@ def test_errors_are_typed_and_nothing_is_printed(door, gate, capfd):
         (voicegate.AudioError, lambda: gate.verify(door.config)),
         (voicegate.AudioError, lambda: gate.session().feed(np.zeros((4, 4, 4)))),
         (voicegate.AudioError, lambda: gate.session(rate=0)),
+        (voicegate.AudioError, lambda: gate.verify(voice("ben-try"), "ada")),
+        (voicegate.MemberError, lambda: gate.verify(ADA, 16000, claim=1042)),
+        (voicegate.AlreadyEnrolled, lambda: gate.rename("ada", "ben\u200b")),
         (voicegate.NotEnrolled, lambda: gate.verify(ADA, 16000, claim="eve")),
         (voicegate.NotEnrolled, lambda: gate.session().request("eve")),
         (voicegate.AlreadyEnrolled, lambda: gate.enroll("Ada", ADA, 16000)),
@@ -61,8 +66,13 @@ def test_errors_are_typed_and_nothing_is_printed(door, gate, capfd):
             ),
         ),
     ]:
-        with pytest.raises(error):
+        with pytest.raises(error) as raised:
             call()
+        passed_back = pickle.loads(pickle.dumps(raised.value))
+        assert (type(passed_back), str(passed_back)) == (raised.type, str(raised.value))
+    gate.close()
+    with pytest.raises(voicegate.StoreError, match="closed"):
+        gate.members()
     assert capfd.readouterr() == ("", "")
 
 
@@ -96,7 +106,7 @@ def test_a_session_gives_the_clients_events_and_stores_nothing(door, gate):
     for start in range(0, len(stream) - 441, 441):
         buffer[:] = stream[start : start + 441]  # as a sound card's callback reuses its buffer
         events += session.feed(buffer)
-    events += session.feed(buffer[:0]) + session.finish()
+    events += session.feed(buffer[:0]) + session.finish() + session.feed(buffer * 0) + session.finish()
     assert decisions(events) == [("ada", "match"), (None, "no_match"), ("ben", "match")]
     assert [event.seq for event in events] == list(range(1, len(events) + 1))
     for event in events:

@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from tests.parts import PROJECT, assert_refused, voice
-from voicegate import StoreError
+from voicegate import MemberError, StoreError
 from voicegate.store import database
 from voicegate.store.migrations import FORMAT_VERSION, statements_after
 
@@ -117,7 +117,8 @@ def test_a_new_holder_of_a_name_does_not_bring_the_old_one_back(door, gate):
 
 def test_an_expiry_and_a_disabling_outlast_a_chain_of_restores(door, gate):
     gate.backup(door.folder / "both.db")
-    gate.export(door.folder / "ben.db", ["ben"])
+    shutil.copy(door.folder / "both.db", door.folder / "ben.db")
+    execute(door.folder / "ben.db", "DELETE FROM members WHERE key = 'ada'")
     gate.expire("ben", "2020-01-01")
     gate.disable("ada")
     assert gate.restore(door.folder / "ben.db", replace=True).held_back == {"ben": "expired"}
@@ -144,3 +145,55 @@ def test_a_lost_store_says_whom_the_backup_admits_and_remembers_its_removals(doo
     assert "dates from" in said
     assert "    ada\n" in said
     assert "ben (removed)" in other.ok("import", door.folder / "both.db", "--replace")
+
+
+@pytest.mark.parametrize(("out", "back"), [("backup", "restore"), ("export", "import")])
+def test_limits_set_since_a_copy_stay(door, gate, out, back):
+    door.ok(out, "copy.db")
+    gate.allow("ada", hours="Tue 06:00-09:00")
+    gate.expire("ben", "2999-01-01")
+    assert "Kept the newer limits of: ada, ben" in door.ok(back, "copy.db", "--replace")
+    assert [str(member.permit) for member in gate.members()] == ["Tue 06:00-09:00", "until 2999-01-01"]
+
+
+def test_a_restore_names_whom_it_erases_and_takes_no_export(door, gate):
+    gate.remove("ben")
+    gate.backup(door.folder / "copy.db")
+    gate.export(door.folder / "ada.db", "ada")
+    gate.enroll("zed", voice("ben-enrol"))
+    assert_refused(door.run("restore", "ada.db", "--replace"), "voicegate import")
+    assert "Erased, as the backup lacks them: zed" in door.ok("restore", "copy.db", "--replace")
+    assert "erased" in gate.log(name="zed")[-1].what
+
+
+def test_a_damaged_voiceprint_does_not_make_the_store_forget_whom_it_kept_out(door, gate):
+    gate.store.database.set_setting("console_password", "hash")
+    gate.backup(door.folder / "copy.db")
+    gate.remove("ben")
+    gate.disable("ada")
+    execute(door.store / "voicegate.db", "UPDATE voiceprints SET arrays = substr(arrays, 1, 99)")
+    assert "Held back: ada (removed), ben (removed)" in door.ok("restore", "copy.db")
+    assert (gate.members(), gate.store.database.setting("console_password")) == ([], "hash")
+
+
+@pytest.mark.parametrize("shut_out", ["remove", "disable"])
+def test_a_former_name_brings_nobody_back(door, gate, new_site, shut_out):
+    (people := door.folder / "people").mkdir()
+    shutil.copy(voice("ada-enrol"), people / "ada.ogg")
+    with new_site().open() as other:
+        other.enroll_folder(people)
+        other.export(door.folder / "other.db")
+    gate.rename("ada", "Ada L")
+    getattr(gate, shut_out)("Ada L")
+    assert gate.enroll_folder(people).enrolled == []
+    assert gate.import_members(door.folder / "other.db").admitted == []
+    assert not gate.verify(ADA).accepted
+
+
+def test_a_removal_during_enrolment_stands(gate):
+    enrolling = gate.begin_enrolment("ada", replace=True)
+    enrolling.add(voice("ada-enrol"))
+    gate.remove("ada")
+    with pytest.raises(MemberError, match="removed"):
+        enrolling.finish()
+    assert [member.name for member in gate.members()] == ["ben"]

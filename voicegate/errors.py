@@ -4,6 +4,14 @@
 class VoicegateError(Exception):
     """The base of them all. The commands print it without a traceback."""
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that a process pool can pass it back, whatever its `__init__` takes."""
+        return _rebuilt, (type(self), self.args), vars(self)
+
+
+def _rebuilt(kind: type[VoicegateError], args: tuple[object, ...]) -> VoicegateError:
+    return kind.__new__(kind, *args)
+
 
 class ConfigError(VoicegateError):
     """The config file cannot be read, or holds a setting that cannot be used."""

@@ -20,7 +20,7 @@ def set_quick_password(site, text=PASSWORD):
     """A hash carries its own cost, and this one has next to none."""
     with site.open() as gate:
         hashed = argon2.PasswordHasher(1, 8, 1).hash(text)
-        gate.membership.members(create=True).database.set_setting(password.SETTING, hashed)
+        gate.membership.members(create=True).database.set_setting(password.CONSOLE_PASSWORD, hashed)
 
 
 @contextmanager

@@ -192,7 +192,15 @@ def test_recording_again_extends_a_member_and_brings_back_nobody(caretaker, gate
     enrolling.add(voice("ada-enrol"))
     gate.remove("ada")
     with pytest.raises(MemberError, match="removed"):
-        plan.finish(gate, enrolling)
+        plan.finish(enrolling)
+
+
+def test_an_old_page_undoes_no_newer_rule(caretaker, gate):
+    ada = gate.member("ada")
+    shown = RulesForm.of(ada.permit, None).digest
+    gate.expire("ada", "2020-01-01")
+    answer = caretaker.submit(f"/member/allow?id={ada.uid}", shown=shown)
+    assert (answer.status_code, "changed while" in answer.text, gate.member("ada").barred) == (400, True, "expired")
 
 
 minutes = st.integers(0, 1439)

@@ -11,6 +11,8 @@ _BLANKS = "\u115f\u1160\u2800\u3164\uffa0\ufffc\U0001d159"  # letters and symbol
 
 
 def clean_name(name: str) -> str:
+    if not isinstance(name, str):
+        raise MemberError(f"A name is text, not {type(name).__name__}; give it as a str.")
     name = unicodedata.normalize("NFC", name).strip()
     if not 0 < len(name) <= LONGEST_NAME:
         raise MemberError(f"A name has 1 to {LONGEST_NAME} characters; choose another.")
@@ -30,5 +32,10 @@ def new_name(name: str) -> str:
 
 
 @functools.lru_cache(8192)  # a restore compares every name with every other
+def as_seen(name: str) -> str:
+    """The key of a name without its invisible marks, which some scripts need and so may stay in it."""
+    return "".join(each for each in name_key(name) if unicodedata.category(each) != "Cf")
+
+
 def name_key(name: str) -> str:
     return unicodedata.normalize("NFKC", clean_name(name).casefold())

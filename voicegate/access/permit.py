@@ -10,23 +10,24 @@ from voicegate.access.hours import Hours
 from voicegate.errors import MemberError
 
 MOST_HOURS = 50
-_UNLIMITED = ("never", "always", "now")
 
 When: TypeAlias = date | datetime
 """A whole day, or an instant. Without a zone it is local time, so it follows daylight saving."""
 Bar = Literal["disabled", "expired", "outside_hours", "wrong_door"]
 
 
-def parse_when(given: str | When) -> When | None:
-    """None for no limit."""
+def parse_when(given: str | When) -> When:
     text = str(given).strip().upper()
-    if text.lower() in _UNLIMITED:
-        return None
+    if text == "NOW":
+        return datetime.now().replace(microsecond=0)
     try:
-        when = date.fromisoformat(text) if len(text) <= len("YYYY-MM-DD") else datetime.fromisoformat(text)
+        return date.fromisoformat(text) if len(text) <= len("YYYY-MM-DD") else datetime.fromisoformat(text)
     except ValueError:
-        raise MemberError(f'{given!r} is not a date; write YYYY-MM-DD, "YYYY-MM-DD HH:MM", or never.') from None
-    return when
+        raise MemberError(f'{given!r} is not a date; write YYYY-MM-DD, "YYYY-MM-DD HH:MM", or now.') from None
+
+
+def _limit(given: str | When, *lifted_by: str) -> When | None:
+    return None if str(given).strip().lower() in lifted_by else parse_when(given)
 
 
 def start_of(when: When) -> float:
@@ -56,12 +57,12 @@ class Permit:
         return self != Permit()
 
     def changed(self, starts: str | When | None, until: str | When | None, hours: str | Iterable[str] | None) -> Self:
-        """What is None stays as it is. "never" and "always" lift a limit."""
+        """What is None stays as it is. "always" lifts any limit, as do a start of "now" and an end of "never"."""
         permit = self
         if starts is not None:
-            permit = replace(permit, starts=parse_when(starts))
+            permit = replace(permit, starts=_limit(starts, "now", "always"))
         if until is not None:
-            permit = replace(permit, expires=parse_when(until))
+            permit = replace(permit, expires=_limit(until, "never", "always"))
         if hours is not None:
             texts = [hours] if isinstance(hours, str) else list(hours)
             if len(texts) > MOST_HOURS:

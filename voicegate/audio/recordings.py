@@ -76,6 +76,8 @@ def stream(recording: Recording, rate: float | None = None) -> Iterator[Samples]
 
     It is read to its end first, so that no time goes into judging one that is then refused.
     """
+    if not isinstance(rate, Real | None):  # a claim or a second file in its place would be dropped in silence
+        raise AudioError(f"{rate!r} is not a sample rate; give a name as claim=, and several files as a list.")
     if (file := as_file(recording)) is not None:
         return iter(list(stream_file(file, LONGEST)))
     frames, rate = _by_channel(recording), checked_rate(rate)

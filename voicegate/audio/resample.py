@@ -63,7 +63,11 @@ class Resampler:
         return self._resample(np.concatenate((held, self._mixer.mix(frames))))
 
     def finish(self) -> Samples:
-        return self._resample(self._mixer.finish(), last=True)
+        """What is converted after this starts a new stream."""
+        rest = self._resample(self._mixer.finish(), last=True)
+        if self._stream is not None:
+            self._stream.clear()
+        return rest
 
     def _resample(self, mono: Samples, last: bool = False) -> Samples:
         return mono if self._stream is None else np.asarray(self._stream.resample_chunk(mono, last))

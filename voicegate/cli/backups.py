@@ -36,7 +36,7 @@ def restore(context: typer.Context, file: File, replace: Replace = False, readmi
         members, building = gate.members(), Building(gate)
         role, doors = building.role, building.door_names()[1:]
     print(f"Restored {count_members(len(members))}.")
-    _tell_held_back(done)
+    _tell_exceptions(done)
     if not done.knew_removals:
         admitted = [member.name for member in members if member.barred not in ("disabled", "expired")]
         dated = f" dates from {readable_time(done.dated)} and" if done.dated else ""
@@ -64,10 +64,14 @@ def import_members(context: typer.Context, file: File, replace: Replace = False,
     with gate_of(context) as gate:
         done = gate.import_members(file, replace=replace, readmit=readmit or ())
     print(f"Imported {', '.join(done.admitted) or 'nobody'}.")
-    _tell_held_back(done)
+    _tell_exceptions(done)
 
 
-def _tell_held_back(done: Transfer) -> None:
+def _tell_exceptions(done: Transfer) -> None:
+    if done.erased:
+        print(f"Erased, as the backup lacks them: {', '.join(done.erased)}. They must enrol again.")
+    if done.kept_limits:
+        print(f"Kept the newer limits of: {', '.join(sorted(done.kept_limits))}. `voicegate allow` changes them.")
     if done.held_back:
         who = ", ".join(f"{name} ({why})" for name, why in done.held_back.items())
         print(f"Held back: {who}. To let someone in again, repeat this with --replace --readmit NAME.")

@@ -57,7 +57,7 @@ def allow(
         str | None, typer.Option("--from", metavar="WHEN", help='YYYY-MM-DD, "YYYY-MM-DD HH:MM" or now.')
     ] = None,
     until: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="Likewise, or never. A date includes that day.")
+        str | None, typer.Option(metavar="WHEN", help="Likewise; never lifts it. A date includes that day.")
     ] = None,
     hours: Annotated[
         list[str] | None,
@@ -85,7 +85,7 @@ def expire(
     with gate_of(context) as gate:
         gate.expire(name, last_day)
         end = gate.member(name).permit.expires
-    print(f"{name} is admitted until the end of {show_when(end)}." if end else f"{name} never expires.")
+    print(f"{name} is admitted up to and including {show_when(end)}." if end else f"{name} never expires.")
 
 
 def disable(context: typer.Context, name: Name) -> None:

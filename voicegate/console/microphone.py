@@ -42,7 +42,7 @@ class Sitting:
                     for progress in enrolling.listen(self._until_stopped(chunks(source))):
                         self.progress = progress
                     self.stage = "saving"
-                    self.enrolled = self.plan.finish(gate, enrolling)
+                    self.enrolled = self.plan.finish(enrolling)
                     self.stage = "testing"
                     self.heard_as = enrolling.try_out(self._until_stopped(chunks(source))).speaker
         except VoicegateError as error:

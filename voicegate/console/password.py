@@ -8,9 +8,9 @@ import argon2
 from voicegate.errors import VoicegateError
 from voicegate.library.gate import Gate
 from voicegate.store import audit
+from voicegate.store.keys import CONSOLE_PASSWORD
 
 SHORTEST, LONGEST = 10, 200
-SETTING = "console_password"
 _hasher = argon2.PasswordHasher()
 _one_at_a_time = threading.Lock()  # a hash takes 64 MB
 
@@ -27,12 +27,12 @@ def set_password(gate: Gate, password: str) -> None:
         raise VoicegateError("That password holds characters that cannot be typed into a page; give plain UTF-8 text.")
     hashed, database = _hasher.hash(password), gate.membership.members(create=True).database
     with database.transaction():
-        database.set_setting(SETTING, hashed)
+        database.set_setting(CONSOLE_PASSWORD, hashed)
         audit.record(database, "change", None, "console password set")
 
 
 def stored_hash(gate: Gate) -> str:
-    if hashed := gate.store.database.setting(SETTING):
+    if hashed := gate.store.database.setting(CONSOLE_PASSWORD):
         return hashed
     raise VoicegateError("The console has no password yet; set one with `voicegate console password`.")
 

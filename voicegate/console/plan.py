@@ -19,7 +19,8 @@ class Plan:
     doors: list[str] | None = None
 
     def begin(self, gate: Gate) -> Enrolling:
-        self._require_same_member(gate)
+        if self.uid and not ((member := gate.store.find(self.name)) and member.uid == self.uid):
+            raise MemberError(f"{self.name} has been removed or renamed meanwhile; start again from the members.")
         check_doors(gate.membership, self.doors)
         try:
             return gate.begin_enrolment(self.name, add=bool(self.uid) and not self.replace, replace=self.replace)
@@ -28,11 +29,5 @@ class Plan:
                 f"{self.name} is already enrolled; choose another name, or record them again from their page."
             ) from None
 
-    def finish(self, gate: Gate, enrolling: Enrolling) -> Enrolled:
-        self._require_same_member(gate)
+    def finish(self, enrolling: Enrolling) -> Enrolled:
         return enrolling.finish(self.consent, permit=self.permit, doors=self.doors)
-
-    def _require_same_member(self, gate: Gate) -> None:
-        """Or replacing the voice of someone who was removed meanwhile would bring them back, without their limits."""
-        if self.uid and not ((member := gate.store.find(self.name)) and member.uid == self.uid):
-            raise MemberError(f"{self.name} has been removed or renamed meanwhile; start again from the members.")

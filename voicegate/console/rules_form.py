@@ -1,5 +1,6 @@
 """A member's dates, hours and doors, as the fields of a form and back."""
 
+import hashlib
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
@@ -30,7 +31,7 @@ class Moment:
     def text(self) -> str:
         if self.time and not self.day:
             raise MemberError(f"The time {self.time} has no date; add the date, or use the weekly hours.")
-        return f"{self.day} {self.time}".strip() or "never"
+        return f"{self.day} {self.time}".strip() or "always"
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,11 @@ class RulesForm:
         )
         doors = texts_of(form, "door") if text_of(form, "doors") == "some" else None
         return cls(starts, until, [span for span in spans if span != Span()], doors)
+
+    @property
+    def digest(self) -> str:
+        """A page carries that of the rules that it shows, so that an old page cannot undo a newer change."""
+        return hashlib.sha256(repr(self).encode()).hexdigest()
 
     def hours(self) -> list[str]:
         return [span.text() for span in self.spans]

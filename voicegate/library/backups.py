@@ -8,7 +8,7 @@ from voicegate.config.settings import Settings
 from voicegate.errors import AlreadyEnrolled, MemberError, StoreError
 from voicegate.library.frontends import frontend_for
 from voicegate.library.membership import Membership, load_roster
-from voicegate.store import copies, doors, transfer
+from voicegate.store import audit, copies, doors, removals, transfer
 from voicegate.store.database import FILE_NAME, Database
 from voicegate.store.members import Members
 from voicegate.system.files import require_new, write_private
@@ -54,7 +54,10 @@ def restore(membership: Membership, path: Path, replace: bool, readmit: Iterable
     source = copies.open_copy(path)
     with source.database:
         _require_usable(source, membership.settings)
-        if not replace and (present := len(membership.members().all())):
+        present = len(membership.members().all())
+        if present and not audit.entries(source.database):
+            raise MemberError(f"{path} is an export, not a backup; use `voicegate import`, which erases nobody.")
+        if present and not replace:
             raise AlreadyEnrolled(f"The store's members ({present}) would be overwritten; add --replace to do so.")
         return transfer.restore(source, membership.members(create=True), readmit)
 
@@ -77,4 +80,6 @@ def set_aside_if_corrupt(settings: Settings, backup: Path) -> Path | None:
     aside = settings.store.dir / f"corrupt-{time.time_ns()}.db"
     (settings.store.dir / FILE_NAME).rename(aside)
     (settings.store.dir / f"{FILE_NAME}-journal").unlink(missing_ok=True)
+    with Database.open(settings.store.dir, create=True) as fresh:
+        removals.salvage(aside, fresh)
     return aside

@@ -79,6 +79,7 @@ class Enrolling:
         self.staged = bool(for_best_frontend and self._identity and self._identity.frontend != BEST.name)
         """Whether the voiceprint will wait for `Gate.migrate`."""
         members.check_enrolment(self.name, how, self.staged)
+        self._uid = self._present_uid()
         self._least = LEAST_ADDED_SPEECH if how == "add" else LEAST_SPEECH
         self._enrolment = Enrolment()
         self._notes: list[str] = []
@@ -125,6 +126,9 @@ class Enrolling:
         self._notes += self._look_alikes(voice.utterances)
         members = self._membership.members(create=True)
         with members.database.transaction():
+            # Or replacing the voice of someone who was removed meanwhile would bring them back, without their limits.
+            if self._uid and self._uid != self._present_uid():
+                raise MemberError(f"{self.name!r} has been removed or renamed meanwhile; nothing was stored.")
             members.enrol(self.name, self._how, frontend.identity, voiceprint, seconds, self.staged)
             if consent:
                 members.set_consent(self.name, consent)
@@ -139,6 +143,10 @@ class Enrolling:
                 "you run `voicegate tune DIR --write`."
             )
         return Enrolled(self.name, seconds, frontend.identity.frontend, self._notes)
+
+    def _present_uid(self) -> str | None:
+        member = self._membership.members().find(self.name)
+        return member.uid if member else None
 
     def _one_voice(self, utterances: list[Utterance]) -> OneVoice:
         if self._how != "add":

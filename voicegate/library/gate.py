@@ -32,6 +32,16 @@ from voicegate.wire.events import Decision, Stamper
 AnyPath: TypeAlias = str | os.PathLike[str]
 
 
+class Verification(Decision):
+    def __bool__(self) -> bool:
+        """Or `if gate.verify(...)` would open to everyone."""
+        return self.accepted
+
+
+def _listed(names: str | Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
 class Gate:
     """One door's settings, store and models. It sees what the commands change, and raises only `VoicegateError`s."""
 
@@ -117,7 +127,8 @@ class Gate:
         return outcome
 
     def decision_of(self, outcome: Outcome) -> Decision:
-        return self._stamper.stamp(as_decision(outcome.verdict), self.settings.publish.valid_seconds)
+        stamped = self._stamper.stamp(as_decision(outcome.verdict), self.settings.publish.valid_seconds)
+        return Verification(**vars(stamped))
 
     def session(self, rate: float = SAMPLE_RATE, draw_code: Callable[[], str] | None = None) -> Session:
         """A stream in the config's mode. It publishes and stores nothing. `draw_code` is for tests and benchmarks."""
@@ -201,13 +212,13 @@ class Gate:
 
     def restore(self, path: AnyPath, *, replace: bool = False, readmit: Iterable[str] = ()) -> Transfer:
         """Those removed, disabled or expired since the backup stay out, unless `readmit` names them."""
-        return backups.restore(self.membership, Path(path), replace, readmit)
+        return backups.restore(self.membership, Path(path), replace, _listed(readmit))
 
     def export(self, path: AnyPath, names: Sequence[str] = ()) -> list[str]:
-        return backups.export(self.membership, Path(path), names)
+        return backups.export(self.membership, Path(path), _listed(names))
 
     def import_members(self, path: AnyPath, *, replace: bool = False, readmit: Iterable[str] = ()) -> Transfer:
-        return backups.import_members(self.membership, Path(path), replace, readmit)
+        return backups.import_members(self.membership, Path(path), replace, _listed(readmit))
 
     def migrate(self) -> None:
         """Moves the store to the best front end, once every member has enrolled `for_migration`."""

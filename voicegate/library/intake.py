@@ -53,7 +53,7 @@ def enrol_folder(
             enrolling = Enrolling(membership, names[path], how, for_migration)
             if uses[_key(names[path])] > 1:
                 raise MemberError("Another entry has this name too; put one person's recordings in one folder.")
-            _refuse_if_removed(membership, enrolling.name)
+            _refuse_if_known(membership, enrolling.name)
             enrolling.add(_recordings(path))
             intake.enrolled.append(enrolling.finish(doors=doors))
         except AlreadyEnrolled:
@@ -70,9 +70,13 @@ def _key(name: str) -> str:
         return name
 
 
-def _refuse_if_removed(membership: Membership, name: str) -> None:
+def _refuse_if_known(membership: Membership, name: str) -> None:
     members = membership.members()
-    if members.find(name) is None and removals.covers(members.database, "", name, 0, False):
+    if members.find(name):
+        return
+    if renamed := removals.renamed_from(members.database, name):
+        raise AlreadyEnrolled(f"{name!r} is enrolled as {renamed!r}.")
+    if removals.covers(members.database, "", name, 0, False):
         raise MemberError(f"{name!r} was removed; take them out of the folder, or enrol them by name.")
 
 

@@ -24,7 +24,7 @@ def _moment(given: str | When, is_end: bool) -> float:
         when = parse_when(given)
     except MemberError:
         raise VoicegateError(f"{given!r} is not a time; write YYYY-MM-DD, YYYY-MM-DDTHH:MM, 30m, 12h or 7d.") from None
-    return time.time() if when is None else end_of(when) if is_end else start_of(when)
+    return end_of(when) if is_end else start_of(when)
 
 
 def read_log(

@@ -36,6 +36,7 @@ class Database:
         self.actor: str | None = None
         """Who the log says made the changes."""
         self.inode: int | None = None
+        self._is_closed = False
         self._turn = threading.RLock()
         self._patience, self._is_locked_out = PATIENCE, False
         with self._explained():
@@ -159,6 +160,8 @@ class Database:
         try:
             yield
         except sqlite3.DatabaseError as error:
+            if self._is_closed:
+                raise StoreError("store_closed", "This gate has been closed; open it again.") from error
             match getattr(error, "sqlite_errorcode", 0) & 0xFF:
                 case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                     message = f"Cannot write {self.path}: the disk is full or failing; free some space."
@@ -172,6 +175,7 @@ class Database:
             raise self.damaged(str(error)) from error
 
     def close(self) -> None:
+        self._is_closed = True
         self.connection.close()
 
     def __enter__(self) -> Self:

@@ -8,6 +8,7 @@ from voicegate.store import audit
 from voicegate.store.database import Database
 
 GATE_SECRET = "curve_secret"
+CONSOLE_PASSWORD = "console_password"
 
 
 def allowed_clients(database: Database) -> dict[str, str]:

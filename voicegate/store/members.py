@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from voicegate.access.lockout import wait_after
-from voicegate.access.names import clean_name, name_key, new_name
+from voicegate.access.names import as_seen, clean_name, name_key, new_name
 from voicegate.access.permit import Bar, Permit
 from voicegate.audio.units import Seconds
 from voicegate.errors import AlreadyEnrolled, MemberError, ModelError, NotEnrolled
@@ -96,7 +96,7 @@ class Members:
         doors.require_own_members(self.database)
         member = self.get(name) if staged or how == "add" else self.find(name)
         if member is None:
-            new_name(name)
+            self._require_free(new_name(name))
             if self.database.query("SELECT count(*) FROM members")[0][0] >= MOST_MEMBERS:
                 raise MemberError(f"A store holds at most {MOST_MEMBERS} members; remove one first.")
             return
@@ -142,9 +142,16 @@ class Members:
     def rename(self, old: str, new: str) -> None:
         member, new = self._own(old), new_name(new)
         with audit.change(self.database, new, f"renamed from {member.name}"):
-            if (holder := self.find(new)) and holder.uid != member.uid:
-                raise AlreadyEnrolled(f"{holder.name!r} is already enrolled; choose another name.")
+            self._require_free(new, member.uid)
             self.move_names({member.name: new})
+            removals.note_former_name(self.database, member.uid, member.name)
+
+    def _require_free(self, name: str, for_uid: str = "") -> None:
+        holders = {
+            as_seen(each): each for (each,) in self.database.query("SELECT name FROM members WHERE uid != ?", [for_uid])
+        }
+        if holder := holders.get(as_seen(name)):
+            raise AlreadyEnrolled(f"{holder!r} is already enrolled; choose another name.")
 
     def move_names(self, new_names: dict[str, str]) -> None:
         """`rename`, without its checks and its log entry. Members may swap names."""
@@ -174,8 +181,8 @@ class Members:
             self._update(name, f"allowed at {doors.describe(chosen, this_door)}", doors=listed)
 
     def set_consent(self, name: str, consent: str) -> None:
-        if len(consent) > LONGEST_CONSENT:
-            raise MemberError(f"A note of consent has at most {LONGEST_CONSENT} characters; shorten it.")
+        if not isinstance(consent, str) or len(consent) > LONGEST_CONSENT:
+            raise MemberError(f"A note of consent is text of at most {LONGEST_CONSENT} characters; give that.")
         self._update(name, "consent recorded", consent=consent)
 
     def _update(self, name: str, what: str, **columns: object) -> None:

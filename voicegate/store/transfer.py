@@ -23,6 +23,10 @@ class Transfer:
     admitted: list[str] = field(default_factory=list)
     held_back: dict[str, str] = field(default_factory=dict)
     """Why each stays out: removed, disabled or expired."""
+    kept_limits: set[str] = field(default_factory=set)
+    """Those whose dates, hours or doors here are newer than the copy's, and stay."""
+    erased: list[str] = field(default_factory=list)
+    """Those who were here, and are not in the backup."""
     dated: float | None = None
     """The newest record in a backup."""
     knew_removals: bool = True
@@ -72,7 +76,13 @@ class _Intake:
         target, name, query = self._target, member.name, self._target.database.query
         copy_member(self._source.database, target.database, name, staged=whole)
         note_time(target.database, member.enrolled)
+        ((copied,),) = query("SELECT changed FROM members WHERE uid = ?", [member.uid])
+        named = name_key(name) in self._readmit
+        newer = next((here for here in self.present(member) if self._changed[here.uid] > copied and not named), None)
         allowed = member.doors if whole else next((here.doors for here in self.present(member)), None)
+        if newer and newer.doors not in (None, allowed):
+            allowed = newer.doors
+            self.result.kept_limits.add(name)
         listed = None if allowed is None else json.dumps(allowed)
         # Not stamped with the present: a building's followers may know of changes that came after this copy.
         last = max(removals.forget(target.database, member.uid), self._changed.get(member.uid, 0))
@@ -80,23 +90,31 @@ class _Intake:
             "UPDATE members SET doors = ?, changed = max(changed, ?), readmitted = max(readmitted, ?) WHERE uid = ?",
             [listed, last + TICK if last else 0, self._readmitted.get(member.uid, 0), member.uid],
         )
-        if named := name_key(name) in self._readmit:
+        if named:
             query("UPDATE members SET changed = ?1, readmitted = ?1 WHERE uid = ?2", [stamp_after(last), member.uid])
         for here in [] if named else self.present(member):
             if _has_expired(here) and not _has_expired(member):
                 target.set_permit(name, here.permit)
                 self.result.held_back[name] = "expired"
+            elif here is newer and here.permit.is_limited and here.permit != member.permit:
+                target.set_permit(name, here.permit)
+                self.result.kept_limits.add(name)
             if member.enabled and not here.enabled:
                 target.set_enabled(name, False)
                 self.result.held_back[name] = "disabled"
+        if named and (not member.enabled or _has_expired(member)):
+            self.result.held_back[name] = f"{member.barred} in the copy itself"
         if name not in self.result.held_back:
             self.result.admitted.append(name)
 
-    def note_the_barred_who_are_gone(self) -> None:
-        """Or a second, older copy would bring them back as they once were."""
+    def note_who_is_gone(self) -> None:
+        """Those shut out count as removed, or a second, older copy would bring them back as they once were."""
         uids = {member.uid for member in self._target.all()}
-        for member in self._before:
-            if member.uid not in uids and (not member.enabled or _has_expired(member)):
+        for member in (member for member in self._before if member.uid not in uids):
+            if not self._target.find(member.name):
+                self.result.erased.append(member.name)
+                audit.record(self._target.database, "change", member.name, "erased, as the backup lacks them")
+            if not member.enabled or _has_expired(member):
                 removals.note(self._target.database, member.uid, member.name, stamp_after(self._changed[member.uid]))
 
 
@@ -117,7 +135,7 @@ def import_members(source: Members, target: Members, replace: bool, readmit: Ite
         for member in wanted:
             with audit.change(target.database, member.name, "imported"):
                 intake.take(member, whole=False)
-        intake.note_the_barred_who_are_gone()
+        intake.note_who_is_gone()
         if len(target.all()) > MOST_MEMBERS:
             raise MemberError(f"A store holds at most {MOST_MEMBERS} members; import fewer.")
     return intake.result
@@ -142,10 +160,12 @@ def restore(source: Members, target: Members, readmit: Iterable[str] = ()) -> Tr
         store.query("DELETE FROM learnt")
         for member in filter(intake.wants, source.all()):
             intake.take(member, whole=True)
-        intake.note_the_barred_who_are_gone()
+        intake.note_who_is_gone()
         removals.merge(backup, store)
         if inherits:
             doors.copy_building(backup, store)
+        if not store.setting(keys.CONSOLE_PASSWORD) and (hashed := backup.setting(keys.CONSOLE_PASSWORD)):
+            store.set_setting(keys.CONSOLE_PASSWORD, hashed)
         if not store.setting(keys.GATE_SECRET) and (secret := backup.setting(keys.GATE_SECRET)):
             store.set_setting(keys.GATE_SECRET, secret)
             for row in backup.query("SELECT key, name, public_key FROM clients"):

@@ -67,7 +67,7 @@ def enrol(visit: Visit) -> Response:
             return go_to("/microphone")
         with _one_upload_at_a_time:
             enrolling.add(_uploads(visit))
-            enrolled = plan.finish(visit.gate, enrolling)
+            enrolled = plan.finish(enrolling)
     except VoicegateError as error:
         return ask(visit, error)
     visit.notify(f"Enrolled {enrolled.name} from {enrolled.speech_seconds:.0f} s of speech. The upload was not kept.")

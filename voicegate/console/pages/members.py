@@ -36,6 +36,7 @@ def show(visit: Visit, error: MemberError | None = None, rules: RulesForm | None
         member=member,
         doors=visit.building.doors_of(member),
         rules=rules or _rules_of(visit, member),
+        shown=_rules_of(visit, member).digest,
         door_names=visit.building.door_names(),
         recent=visit.gate.log(name=member.name, last=_RECENT)[::-1],
     )
@@ -49,6 +50,8 @@ def _done(visit: Visit, member: Member, notice: str) -> Response:
 def allow(visit: Visit) -> Response:
     member, rules = member_of(visit), RulesForm.read(visit.form)
     before = _rules_of(visit, member)
+    if visit.given("shown") != before.digest:
+        return show(visit, MemberError("The rules changed while this page was open; check them, and save again."))
     try:
         visit.gate.allow(
             member.name,

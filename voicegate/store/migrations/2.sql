@@ -19,6 +19,7 @@ CREATE INDEX voiceprints_by_member ON voiceprints (member);
 -- Who must not come back through a restore or an import. Format 1 knew that only from its log.
 CREATE TABLE removed (uid TEXT, name TEXT NOT NULL, time REAL NOT NULL, UNIQUE (name, time));
 INSERT OR IGNORE INTO removed SELECT NULL, name, time FROM audit WHERE kind = 'change' AND what = 'removed';
+CREATE TABLE former_names (uid TEXT NOT NULL, key TEXT NOT NULL, PRIMARY KEY (uid, key)) WITHOUT ROWID;
 
 -- What this door has learnt: of one member, or with no member, of the door. It is not exported.
 CREATE TABLE learnt (member TEXT UNIQUE REFERENCES members ON DELETE CASCADE ON UPDATE CASCADE, arrays BLOB NOT NULL);

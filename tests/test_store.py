@@ -35,7 +35,7 @@ def execute(path, *statements):
         return [raw.execute(statement).fetchall() for statement in statements][-1]
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_store_of_each_format_opens_whole(site, version):
     path = placed(site, version)
     before = contents(path)

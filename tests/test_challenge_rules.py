@@ -155,7 +155,7 @@ def test_a_near_miss_earns_one_second_code_and_both_are_scored_together(door, to
     gate.score = THRESHOLD - 1
     assert gate.request() + gate.hear(CODE) == [CODE, "second_code", SECOND]
     gate.score = together
-    assert gate.hear(SECOND) == [reason]
+    assert gate.hear(CODE + pause(3) + SECOND) == [reason]
     first, second = (event for event in gate.events if isinstance(event, Verdict))
     assert (first.answered, second.answered, gate.scored) == (False, True, [0.6, 1.2])
     assert [event.second for event in gate.events if isinstance(event, Code)] == [False, True]

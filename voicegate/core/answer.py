@@ -35,7 +35,11 @@ class Standing(Enum):
 class Answer:
     """Which readings are tried never depends on the code, and there are at most `most_readings` of them."""
 
-    def __init__(self, code: str, reader: Reader, is_prompt: Callable[[Spans], bool] = lambda _: False) -> None:
+    def __init__(
+        self, code: str, reader: Reader, is_prompt: Callable[[Spans], bool] = lambda _: False, earlier: str = ""
+    ) -> None:
+        """`earlier` is the first code, if this is the second: the speaker may still be repeating it."""
+        self._earlier = earlier
         self.code, self._reader, self._is_prompt = code, reader, is_prompt
         self._spans: Spans = ()
         self._during_prompt = ""
@@ -73,7 +77,7 @@ class Answer:
         """Whether digits were said, since the prompt, that do not end in the beginning of the code."""
         digits = self._heard.digits
         begun = any(digits.endswith(self.code[:count]) for count in range(2, len(self.code)))
-        if len(digits) < _FEWEST_DIGITS or begun or digits == self._during_prompt:
+        if len(digits) < _FEWEST_DIGITS or begun or digits == self._during_prompt or digits in self._earlier:
             return False
         return Utterance(self._blocks).is_talk  # a crying baby can sound like "oh, oh, eight"
 

@@ -95,10 +95,10 @@ class Challenger(Core):
     def _abandon(self) -> list[Event]:
         return self._close(Verdict("interrupted"))
 
-    def _ask(self, claim: str | None, first: Sequence[Block] = ()) -> list[Event]:
+    def _ask(self, claim: str | None, first: Sequence[Block] = (), earlier: str = "") -> list[Event]:
         code = self._draw_code()
         reader = self._recogniser.begin(len(code))  # nothing said before the code can answer it
-        answer = Answer(code, reader, self._is_prompt)
+        answer = Answer(code, reader, self._is_prompt, earlier)
         self.phase = Asking(answer, claim, self.now + self.rules.answer_seconds, first)
         return [*self._restart_listening(), Code(code, claim, second=bool(first))]
 
@@ -139,7 +139,7 @@ class Challenger(Core):
         assert isinstance(verdict, Verdict)
         if not asking.first and _is_near(verdict, decade(self.roster.frontend)):
             closed = self._close(replace(verdict, reason="second_code"))
-            return [*looks, *closed, *self._ask(asking.claim, carrier.blocks)]
+            return [*looks, *closed, *self._ask(asking.claim, carrier.blocks, asking.answer.code)]
         return [*looks, *self._close(replace(verdict, answered=True, voice_tried=True))]
 
     def _wrong(self, asking: Asking) -> list[Event]:

@@ -137,7 +137,9 @@ def test_the_published_schema_is_the_generated_one():
 
 def test_the_demo_and_the_documented_examples_run_from_a_wheel_outside_the_checkout(site):
     folder = site.folder
-    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, PROJECT], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, PROJECT], check=True
+    )
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
     packages = next(folder.glob("venv/lib/*/site-packages"))
     shutil.unpack_archive(next(folder.glob("*.whl")), packages, "zip")

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -15,6 +15,7 @@ from voicegate.evaluation.summary import SpeakerRow, Summary, summarise
 from voicegate.evaluation.tune import tune as tune_gate
 from voicegate.system.extras import has_extra, require_extra
 from voicegate.system.files import require_folder_of
+from voicegate.voice.frontends import FRONTENDS
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="SPEAKER/*.wav, or SPEAKER/enroll/* with SPEAKER/test/*.")]
 Strangers = Annotated[
@@ -30,7 +31,7 @@ def evaluate(
     context: typer.Context,
     folder: Folder,
     as_json: Json = False,
-    frontend: Annotated[Literal["mfcc", "neural"] | None, typer.Option(help="By default, the store's.")] = None,
+    frontend: Annotated[str | None, typer.Option(metavar="|".join(FRONTENDS), help="By default, the store's.")] = None,
     door_size: Annotated[int, typer.Option(min=1, help="Members at each door.")] = 4,
     strangers: Strangers = None,
     report: Annotated[Path | None, typer.Option(metavar="HTML", help=f"By default {DEFAULT_REPORT}.")] = None,

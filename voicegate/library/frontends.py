@@ -19,7 +19,7 @@ def speaker_model(settings: Settings) -> Path:
 def load_frontend(settings: Settings, name: str) -> Frontend:
     """Never downloads."""
     if name not in FRONTENDS:
-        raise ModelError(f"This release has no front end called {name!r}; upgrade voicegate.")
+        raise ModelError(f"This release has no front end called {name!r}; use {' or '.join(FRONTENDS)}, or upgrade.")
     model = speaker_model(settings)
     if not FRONTENDS[name].needs_model:
         return _loaded(name, Path(), 0)

@@ -5,6 +5,7 @@ import time
 
 from tests.building_parts import start_building
 from tests.parts import assert_refused, eventually, voice
+from tests.web.consoles import Visitor, console_at
 from voicegate.building.building import Building
 
 
@@ -21,11 +22,16 @@ def states(site):
 
 
 def test_three_doors(door, new_site):
-    door.ok("rename", "ada", "Ada Lovelace")
+    door.ok("remove", "ada")
     broker, shed, yard = start_building(door, new_site, "tool-shed", "back-yard")
     traffic = broker.listen()
     sites = door, shed, yard
-    assert "front, tool-shed" in door.ok("allow", "Ada Lovelace", "--door", "Tool-Shed", "--door", "front")
+    with console_at(door) as url, Visitor(url) as caretaker:
+        caretaker.sign_in()
+        memo, doors = {"recording": ("memo.ogg", voice("ada-enrol").read_bytes())}, ["Tool-Shed", "front"]
+        caretaker.submit("/enrol", memo, name="Ada Lovelace", source="upload", consent="on", doors="some", door=doors)
+    assert "front, tool-shed" in door.ok("list")
+    assert "tool-shed" in door.ok("allow", "Ada Lovelace", "--door", "Tool-Shed", "--door", "front")
     gates = [site.gate() for site in sites]
     eventually(lambda: yard.names() == ["ben"] and shed.names() == ["Ada Lovelace", "ben"])
     assert [try_door(gate, "ada") for gate in gates] == ["Ada Lovelace", "Ada Lovelace", "no_match"]

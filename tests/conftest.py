@@ -34,11 +34,6 @@ def speaker_model():
 
 
 @pytest.fixture(scope="session")
-def models(tmp_path_factory):
-    return tmp_path_factory.mktemp("models")
-
-
-@pytest.fixture(scope="session")
 def roster():
     frontend = Mfcc()
     return Roster(frontend, {name: [voiceprint_from(frontend, [voice(f"{name}-enrol")])] for name in ("ada", "ben")})

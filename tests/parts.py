@@ -130,6 +130,13 @@ class Process:
         self.send_signal(signal.SIGCONT)
 
 
+class Clock:
+    now = 0.0
+
+    def __call__(self):
+        return self.now
+
+
 class Subscriber:
     """Plain pyzmq. It checks every event against the published schema."""
 

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.parts import Clock
 from voicegate.access.lockout import FORGOTTEN_AFTER, FREE_FAILURES, Lockout, advance, wait_after
 from voicegate.audio.vad import BLOCK, Speech
 from voicegate.core import challenger, listener
@@ -259,13 +260,6 @@ def test_speech_just_after_lost_audio_is_not_judged(door):
     assert [event.reason for event in gate.core.interrupt() if isinstance(event, Verdict)] == ["interrupted"]
     assert gate.hear("w" * 30 + pause(1)) == []
     assert gate.hear("w" * 30 + pause(1)) == ["match"]
-
-
-class Clock:
-    now = 0.0
-
-    def __call__(self):
-        return self.now
 
 
 WRONG, RIGHT = Verdict("no_match", answered=True, voice_tried=True), Verdict("match", "ada", answered=True)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from starlette.datastructures import FormData
 
-from tests.parts import assert_refused, free_port, voice
+from tests.parts import Clock, assert_refused, free_port, voice
 from tests.web.consoles import PASSWORD, Visitor, console_at, set_quick_password
 from voicegate.access.hours import Hours
 from voicegate.access.permit import Permit
@@ -21,13 +21,6 @@ from voicegate.console.pages import doors, enrol, log, members
 from voicegate.console.plan import Plan
 from voicegate.console.rules_form import RulesForm
 from voicegate.errors import MemberError, VoicegateError
-
-
-class Clock:
-    now = 0.0
-
-    def __call__(self):
-        return self.now
 
 
 @pytest.fixture

@@ -13,22 +13,20 @@ class Outcome:
     verdict: Verdict
     looks: list[Talk]
     """Those of the attempt that gave the verdict."""
-    every_look: list[Talk]
 
 
 def judge(listener: Listener, chunks: Iterable[Samples]) -> Outcome:
     """A recording with long pauses holds several attempts. The first accept stands, or else the longest attempt."""
     events: list[Event] = [event for chunk in chunks for event in listener.feed(chunk)] + listener.finish()
     outcomes: list[Outcome] = []
-    every_look: list[Talk] = []
-    start = 0
+    looks: list[Talk] = []
     for event in events:
         if isinstance(event, Talk) and event.state == "progress":
-            every_look.append(event)
+            looks.append(event)
         elif isinstance(event, Verdict):
-            outcomes.append(Outcome(event, every_look[start:], every_look))
-            start = len(every_look)
+            outcomes.append(Outcome(event, looks))
+            looks = []
             if event.accepted:
                 return outcomes[-1]
-    silence = Outcome(Verdict("no_speech"), [], [])
+    silence = Outcome(Verdict("no_speech"), [])
     return max(outcomes, key=lambda outcome: outcome.verdict.speech_seconds, default=silence)

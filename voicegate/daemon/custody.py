@@ -1,7 +1,6 @@
 """A running gate keeps to the one store file that it started with."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from voicegate.audio.units import Seconds
 from voicegate.errors import Fault
@@ -21,9 +20,8 @@ class Custody(StoreRecord):
         self._database = members.database
         self._database.check_integrity()
         if gate.settings.voice.frontend and not members.identity():
-            load_frontend(
-                gate.settings, gate.settings.voice.frontend
-            )  # a missing model shows now, and not at enrolment
+            # A missing model shows now, and not at enrolment.
+            load_frontend(gate.settings, gate.settings.voice.frontend)
         gate.membership.refresh()
         self._database.wait_for_locks(_LOCK_PATIENCE)
 
@@ -31,8 +29,6 @@ class Custody(StoreRecord):
         if not self._database.is_in_place():
             raise Fault("store_replaced", f"The store {self._database.path} was removed or replaced; restart the gate.")
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self) -> AbstractContextManager[None]:
         self.check()
-        with super().writing():
-            yield
+        return super().writing()

@@ -11,6 +11,7 @@ from voicegate.daemon.hearing import Hearing
 from voicegate.errors import Fault
 from voicegate.library.gate import Gate
 from voicegate.store.dating import clock_fault
+from voicegate.store.doors import SYNCED
 from voicegate.system.clock import steady_time
 from voicegate.system.notify import notify
 from voicegate.wire.events import Challenge, OpenCode, Status
@@ -60,7 +61,7 @@ class Heartbeat:
         self._announcer.follow_keys()
         store = self._gate.store
         try:
-            synced = store.database.setting("synced")
+            synced = store.database.setting(SYNCED)
             self._synced = float(synced) if synced else None
             behind = clock_fault(store.database)
             return [behind] if behind and any(member.permit.is_limited for member in store.all()) else []

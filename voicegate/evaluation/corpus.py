@@ -10,6 +10,7 @@ from voicegate.audio.files import SUFFIXES
 from voicegate.audio.recordings import Recording
 from voicegate.audio.units import SAMPLE_RATE
 from voicegate.errors import VoicegateError
+from voicegate.system.files import visible
 from voicegate.voice.enrolment import Enrolment
 
 MOST_RECORDINGS = 20_000
@@ -41,10 +42,6 @@ class Speaker:
         return replace(self, enrol=[], tests=self.tests or self.enrol, is_stranger=True)
 
 
-def _visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
-
-
 def _recordings(folder: Path) -> list[Path]:
     found = folder.rglob("*")
     return sorted(path for path in found if path.suffix.lower() in SUFFIXES and not path.name.startswith("."))
@@ -53,7 +50,7 @@ def _recordings(folder: Path) -> list[Path]:
 def _speaker(folder: Path) -> Speaker:
     if name_key(folder.name) == STRANGERS:
         return Speaker(clean_name(folder.name), [], _recordings(folder), is_stranger=True)
-    parts = [part for part in _visible(folder) if part.name.lower() in ("enroll", "enrol")]
+    parts = [part for part in visible(folder) if part.name.lower() in ("enroll", "enrol")]
     enrol = [path for part in parts for path in _recordings(part)]
     tests = sorted(set(_recordings(folder)) - set(enrol))
     if any(part.lower() == "enroll" for path in tests for part in path.relative_to(folder).parts):
@@ -65,7 +62,7 @@ def find_speakers(root: Path, strangers: Iterable[str] = ()) -> list[Speaker]:
     """Reads SPEAKER/enroll/* with SPEAKER/test/*, or just SPEAKER/*. `strangers` names folders not to enrol."""
     if not root.is_dir():
         raise VoicegateError(f"{root} is not a folder; give one that holds a folder of recordings for each speaker.")
-    speakers = [each for each in map(_speaker, filter(Path.is_dir, _visible(root))) if each.enrol or each.tests]
+    speakers = [each for each in map(_speaker, filter(Path.is_dir, visible(root))) if each.enrol or each.tests]
     marked = {name_key(Path(name).name): name for name in strangers}
     for key in marked.keys() - {name_key(speaker.name) for speaker in speakers}:
         raise VoicegateError(f"{root} has no folder of recordings called {marked[key]!r}; correct --strangers.")

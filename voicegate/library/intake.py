@@ -13,6 +13,7 @@ from voicegate.library.enrolling import Enrolled, Enrolling, check_doors, how_to
 from voicegate.library.membership import Membership
 from voicegate.store import removals
 from voicegate.store.members import MOST_MEMBERS
+from voicegate.system.files import visible
 
 Tracker: TypeAlias = Callable[[Sequence[Path], str], Iterable[Path]]
 """Takes the people's paths and a title, and hands the paths back one by one, as `rich.progress.track` does."""
@@ -82,7 +83,7 @@ def _refuse_if_known(membership: Membership, name: str) -> None:
 
 def _visible(folder: Path) -> list[Path]:
     try:
-        return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+        return visible(folder)
     except OSError as error:
         raise AudioError(f"Cannot list {folder}: {error.strerror}; give a folder that you may read.") from error
 

@@ -1,7 +1,6 @@
 """What a door keeps of each decision. Only the daemon's session has one."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from voicegate.access.lockout import Lockout
 from voicegate.core.events import Verdict
@@ -17,10 +16,8 @@ class StoreRecord:
     def __init__(self, membership: Membership) -> None:
         self._membership = membership
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        with self._membership.members().database.transaction():
-            yield
+    def writing(self) -> AbstractContextManager[None]:
+        return self._membership.members().database.transaction()
 
     def keep(self, verdict: Verdict, lockout: Lockout) -> None:
         database = self._membership.members().database

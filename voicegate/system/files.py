@@ -53,6 +53,11 @@ def write_private(path: Path, content: bytes) -> None:
         raise VoicegateError(f"Cannot write {path}: {error.strerror}; check the permissions and free space.") from error
 
 
+def visible(folder: Path) -> list[Path]:
+    """Its entries in order, without those that file managers and zip tools leave behind."""
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+
+
 def require_new(path: Path) -> None:
     if os.path.lexists(path):
         raise VoicegateError(f"{path} exists already; choose another name.")

@@ -22,11 +22,12 @@ from common import table
 from paho.mqtt import client as paho
 
 from voicegate import Gate
-from voicegate.building import holdings, joining
+from voicegate.building import joining
 from voicegate.building.contact import ask
 from voicegate.building.sync import run_sync
 from voicegate.config.file import parse_settings
 from voicegate.demo.show import VOICES
+from voicegate.store import records
 
 
 def open_door(folder, name, frontend, model):
@@ -95,7 +96,7 @@ def answers_at(port):
 
 def contents(gate):
     database = gate.store.database
-    return [(rules, holdings.read_voice(database, rules.uid, tag)) for rules, tag in holdings.read_rules(database)]
+    return [(each.name, records.voiceprints_of(database, each.uid)) for each in gate.members()]
 
 
 def measure(folder, stack, frontend, arguments):
@@ -122,7 +123,7 @@ def measure(folder, stack, frontend, arguments):
     for settings in doors[1:]:
         with Gate(settings) as follower:
             assert contents(follower) == wanted
-    size = len(wanted[0][1].prints[0][2])
+    size = len(wanted[0][1][0].arrays)
     rows = {"one voiceprint": f"{size / 1000:.1f} kB", "all in step after": f"{seconds:.1f} s", "CPU time": cpu}
 
     for title, change in (

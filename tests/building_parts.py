@@ -1,17 +1,32 @@
 """Buildings for tests: of real processes around a broker, or in one process with the test as the broker."""
 
+import os
+
+import numpy as np
+import pytest
+
 from tests.test_mqtt import Mosquitto
 from voicegate.building import joining, links
+from voicegate.building.building import Building
 from voicegate.building.follower import Follower
 from voicegate.building.leader import Leader
 from voicegate.building.messages import Health
 from voicegate.building.sealing import FollowerKeys
+from voicegate.store import database
 from voicegate.store.database import FILE_NAME
 
 
-def start_building(leader, new_site, *names):
+def enrol(gate, name, how="new", identity=None):
+    """A voiceprint of its own, which need not fit any voice."""
+    store = gate.store
+    like = store.voiceprints(store.all()[0].name)[0]
+    jitter = np.float32(1 + int.from_bytes(os.urandom(3)) / 2e8)
+    store.enrol(name, how, identity or store.identity(), {key: jitter * each for key, each in like.items()}, 20)
+
+
+def start_building(leader, new_site, *names, broker_config=""):
     """A broker, and a follower's site for each name. Every door's sync process runs, as its site's `sync`."""
-    broker, sites = Mosquitto(leader), []
+    broker, sites = Mosquitto(leader, broker_config), []
     for name in names:
         sites.append(new_site().set(gate={"name": name}))
         leader.ok("building", "invite", name, sites[-1].folder / "invite", "--broker", f"127.0.0.1:{broker.port}")
@@ -38,6 +53,10 @@ class Door:
     @property
     def database(self):
         return self.gate.store.database
+
+    @property
+    def building(self):
+        return Building(self.gate)
 
     @property
     def link(self):
@@ -99,3 +118,10 @@ class Wire:
 
     def state(self, door):
         return self.settle(door)[-1].step
+
+
+@pytest.fixture
+def wire(door, new_site, monkeypatch):
+    """A building that the site `door` leads."""
+    monkeypatch.setattr(database, "_PRAGMAS", (*database._PRAGMAS, "synchronous = OFF"))  # no test here cuts the power
+    return Wire(door, new_site)

@@ -17,6 +17,7 @@ from voicegate.evaluation.trials import voiceprint_from
 from voicegate.voice.frontend import Roster
 from voicegate.voice.mfcc.frontend import Mfcc
 
+pytest_plugins = ["tests.building_parts"]
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 hypothesis.settings.load_profile("seeded")
 

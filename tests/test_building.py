@@ -1,10 +1,17 @@
 """Three real gates, their sync processes and a real mosquitto, run by the commands as an owner would."""
 
+import getpass
 import json
+import re
+import signal
+import subprocess
 import time
+import tomllib
+
+import pytest
 
 from tests.building_parts import start_building
-from tests.parts import assert_refused, eventually, voice
+from tests.parts import PROJECT, assert_refused, eventually, free_port, program, voice
 from tests.web.consoles import Visitor, console_at
 from voicegate.building.building import Building
 
@@ -106,3 +113,79 @@ def test_dates_at_the_ends_of_the_calendar(gate):
     gate.allow("ben", starts="9999-12-31")
     assert [member.barred for member in gate.members()] == [None, "outside_hours"]
     assert gate.log(since="0001-01-01", until="9999-12-31") == gate.log()
+
+
+@pytest.mark.parametrize("limit", ["max_packet_size 20000", "message_size_limit 128000"])
+def test_voiceprints_larger_than_the_brokers_packets_arrive(door, new_site, limit):
+    _, back = start_building(door, new_site, "back", broker_config=limit)
+    eventually(lambda: back.names() == ["ada", "ben"])
+    eventually(lambda: states(door)["back"] == "in_step")
+    assert door.ok("remove", "ada") == "Removed ada.\n" and back.names() == ["ben"]
+
+    back.sync.kill()
+    assert door.ok("disable", "ben").splitlines()[:2] == [
+        "Disabled ben at this door.",
+        "back has not heard yet, so there ben (disabled) may still get in as before.",
+    ]
+    door.sync.kill()
+    assert "ben (disabled)" in door.run("list").stderr and "ben (disabled)" in door.ok("building", "status")
+    assert json.loads(door.ok("building", "status", "--json"))[1]["unheard"][0]["name"] == "ben"
+    for site in (door, back):
+        site.start("building", "sync")
+    eventually(lambda: "not heard" not in door.ok("building", "status"))
+    assert back.verify(voice("ben-try"))[0]["reason"] == "disabled"
+
+
+def test_the_documented_broker_takes_a_password_and_its_access_list_is_named(door, new_site):
+    page, back, port = (PROJECT / "docs/building.md").read_text(), new_site(), free_port()
+    passwords, acl = door.folder / "voicegate.passwd", door.folder / "acl"
+    subprocess.run([program("mosquitto_passwd"), "-b", "-c", passwords, "voicegate", "a long secret"], check=True)
+    documented = re.search(r"printf '(listener.*?)'", page)[1].replace("\\n", "\n")
+    config = documented.replace("1883", f"{port} 127.0.0.1").replace("/etc/mosquitto", str(door.folder))
+    acl.write_text("user voicegate\ntopic readwrite homeassistant/#\n")
+    (door.folder / "broker.conf").write_text(f"user {getpass.getuser()}\n{config}acl_file {acl}\n")
+    broker = door.spawn(program("mosquitto"), "-c", door.folder / "broker.conf").expect("running")
+    settings = tomllib.loads(re.search(r"```toml\n(\[mqtt\].*?)```", page, re.DOTALL)[1])["mqtt"]
+    for site in (door, back):
+        site.set(mqtt=settings | {"host": "127.0.0.1", "port": port})
+        (site.folder / settings["password_file"]).write_text("a long secret\n" if site is door else "wrong\n")
+    door.ok("building", "invite", "back", back.folder / "invite")
+    back.ok("building", "join", "invite")
+    leading = door.start("building", "sync")
+    back.start("building", "sync").expect("Not authorized").kill()
+    (back.folder / settings["password_file"]).write_text("a long secret\n")
+    back.start("building", "sync").expect("Connected")
+    leading.expect("access list")
+    assert all("access list" in site.ok("building", "status") for site in (door, back))
+    acl.write_text("user voicegate\ntopic readwrite voicegate/building/#\n")
+    broker.send_signal(signal.SIGHUP)
+    eventually(lambda: back.names() == ["ada", "ben"])
+
+
+def test_two_leaders_of_one_building_both_say_so(door, new_site):
+    _, back = start_building(door, new_site, "back")
+    eventually(lambda: back.names() == ["ada", "ben"])
+    _, subscriber = door.gate()
+    door.ok("backup", (twin := new_site()).folder / "backup")
+    twin.ok("restore", "backup")
+    second = twin.start("building", "sync")
+    for site, process in ((door, door.sync), (twin, second)):
+        process.expect("Another box leads")
+        assert "Another box leads" in site.ok("building", "status")
+    assert "No change made here reaches any door" in twin.ok("building", "status")
+    assert subscriber.next("alert", alert="two_leaders")
+
+
+def test_a_follower_without_word_admits_nobody_and_says_why(door, new_site):
+    _, back = start_building(door, new_site, "back")
+    eventually(lambda: states(back)["back"] == "in_step")
+    back.sync.terminate()
+    back.sync.finished()
+    gate = back.set(building={"trust_hours": 1}).gate()
+    assert try_door(gate, "ada") == "ada"
+    with back.open() as opened:
+        opened.store.database.set_setting("synced", repr(time.time() - 3700))
+    assert gate[1].next("alert", alert="leader_out_of_touch") and gate[1].next("status", fault="leader_out_of_touch")
+    assert try_door(gate, "ada") == "fault"
+    back.start("building", "sync")
+    assert gate[1].next("status", fault=None) and try_door(gate, "ada") == "ada"

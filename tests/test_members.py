@@ -79,7 +79,7 @@ def test_the_store_is_private_and_removal_erases_the_voiceprint(door):
     path = door.store / "voicegate.db"
     assert (stat.S_IMODE(door.store.stat().st_mode), stat.S_IMODE(path.stat().st_mode)) == (0o700, 0o600)
     with sqlite3.connect(path) as raw:
-        ada, ben = (row[0] for row in raw.execute("SELECT arrays FROM voiceprints ORDER BY member"))
+        ada, ben = (row[0] for row in raw.execute("SELECT arrays FROM voiceprints ORDER BY id"))
     pieces = [piece for start in range(0, len(ada), 500) if (piece := ada[start : start + 32]) not in ben]
     assert sum(piece in path.read_bytes() for piece in pieces) > 100
     door.ok("remove", "ada")

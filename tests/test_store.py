@@ -11,8 +11,9 @@ import pytest
 
 from tests.parts import PROJECT, assert_refused, voice
 from voicegate import MemberError, StoreError
-from voicegate.store import database
-from voicegate.store.migrations import FORMAT_VERSION, statements_after
+from voicegate.access.permit import Permit
+from voicegate.store import database, records
+from voicegate.store.migrations import FORMAT_VERSION, statements_between
 
 ADA, BEN = voice("ada-try"), voice("ben-try")
 STORES = PROJECT / "tests/stores"
@@ -35,7 +36,7 @@ def execute(path, *statements):
         return [raw.execute(statement).fetchall() for statement in statements][-1]
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_store_of_each_format_opens_whole(site, version):
     path = placed(site, version)
     before = contents(path)
@@ -43,14 +44,29 @@ def test_a_store_of_each_format_opens_whole(site, version):
     assert "enrolled" in site.ok("log")
     assert "lock" in site.ok("keys", "list")
     after = contents(path)
+    with site.open() as gate:
+        members, known = gate.members(), records.everyone(gate.store.database).values()
+    uids = {member.name.casefold(): member.uid for member in members}
+    for row, member in zip(sorted(before.pop("members"), key=lambda row: row["key"]), members, strict=True):
+        permit = Permit().changed(row.get("starts"), row["expires"], row.get("hours", "").splitlines() or None)
+        doors = row.get("doors") and tuple(json.loads(row["doors"]))
+        assert (member.name, member.enabled, member.enrolled) == (row["name"], row["enabled"], row["enrolled"])
+        assert (member.permit, member.doors, member.consent) == (permit, doors, row.get("consent"))
+        assert member.uid == row.get("uid", member.uid)
+    removed = {(row["name"], row["time"]) for row in before.pop("removed", [])}
+    assert removed == {(each.name.value, each.removed.value) for each in known if each.is_removed}
+    former_names = {(row["uid"], row["key"]) for row in before.pop("former_names", [])}
+    assert former_names == {(each.uid, key) for each in known for key in each.former_names}
     for table, rows in before.items():
+        if table in ("voiceprints", "learnt"):
+            rows = [row | {"member": uids.get(row["member"])} for row in rows]
         assert all(any(row.items() <= now.items() for now in after[table]) for row in rows), table
     assert execute(path, "PRAGMA user_version") == [(FORMAT_VERSION,)]
 
 
 def test_a_migration_keeps_status_expiry_lockouts_and_removals(site):
     execute(
-        path := placed(site, 1),
+        placed(site, 1),
         "UPDATE members SET enabled = 0, expires = '2999-03-31'",
         "INSERT INTO lockouts VALUES ('ada', 9, unixepoch())",
         "INSERT INTO audit VALUES ('change', 3, unixepoch(), 'Ben', 'removed', NULL, NULL)",
@@ -58,14 +74,16 @@ def test_a_migration_keeps_status_expiry_lockouts_and_removals(site):
     with site.open() as gate:
         assert (gate.member("ada").barred, str(gate.member("ada").permit)) == ("disabled", "until 2999-03-31")
         assert list(gate.lockouts()) == ["ada"]
-    assert [row["name"] for row in contents(path)["removed"]] == ["Ben"]
+        assert [each.name.value for each in records.everyone(gate.store.database).values() if each.is_removed] == [
+            "Ben"
+        ]
 
 
 def test_a_migration_that_fails_at_any_step_changes_nothing(site, monkeypatch):
-    path, statements = placed(site, 1), statements_after(1)
+    path, statements = placed(site, 1), statements_between(1, FORMAT_VERSION)
     before = path.read_bytes()
     for done in range(len(statements) + 1):
-        monkeypatch.setattr(database, "statements_after", lambda _, done=done: [*statements[:done], "no such step"])
+        monkeypatch.setattr(database, "statements_between", lambda *_, done=done: [*statements[:done], "no such step"])
         with pytest.raises(StoreError):
             site.open()
         assert path.read_bytes() == before
@@ -118,11 +136,11 @@ def test_a_new_holder_of_a_name_does_not_bring_the_old_one_back(door, gate):
 def test_an_expiry_and_a_disabling_outlast_a_chain_of_restores(door, gate):
     gate.backup(door.folder / "both.db")
     shutil.copy(door.folder / "both.db", door.folder / "ben.db")
-    execute(door.folder / "ben.db", "DELETE FROM members WHERE key = 'ada'")
+    execute(door.folder / "ben.db", "DELETE FROM members WHERE key = 'ada'", "DELETE FROM voiceprints WHERE id = 1")
     gate.expire("ben", "2020-01-01")
     gate.disable("ada")
     assert gate.restore(door.folder / "ben.db", replace=True).held_back == {"ben": "expired"}
-    assert gate.restore(door.folder / "both.db", replace=True).held_back == {"ada": "removed", "ben": "expired"}
+    assert gate.restore(door.folder / "both.db", replace=True).held_back == {"ada": "disabled", "ben": "expired"}
 
 
 def test_a_backup_of_format_1_respects_a_later_removal_and_stays_as_it_is(site):
@@ -172,8 +190,8 @@ def test_a_damaged_voiceprint_does_not_make_the_store_forget_whom_it_kept_out(do
     gate.remove("ben")
     gate.disable("ada")
     execute(door.store / "voicegate.db", "UPDATE voiceprints SET arrays = substr(arrays, 1, 99)")
-    assert "Held back: ada (removed), ben (removed)" in door.ok("restore", "copy.db")
-    assert (gate.members(), gate.store.database.setting("console_password")) == ([], "hash")
+    assert "Held back: ada (disabled), ben (removed)" in door.ok("restore", "copy.db")
+    assert (gate.verify(ADA).reason, gate.store.database.setting("console_password")) == ("disabled", "hash")
 
 
 @pytest.mark.parametrize("shut_out", ["remove", "disable"])

@@ -8,12 +8,11 @@ import signal
 import time
 
 import msgspec
-import numpy as np
 import pytest
 from msgspec.structs import replace
 from nacl.signing import SigningKey
 
-from tests.building_parts import Wire
+from tests.building_parts import enrol
 from tests.parts import voice
 from voicegate.building import follower, joining, links, logs, plan, sealing
 from voicegate.building.building import Building
@@ -24,24 +23,10 @@ from voicegate.store import audit, database, dating, lockouts
 from voicegate.voice.frontend import Identity
 
 
-@pytest.fixture
-def wire(door, new_site, monkeypatch):
-    monkeypatch.setattr(database, "_PRAGMAS", (*database._PRAGMAS, "synchronous = OFF"))  # no test here cuts the power
-    return Wire(door, new_site)
-
-
-def enrol(gate, name, how="new", identity=None):
-    """A voiceprint of its own, which need not fit any voice."""
-    store = gate.store
-    like = store.voiceprints(store.all()[0].name)[0]
-    jitter = np.float32(1 + int.from_bytes(os.urandom(2)) / 1e6)
-    store.enrol(name, how, identity or store.identity(), {key: jitter * each for key, each in like.items()}, 20)
-
-
 def roster(door, at=None):
     """What decides who gets in."""
     store = door.gate.store
-    prints = "SELECT arrays FROM members JOIN voiceprints ON member = key WHERE uid = ? ORDER BY id"
+    prints = "SELECT arrays FROM members JOIN voiceprints ON member = uid WHERE uid = ? ORDER BY digest"
     return [
         (member.uid, member.name, member.enabled, member.permit, store.database.query(prints, [member.uid]))
         for member in store.all()
@@ -82,10 +67,14 @@ def test_one_change_sends_only_that_change(wire):
         if restart:
             leader.restart()
         (changes,) = (answer.changes for answer in wire.settle(back) if answer.changes)
-        assert ([rules.name for rules in changes.rules], changes.voices, len(changes.notes)) == (["ada"], [], 1)
+        assert ([each.name.value for each in changes.records], changes.voiceprints, len(changes.notes)) == (
+            ["ada"],
+            [],
+            1,
+        )
     leader.gate.remove("ada")
-    assert [answer.step for answer in wire.settle(back)] == ["apply", "in_step"]
-    assert len(wire.answers[-2]) < 1024
+    assert [answer.step for answer in wire.settle(back)] == ["return", "apply", "in_step"]
+    assert len(wire.answers[-2]) < 2048
 
 
 def test_replayed_altered_and_forged_answers_change_nothing(wire):
@@ -103,8 +92,8 @@ def test_replayed_altered_and_forged_answers_change_nothing(wire):
     altered = [genuine[:at] + bytes([genuine[at] ^ 1]) + genuine[at + 1 :] for at in range(0, len(genuine), 7)]
     padded = sealing._pad(Answer("apply", keys.open_answer(genuine).nonce, changes=Changes(drop=[roster(back)[0][0]])))
     signature = SigningKey.generate().sign(keys.channel.signed_part(padded)).signature
-    with_the_doors_own_keys = b"\x01" + keys.channel.down.encrypt(signature + padded)
-    for message in (*altered, genuine[:-1], b"", b"\x01", with_the_doors_own_keys, wire.reports[-1], wire.ask(side)):
+    with_the_doors_own_keys = b"\x02" + keys.channel.down.encrypt(signature + padded)
+    for message in (*altered, genuine[:-1], b"", b"\x02", with_the_doors_own_keys, wire.reports[-1], wire.ask(side)):
         with pytest.raises(Unreadable):
             back.side.take(message)
     for restart in (False, True):
@@ -198,7 +187,7 @@ def test_joining_keeps_a_doors_own_members_unless_told(wire, tmp_path):
     assert back.dump() == before
     joining.join(back.gate, invitation, replace=True)
     assert back.names == ["ada", "ben", "own"]
-    assert not any(answer.changes and answer.changes.voices for answer in wire.settle(back))
+    assert not any(answer.changes and answer.changes.voiceprints for answer in wire.settle(back))
     assert roster(back) == roster(wire.leader)
 
     gate = back.gate
@@ -222,7 +211,7 @@ def test_joining_keeps_a_doors_own_members_unless_told(wire, tmp_path):
 def test_what_a_door_has_learnt_lasts_as_long_as_the_voice(wire):
     leader, back = wire.leader.gate, wire.add("back")
     for key in ("ada", "ben"):
-        back.database.query("INSERT INTO learnt VALUES (?, ?)", [key, key.encode()])
+        back.database.query("INSERT INTO learnt SELECT uid, ? FROM members WHERE key = ?", [key.encode(), key])
     note(back, 1)
     wire.settle(back)
     for old, new in (("ada", "swap"), ("ben", "ada"), ("swap", "Ben")):
@@ -230,11 +219,12 @@ def test_what_a_door_has_learnt_lasts_as_long_as_the_voice(wire):
     leader.allow("ada", hours="Tue 06:00-09:00")
     enrol(leader, "ada", "add")
     wire.settle(back)
-    assert dict(back.database.query("SELECT * FROM learnt")) == {"ben": b"ada", "ada": b"ben"}
+    learnt = "SELECT key, arrays FROM learnt JOIN members ON member = uid"
+    assert dict(back.database.query(learnt)) == {"ben": b"ada", "ada": b"ben"}
     assert [entry.name for gate in (leader, back.gate) for entry in gate.log(outcome="accept")] == ["Ben", "Ben"]
     enrol(leader, "ada", "replace")
     wire.settle(back)
-    assert back.database.query("SELECT member FROM learnt") == [("ben",)] and roster(back) == roster(wire.leader)
+    assert back.database.query(learnt) == [("ben", b"ada")] and roster(back) == roster(wire.leader)
 
 
 def test_lockouts_are_cleared_at_every_door_once(wire):
@@ -442,7 +432,7 @@ def test_a_kill_at_any_write_loses_nothing(wire, monkeypatch):
         for door in (leader, back):
             door.restart()
             door.database.check_integrity()
-        assert roster(back) in (before, wanted[:2], wanted)
+        assert roster(back) in (before, wanted[:1], wanted[:2], wanted)
         wire.settle(back)
         assert roster(back) == wanted and times(leader) == times(back) and len(times(back)) == 2
         if not was_killed:

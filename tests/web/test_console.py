@@ -233,3 +233,24 @@ def test_a_leader_runs_the_building_and_a_follower_only_shows_it(site, new_site,
     press(page, "Remove for good")
     subscriber.next("status", members=0)
     assert back.names() == []
+
+
+def test_a_removal_shows_the_door_that_has_not_heard_until_it_has(door, new_site, page, visit, sees):
+    _, back = start_building(door, new_site, "back")
+    eventually(lambda: back.names() == ["ada", "ben"])
+    back.sync.kill()
+    visit(door)
+    press(page, "Members")
+    page.get_by_role("link", name="ada").click()
+    press(page, "Remove…")
+    press(page, "Remove for good")
+    warning = "back has not heard yet, so there ada (removed) may still get in"
+    sees(warning)
+    expect(page.locator(".notice.good")).to_have_count(0)
+    page.reload()
+    press(page, "See why")
+    expect(page.get_by_label("back")).to_contain_text(warning)
+    sees("It does not call in")
+    back.start("building", "sync")
+    expect(page.locator("main")).not_to_contain_text(warning)
+    assert back.names() == ["ben"]

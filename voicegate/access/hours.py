@@ -1,6 +1,7 @@
 """Weekly opening hours, by the wall clock."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
@@ -52,6 +53,28 @@ class Hours:
             "-".join(_DAYS[day][:3].title() for day in sorted({run.start(), run.end() - 1})) for run in runs
         )
         return f"{days} {self.start // 60:02}:{self.start % 60:02}-{self.end // 60:02}:{self.end % 60:02}"
+
+
+def common_hours(one: tuple[Hours, ...], other: tuple[Hours, ...]) -> tuple[Hours, ...]:
+    """The hours that both cover. If one lies wholly within the other, it is returned as it was written."""
+    first, second = _minutes_of_week(one), _minutes_of_week(other)
+    if first <= second or second <= first:
+        return one if first <= second else other
+    common, days = first & second, defaultdict(set)
+    for day in range(7):
+        minutes = "".join("x" if day * _DAY_MINUTES + minute in common else " " for minute in range(_DAY_MINUTES))
+        for run in re.finditer("x+", minutes):
+            days[run.span()].add(day)
+    return tuple(Hours(frozenset(on), start, end) for (start, end), on in days.items())
+
+
+def _minutes_of_week(spans: tuple[Hours, ...]) -> set[int]:
+    return {
+        (day * _DAY_MINUTES + minute) % (7 * _DAY_MINUTES)
+        for span in spans
+        for day in span.days
+        for minute in range(span.start, span.end + _DAY_MINUTES * (span.end < span.start))
+    }
 
 
 def _run_of_days(run: str) -> list[int]:

@@ -65,12 +65,17 @@ class Permit:
             permit = replace(permit, expires=_limit(until, "never", "always"))
         if hours is not None:
             texts = [hours] if isinstance(hours, str) else list(hours)
+            if not texts:
+                raise MemberError('No hours could mean any time or none; give "always", or disable the member.')
             if len(texts) > MOST_HOURS:
                 raise MemberError(f"A member has at most {MOST_HOURS} spans of hours; join some, as in Mon-Fri.")
             always = [text.strip().lower() for text in texts] == ["always"]
             permit = replace(permit, hours=() if always else tuple(dict.fromkeys(map(Hours.parse, texts))))
-        if starts and permit.starts and permit.expires and start_of(permit.starts) >= end_of(permit.expires):
-            raise MemberError(f"Access would end ({permit.expires}) before it starts ({permit.starts}); change one.")
+        first, last = permit.starts, permit.expires
+        if (starts, until) != (None, None) and first and last and start_of(first) >= end_of(last):
+            raise MemberError(
+                f"Access would end ({last}) before it starts ({first}); change one date, or disable the member."
+            )
         return permit
 
     def bar(self, now: float, clock_is_sound: bool = True) -> Bar | None:

@@ -1,25 +1,39 @@
 """A building as the owner sees it from one of its doors. This much works without the `mqtt` extra."""
 
+import itertools
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from msgspec.structs import replace
 
 from voicegate.access.names import name_key
+from voicegate.audio.units import Seconds
 from voicegate.building import holdings, links
 from voicegate.building.contact import Contact, Live, ask
 from voicegate.building.messages import Health
 from voicegate.errors import VoicegateError
 from voicegate.library.gate import Gate
-from voicegate.store import audit, doors
+from voicegate.store import audit, doors, unheard
 from voicegate.store.dating import stamp_after
 from voicegate.store.members import Member
+from voicegate.store.unheard import Unheard
+from voicegate.system.clock import steady_time
 
 State = Literal["single", "leader", "in_step", "catching_up", "stale", "invited", "unconfirmed", "revoked"]
 
 _NOT_RUNNING = "Sync is not running; start `voicegate building sync`, or `voicegate service install --building`."
-_NO_ANSWER = "The leader does not answer; check that `voicegate building sync` runs there, with the same broker."
+_NO_ANSWER = (
+    "The leader does not answer; check that `voicegate building sync` runs there, with the same broker and release. "
+    "If it does, the broker's access list probably drops the messages; let it read and write {topic}/#."
+)
+_SILENT = (
+    "It does not call in; check that `voicegate building sync` runs there, with the same broker and release. "
+    "If it does, the broker's access list probably drops its messages; let it read and write {topic}/#."
+)
+_CONFIRMED_WITHIN: Seconds = 3.0
+"""A door that is in touch calls in each second, and confirms a change within a few messages."""
 _REVOKED = "It admits nobody; join with a new invitation, or run `voicegate building leave` to use it alone."
 _UNCONFIRMED = (
     "It was invited after the backup that this store came from; if it is still yours, `voicegate building confirm` it."
@@ -39,6 +53,13 @@ class Door:
     """What is wrong, with the remedy."""
     health: Health | None = None
     """Of the gate at a follower that is in touch."""
+    unheard: tuple[Unheard, ...] = ()
+    """Those who may still get in at this follower, although they have been shut out or limited."""
+
+    @property
+    def still_admits(self) -> str | None:
+        """A sentence that names those of `unheard`, if there are any."""
+        return next(iter(describe_unheard(self.unheard)), None)
 
     @property
     def summary(self) -> str:
@@ -50,6 +71,15 @@ class Door:
         age = max(time.time() - self.synced, 0)
         unit, size = next(((unit, size) for unit, size in _UNITS if age >= 2 * size), ("s", 1))
         return f"{phrase}, last in step {age // size:.0f} {unit} ago"
+
+
+def describe_unheard(entries: Iterable[Unheard]) -> list[str]:
+    """A sentence for each door, that says who may still get in there."""
+    return [
+        f"{door} has not heard yet, so there {', '.join(f'{each.name} ({each.change})' for each in missed)} "
+        "may still get in as before."
+        for door, missed in itertools.groupby(entries, lambda each: each.door)
+    ]
 
 
 class Building:
@@ -71,6 +101,18 @@ class Building:
         """None is every door, also those that join later."""
         return None if member.doors is None else [name or self._gate.settings.gate.name for name in member.doors]
 
+    def unheard(self, wait: bool = False) -> list[Unheard]:
+        """On a leader, who may still get in at which follower. With `wait`, those in touch get a moment to confirm."""
+        database, give_up = self._gate.store.database, steady_time() + _CONFIRMED_WITHIN * wait
+        while (pending := unheard.pending(database)) and steady_time() < give_up and self._any_in_touch(pending):
+            time.sleep(0.1)
+        return pending
+
+    def _any_in_touch(self, pending: list[Unheard]) -> bool:
+        contacts, waited_for = (ask(self._gate.settings) or Live()).contacts, {each.door for each in pending}
+        followers = doors.followers(self._gate.store.database)
+        return any(door.name in waited_for and contacts.get(door.id, Contact()).is_recent for door in followers)
+
     def doors(self, meters: bool = False) -> list[Door]:
         """This door, and on a leader, its followers. `meters` has them send levels for the next few seconds."""
         database, settings = self._gate.store.database, self._gate.settings
@@ -82,15 +124,20 @@ class Building:
         live = ask(settings, meters) or Live(_NOT_RUNNING)
         if isinstance(link, links.Following):
             contact = live.contacts.get(doors.HERE, Contact())
-            synced = contact.synced or float(database.setting(doors.SYNCED) or 0) or None
-            problem = live.problem or (contact.problem if contact.is_recent else _NO_ANSWER)
+            synced = contact.synced or doors.last_in_step(database)
+            problem = live.problem or (
+                contact.problem if contact.is_recent else _NO_ANSWER.format(topic=link.invitation.topic)
+            )
+            if self._gate.membership.trust_fault():
+                problem = f"It admits nobody, as [building] trust_hours has run out. {problem or ''}".strip()
             return [Door(link.invitation.door, True, _state_of(contact), synced, problem)]
         followers = doors.followers(database)
         revoked = {name_key(door.name): door for door in followers if door.state == "revoked"}
         shown = [door for door in followers if door.state != "revoked"]
         shown += [revoked[key] for key in sorted(revoked.keys() - doors.in_use(database).keys())]
         here = Door(settings.gate.name, True, "leader", problem=live.problem if doors.in_use(database) else None)
-        return [here, *(_follower(door, live.contacts.get(door.id, Contact())) for door in shown)]
+        silent, pending = None if live.problem else _SILENT.format(topic=link.topic), self.unheard()
+        return [here, *(_follower(door, live.contacts.get(door.id, Contact()), silent, pending) for door in shown)]
 
     def revoke(self, name: str) -> None:
         """The door gets nothing more. If it asks again, it is told to erase its members."""
@@ -120,13 +167,12 @@ class Building:
 
     def leave(self, keep_members: bool = False) -> None:
         """Makes a follower a single door again."""
-        members = self._gate.store
-        database = members.database
+        database = self._gate.store.database
         with audit.change(database, None, f"left the building; members {'kept' if keep_members else 'erased'}"):
             if self.role != "follower":
                 raise VoicegateError("This door follows no other; a leader lets a door go with `building revoke`.")
             if not keep_members:
-                holdings.erase_members(members)
+                holdings.erase_members(database)
             doors.stop_following(database)
             database.set_setting(doors.LEFT, "1")
 
@@ -145,11 +191,14 @@ def _state_of(contact: Contact) -> State:
     return "in_step" if contact.in_step else "catching_up"
 
 
-def _follower(door: doors.Follower, contact: Contact) -> Door:
+def _follower(door: doors.Follower, contact: Contact, if_silent: str | None, pending: list[Unheard]) -> Door:
     synced = contact.synced or door.synced
-    if door.state != "admitted":
-        return Door(door.name, False, door.state, synced, _UNCONFIRMED if door.state == "unconfirmed" else None)
+    if door.state == "revoked":
+        return Door(door.name, False, door.state, synced)
+    missed = tuple(each for each in pending if each.door == door.name)
+    if door.state == "unconfirmed":
+        return Door(door.name, False, door.state, synced, _UNCONFIRMED, unheard=missed)
     if door.public_key is None:
         return Door(door.name, False, "invited")
-    problem, health = (contact.problem, contact.health) if contact.is_recent else (None, None)
-    return Door(door.name, False, _state_of(contact), synced, problem, health)
+    problem, health = (contact.problem, contact.health) if contact.is_recent else (if_silent, None)
+    return Door(door.name, False, _state_of(contact), synced, problem, health, missed)

@@ -15,7 +15,7 @@ from voicegate.building.plan import Known, known
 from voicegate.building.sealing import FollowerKeys
 from voicegate.config.settings import Settings
 from voicegate.errors import VoicegateError
-from voicegate.store import audit, dating, doors, lockouts
+from voicegate.store import audit, dating, doors, learnt, lockouts
 from voicegate.store.members import Members
 from voicegate.system.clock import Moment, steady_time
 
@@ -33,8 +33,8 @@ _REFUSALS = {
 
 class Follower:
     def __init__(self, members: Members, link: links.Following, settings: Settings) -> None:
-        self._members, self._database, self._link, self._settings = members, members.database, link, settings
-        self._keys = FollowerKeys(link)
+        self._database, self._link, self._settings = members.database, link, settings
+        self._keys, self.door_id = FollowerKeys(link), link.invitation.id
         self.due: Seconds = 0.0
         """When to send the next report."""
         self.wants_meters = self.is_busy = False
@@ -63,7 +63,7 @@ class Follower:
             held.digest,
             holdings=held.holdings if last.step == "list" else None,
             notes=self._notes(last.wanted_notes) if last.step == "return" else None,
-            takes_voices=not self._unusable,
+            takes_voiceprints=not self._unusable,
             log={} if last.cursors is None else logs.undelivered(self._database, last.cursors),
             health=health,
             problem=fault or self._unusable,
@@ -80,7 +80,7 @@ class Follower:
 
     def _notes(self, keys: list[bytes]) -> list[Note]:
         wanted = set(keys)
-        return [Note(*row) for row in self._database.query("SELECT key, stamp, sealed FROM notes") if row[0] in wanted]
+        return [Note(*row) for row in doors.notes(self._database) if row[0] in wanted]
 
     def take(self, sealed: bytes) -> None:
         """Raises `Unreadable` for anything that the leader did not send to this door, and ignores a repeat."""
@@ -94,7 +94,7 @@ class Follower:
             self._give_up_members()
         if answer.maker:
             self._check(answer.maker)
-        if answer.changes and not (answer.changes.voices and self._unusable):
+        if answer.changes and not (answer.changes.voiceprints and self._unusable):
             self._apply(answer.changes)
         if answer.step == "in_step":
             self._unusable = None
@@ -122,6 +122,8 @@ class Follower:
                     audit.record(self._database, "alert", None, "model_differs")
                 self._unusable = str(error)
             else:
+                if self._usable:  # what the door has learnt is on the old model's scale
+                    learnt.forget(self._database, None)
                 self._usable, self._unusable = maker, None
 
     def _apply(self, changes: Changes) -> None:
@@ -129,17 +131,14 @@ class Follower:
         with self._database.transaction():
             if links.current(self._database) != self._link:  # the owner has just made this door leave
                 return
-            before = makers.maker_of(self._members) if changes.voices else None
-            holdings.apply(self._members, changes)
-            if before and self._usable and not makers.is_same(before, self._usable):
-                self._database.query("DELETE FROM learnt")
+            holdings.apply(self._database, changes)
 
     def _give_up_members(self) -> None:
         """A door that will hear of no more removals must not go on admitting people."""
         with self._database.transaction():
             if links.current(self._database) == self._link:
                 with audit.change(self._database, None, "revoked by the leader; members erased"):
-                    holdings.erase_members(self._members)
+                    holdings.erase_members(self._database)
                     doors.stop_following(self._database)
                     links.save(self._database, replace(self._link, revoked=True))
 

@@ -103,15 +103,12 @@ def join(
         if maker.frontend in FRONTENDS and gate.settings.voice.frontend in (None, maker.frontend):
             fetch_frontend(gate.settings, maker.frontend, tell)
         makers.require_usable(maker, gate.settings)
-    database = gate.membership.members(create=True).database
+    members = gate.membership.members(create=True)
+    database = members.database
     with audit.change(database, None, f"joined {invitation.leader} as {invitation.door}"):
         _require_free(gate, invitation, replace)
-        doors.stop_following(database)
-        database.query("DELETE FROM meta WHERE key = ?", [doors.LEADER])
-        database.query("DELETE FROM voiceprints WHERE staged")
-        database.query("UPDATE members SET doors = NULL")
-        database.query("INSERT INTO notes VALUES (?, ?, ?)", astuple(invitation.note))
-        database.set_setting(audit.DELIVERED, "{}")
+        doors.start_following(database, astuple(invitation.note))
+        members.drop_staged()
         links.save(database, link)
     return invitation
 

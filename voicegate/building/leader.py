@@ -1,5 +1,6 @@
 """The leader's side of the exchange: a sealed report in, a sealed answer out."""
 
+import itertools
 import math
 import os
 import time
@@ -9,10 +10,11 @@ from voicegate.audio.units import Seconds
 from voicegate.building import logs, notes
 from voicegate.building.contact import Contact, utc_offset
 from voicegate.building.links import Leading
-from voicegate.building.messages import Answer, Changes, Report
-from voicegate.building.plan import Known, Plan, known
+from voicegate.building.messages import MOST_RETURNED_NOTES, Answer, Changes, Report
+from voicegate.building.plan import Known, Plan, known, outdated
+from voicegate.building.rivals import Rivals
 from voicegate.building.sealing import LeaderKeys
-from voicegate.store import dating, doors
+from voicegate.store import dating, doors, unheard
 from voicegate.store.members import Members
 from voicegate.system.clock import Moment, steady_time
 
@@ -38,11 +40,13 @@ class _Talk:
 class Leader:
     def __init__(self, members: Members, link: Leading) -> None:
         self._members, self._database = members, members.database
-        self._keys = LeaderKeys(link.secret)
+        self._keys, self._topic = LeaderKeys(link.secret), link.topic
+        self.rivals = Rivals(self._keys)
         self._talks: dict[str, _Talk] = {}
         self._plan: Plan | None = None
         self._meters_until = -math.inf
         self._save_at = steady_time()
+        self._saved: dict[str, float] = {}
 
     def answer(self, door_id: str, sealed: bytes) -> bytes:
         """Raises `Unreadable` for anything that the door of that id did not send."""
@@ -64,6 +68,7 @@ class Leader:
         if report.ticket != talk.ticket:
             return Answer("again", ticket=talk.ticket)
         self._take(door_id, door, talk, report)
+        self._confirm_heard(door_id, talk, report)
         with self._database.transaction("DEFERRED"):
             answer = self._next_step(door_id, talk, report)
             answer.clock = max(time.time(), dating.newest_time(self._database))
@@ -87,8 +92,21 @@ class Leader:
         if report.holdings:
             talk.may_hold = [known(report.holdings)]
         if report.notes is not None and talk.asked:
-            notes.take_back(self._members, notes.opened(self._keys, report.notes), door_id)
+            notes.take_back(self._database, notes.opened(self._keys, report.notes), door_id)
             talk.returned, talk.asked = talk.returned | talk.asked, set()
+
+    def _confirm_heard(self, door_id: str, talk: _Talk, report: Report) -> None:
+        """Takes a change off the door's list only once the door itself has reported the result."""
+        if not unheard.members_at(self._database, door_id):
+            return
+        with self._database.transaction():
+            plan = self._current_plan()
+            wanted = plan.wanted_at(plan.doors[door_id].name)
+            if held := next((each for each in (wanted, *talk.may_hold) if each.digest == report.digest), None):
+                pending = unheard.members_at(self._database, door_id)
+                unheard.confirm(
+                    self._database, door_id, pending - outdated(held.holdings.members, wanted.holdings.members)
+                )
 
     def _next_step(self, door_id: str, talk: _Talk, report: Report) -> Answer:
         plan = self._current_plan()
@@ -105,18 +123,18 @@ class Leader:
             return Answer("in_step", cursors=logs.cursors_of(self._database, door_id), cleared=plan.cleared)
         if talk.was_admitted != bool(wanted):  # its word on other doors counts only now
             talk.was_admitted, talk.returned = bool(wanted), set()
-        news = plan.news_in(held.holdings)
-        talk.returned &= news
-        if asked := news - talk.returned:
+        other_notes = plan.other_notes_in(held.holdings)
+        talk.returned &= other_notes
+        if asked := set(itertools.islice(other_notes - talk.returned, MOST_RETURNED_NOTES)):
             talk.asked = asked
             return Answer("return", wanted_notes=[key for key, _ in asked])
         if not (door and wanted):
             return Answer("unconfirmed")
-        changes, after = plan.changes_for(door.name, held.holdings, report.takes_voices)
+        changes, after = plan.changes_for(door.name, held.holdings, report.takes_voiceprints)
         if changes == Changes():
             return Answer("behind", cursors=logs.cursors_of(self._database, door_id), maker=plan.maker)
         talk.may_hold.append(wanted[0] if after == wanted[0].holdings else known(after))
-        return Answer("apply", changes=changes, maker=plan.maker if changes.voices else None)
+        return Answer("apply", changes=changes, maker=plan.maker if changes.voiceprints else None)
 
     def contacts(self, meters: bool) -> dict[str, Contact]:
         """By the id of each door that has reported."""
@@ -125,15 +143,31 @@ class Leader:
         return {door_id: talk.contact for door_id, talk in self._talks.items() if talk.contact}
 
     def save(self, now: bool = False) -> None:
-        """Only seldom, to spare a memory card. While this process runs, it is asked instead."""
-        if now or steady_time() >= self._save_at:
-            self._save_at = steady_time() + _SAVE_EVERY
-            if rows := [
-                [contact.synced, door_id] for door_id, contact in self.contacts(False).items() if contact.synced
-            ]:
-                with self._database.transaction():
-                    self._database.query_each("UPDATE doors SET synced = ? WHERE id = ?", rows)
-                    dating.note_time(self._database, time.time())
+        """Records whether there is a second leader, and when each door was last in step, for the gate's alerts.
+
+        The times are saved seldom, to spare a memory card, but at once for a door that is back, whose alert it ends.
+        """
+        if self.rivals.has_rival != bool(self._database.setting(doors.RIVAL)):
+            self._database.set_setting(doors.RIVAL, "1" * self.rivals.has_rival)
+        synced = {door_id: contact.synced for door_id, contact in self.contacts(False).items() if contact.synced}
+        is_back = any(when - self._saved.get(door_id, 0) > 2 * _SAVE_EVERY for door_id, when in synced.items())
+        if synced != self._saved and (now or is_back or steady_time() >= self._save_at):
+            with self._database.transaction():
+                doors.save_synced(self._database, synced)
+                dating.note_time(self._database, time.time())
+            self._saved, self._save_at = synced, steady_time() + _SAVE_EVERY
+
+    def problem(self) -> str | None:
+        """What keeps this leader from leading, with the remedy."""
+        if self.rivals.has_rival:
+            effect = "No change made here reaches any door" if self.rivals.must_yield else "It is being ignored"
+            return (
+                f"Another box leads this building too. {effect}; stop `voicegate building sync` at the one that "
+                "should not lead."
+            )
+        if self.rivals.is_dropped_by_broker:
+            return f"The broker drops this building's messages; let its access list read and write {self._topic}/#."
+        return None
 
 
 def _contact(talk: _Talk, report: Report, in_step: bool) -> Contact:

@@ -4,11 +4,15 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from voicegate.access.record import MemberRecord
 from voicegate.store.audit import Kind
+from voicegate.store.records import StoredVoiceprint
 
 LARGEST_REPORT = 8 << 20
 LARGEST_ANSWER = 16 << 20
-MOST_NOTES = 10_000
+MOST_NOTES = 20_000
+MOST_RETURNED_NOTES = 500
+"""In one report."""
 MOST_ENTRIES = 200
 """Of one kind, in one report."""
 LONGEST_TEXT = 2000
@@ -19,6 +23,9 @@ Token = Annotated[bytes, Meta(max_length=32)]
 Number = Annotated[float, Meta(ge=-1e12, le=1e12)]
 Time = Annotated[float, Meta(ge=0, le=2e11)]
 Serial = Annotated[int, Meta(ge=0, le=1 << 53)]
+HeldMembers = dict[Short, tuple[Token, Annotated[tuple[Short, ...], Meta(max_length=16)]]]
+"""By uid, the digest of a member's record and the sorted digests of their voiceprints."""
+NoteVersion = Annotated[float, Meta(ge=0, le=1 << 53)]
 Cursors = dict[Kind, tuple[Serial, Time]]
 """The serial and the time of the last entry of each kind that the leader has."""
 
@@ -42,42 +49,27 @@ class Health(Struct, frozen=True):
 class Holdings(Struct, frozen=True):
     """What a door has, or should have."""
 
-    members: Annotated[dict[Short, tuple[Token, Short]], Meta(max_length=1000)]
-    """By uid, a digest of the member's rules and the tag of their voiceprints."""
-    notes: Annotated[dict[Token, Time], Meta(max_length=MOST_NOTES)]
-    """By key, each note's stamp."""
-
-
-class Rules(Struct, frozen=True, array_like=True):
-    """What a follower learns of a member besides the voice. The fields are columns of the store."""
-
-    uid: str
-    name: str
-    enabled: int
-    starts: str | None
-    expires: str | None
-    hours: str
-    enrolled: float
-    cleared: float
-
-
-class Voice(Struct, frozen=True, array_like=True):
-    uid: str
-    tag: str
-    prints: list[tuple[str, float, bytes]]
-    """The front end, the seconds of speech and the arrays of each."""
+    members: Annotated[HeldMembers, Meta(max_length=1000)]
+    notes: Annotated[dict[Token, NoteVersion], Meta(max_length=MOST_NOTES)]
+    """By key, each note's version."""
 
 
 class Note(Struct, frozen=True, array_like=True):
+    """Something that a follower keeps for its leader, and cannot read."""
+
     key: Token
-    stamp: Time
+    version: NoteVersion
+    """Differs whenever the content does. It does not tell which of two notes is newer."""
     sealed: Annotated[bytes, Meta(max_length=1 << 16)]
 
 
 class Changes(Struct, omit_defaults=True):
+    """What a follower is to do to its store, in one transaction."""
+
     drop: list[str] = field(default_factory=list)
-    rules: list[Rules] = field(default_factory=list)
-    voices: list[Voice] = field(default_factory=list)
+    """The uids of the members to erase."""
+    records: list[MemberRecord] = field(default_factory=list)
+    voiceprints: list[StoredVoiceprint] = field(default_factory=list)
     drop_notes: list[bytes] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
@@ -114,8 +106,8 @@ class Report(Struct, omit_defaults=True):
     """From the last answer, and good once. Without it, the leader heeds nothing else here."""
     digest: Token = b""
     holdings: Holdings | None = None
-    notes: Annotated[list[Note], Meta(max_length=MOST_NOTES)] | None = None
-    takes_voices: bool = True
+    notes: Annotated[list[Note], Meta(max_length=MOST_RETURNED_NOTES)] | None = None
+    takes_voiceprints: bool = True
     log: dict[Kind, Lines] = field(default_factory=dict)
     health: Health = Health()
     problem: Text | None = None
@@ -139,3 +131,14 @@ class Answer(Struct, omit_defaults=True):
     clock: float = 0.0
     """The leader's time, or its newest record if that is later."""
     meters: bool = False
+
+
+class Beacon(Struct, frozen=True):
+    """What a leader sends so that a second leader of its building can notice it."""
+
+    sender: bytes
+    """Drawn when the sync process starts."""
+    nonce: bytes
+    repeated: list[bytes]
+    """The nonces of the other leaders' beacons that it has heard since its last."""
+    running_for: float

@@ -1,6 +1,7 @@
-"""What a leader must not forget, even if it is restored from an old backup: who is shut out, and which doors it has.
+"""What a leader must not forget, even if it is restored from an old backup: its members' records, doors and keys.
 
-It leaves these facts with every follower, sealed with a key that only it has, and takes back any that it lacks.
+It leaves these with every follower as notes, sealed with a key that only it has. Before it sends a follower anything,
+it takes back each note that differs from its own, and merges it into its store.
 """
 
 import contextlib
@@ -8,27 +9,53 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import astuple, replace
 from nacl.exceptions import CryptoError
 
+from voicegate.access.record import RULES, Fact, MemberRecord, merge
 from voicegate.building.messages import Note
 from voicegate.building.sealing import LeaderKeys
-from voicegate.store import audit, doors, removals
+from voicegate.store import audit, doors, keys, records, unheard
 from voicegate.store.database import Database
-from voicegate.store.dating import TICK
-from voicegate.store.members import Members
+from voicegate.store.migrations import format_2
 
-MOST_REMOVALS = 5000
+MOST_FORMER_MEMBERS = 5000
 MOST_REVOCATIONS = 1000
-_LOST = "missing since a restore or an import"
+"""Of doors, and as many of subscribers' keys."""
 
 
-class _Fact(Struct, frozen=True, array_like=True):
+class _Content(Struct, frozen=True, array_like=True):
     id: str
+
+
+class MemberNote(_Content, frozen=True, tag="M"):
+    """One member's record, without their consent."""
+
+    record: MemberRecord
+
+
+class Admission(_Content, frozen=True, tag="d"):
+    """A door that was invited."""
+
     name: str
-    stamp: float
+    changed: float
+    public_key: bytes | None
 
 
-class Standing(_Fact, frozen=True, tag="m"):
+class Revocation(_Content, frozen=True, tag="x"):
+    """A door that was revoked."""
+
+    name: str
+    changed: float
+
+
+class RevokedKey(_Content, frozen=True, tag="k"):
+    """A subscriber that was revoked. The id is its public key."""
+
+
+class _Format2Rules(_Content, frozen=True, tag="m"):
+    name: str
+    changed: float
     enabled: int
     starts: str | None
     expires: str | None
@@ -36,125 +63,126 @@ class Standing(_Fact, frozen=True, tag="m"):
     doors: str | None
 
 
-class Removal(_Fact, frozen=True, tag="r"):
-    pass
+class _Format2Removal(_Content, frozen=True, tag="r"):
+    name: str
+    when: float
 
 
-class Admission(_Fact, frozen=True, tag="d"):
-    public_key: bytes | None
+Content = MemberNote | Admission | Revocation | RevokedKey
 
 
-class Revocation(_Fact, frozen=True, tag="x"):
-    pass
+def contents(database: Database) -> Iterator[Content]:
+    """Everything that a follower should keep a note of."""
+    enrolled = records.enrolled(database)
+    former = [record for uid, record in records.everyone(database).items() if uid not in enrolled]
+    former.sort(key=lambda record: record.removed.value or record.enrolled)
+    for record in (*enrolled.values(), *former[-MOST_FORMER_MEMBERS:]):
+        yield MemberNote(record.uid, replace(record, consent=()))
+    followers = sorted(doors.followers(database), key=lambda door: door.changed)
+    yield from (Admission(*door[:2], door.changed, door.public_key) for door in followers if door.state == "admitted")
+    revoked = [door for door in followers if door.state == "revoked"]
+    yield from (Revocation(door.id, door.name, door.changed) for door in revoked[-MOST_REVOCATIONS:])
+    yield from map(RevokedKey, keys.revoked_clients(database)[-MOST_REVOCATIONS:])
 
 
-Fact = Standing | Removal | Admission | Revocation
-_RULES = "starts, expires, hours, doors"
+def _key(leader_keys: LeaderKeys, kind: type[Content], subject: str) -> bytes:
+    return leader_keys.note_key(f"{kind.__struct_config__.tag} {subject}")
 
 
-def facts(database: Database) -> Iterator[Fact]:
-    query = database.query
-    yield from (Standing(*row) for row in query(f"SELECT uid, name, changed, enabled, {_RULES} FROM members"))
-    gone = "FROM removed WHERE uid NOT IN (SELECT uid FROM members) AND uid IS NOT NULL GROUP BY uid"
-    for row in query(f"SELECT uid, name, max(time) {gone} ORDER BY 3 DESC LIMIT ?", [MOST_REMOVALS]):
-        yield Removal(*row)
-    for row in query("SELECT id, name, changed, public_key FROM doors WHERE state = 'admitted'"):
-        yield Admission(*row)
-    for row in query(
-        "SELECT id, name, changed FROM doors WHERE state = 'revoked' ORDER BY 3 DESC LIMIT ?", [MOST_REVOCATIONS]
-    ):
-        yield Revocation(*row)
+def key_of_member(leader_keys: LeaderKeys, uid: str) -> bytes:
+    return _key(leader_keys, MemberNote, uid)
 
 
-def _key(keys: LeaderKeys, kind: type[Fact], subject: str) -> bytes:
-    return keys.note_key(f"{kind.__struct_config__.tag} {subject}")
+def seal(leader_keys: LeaderKeys, content: Content) -> Note:
+    plain = msgspec.msgpack.encode(content)
+    key = _key(leader_keys, type(content), content.id)
+    return Note(key, leader_keys.note_version(plain), bytes(leader_keys.notes.encrypt(plain)))
 
 
-def seal(keys: LeaderKeys, fact: Fact) -> Note:
-    return Note(_key(keys, type(fact), fact.id), fact.stamp, bytes(keys.notes.encrypt(msgspec.msgpack.encode(fact))))
-
-
-def outdated(keys: LeaderKeys, present: Iterable[Fact]) -> set[bytes]:
-    """The keys of notes that can tell the leader nothing, as it has shut their subject out."""
-    kinds: dict[type[Fact], type[Fact]] = {Removal: Standing, Revocation: Admission}
-    return {_key(keys, kinds[type(fact)], fact.id) for fact in present if type(fact) in kinds}
-
-
-def opened(keys: LeaderKeys, notes: Iterable[Note]) -> Iterator[Fact]:
-    """Leaves out any that the leader did not write."""
+def opened(leader_keys: LeaderKeys, notes: Iterable[Note]) -> Iterator[Content]:
+    """Leaves out any that the leader did not write. A follower's store may still hold notes from store format 2."""
     for note in notes:
         with contextlib.suppress(CryptoError, msgspec.DecodeError, ValueError):
-            yield msgspec.msgpack.decode(keys.notes.decrypt(note.sealed), type=Fact)
+            plain = leader_keys.notes.decrypt(note.sealed)
+            match content := msgspec.msgpack.decode(plain, type=Content | _Format2Rules | _Format2Removal):
+                case _Format2Rules():
+                    yield MemberNote(content.id, format_2.rules_record(content.id, content.name, *astuple(content)[3:]))
+                case _Format2Removal():
+                    yield MemberNote(content.id, format_2.removal_record(*astuple(content)))
+                case _:
+                    yield content
 
 
-def take_back(members: Members, returned: Iterable[Fact], sender: str) -> None:
+def take_back(database: Database, returned: Iterable[Content], sender: str) -> None:
     """`sender` is the id of the door that kept them. No door's word admits itself, since it may have been revoked."""
-    database = members.database
     with database.transaction():
-        writes = database.connection.total_changes
         known = {door.id: door for door in doors.followers(database)}
         may_vouch = sender in known and known[sender].state == "admitted"
-        for fact in returned:
-            match fact:
-                case Standing():
-                    _take_standing(database, fact)
-                case Removal():
-                    _take_removal(members, fact)
-                case _ if door := _door_after(fact, known.get(fact.id), sender, may_vouch):
-                    doors.save(database, door)
-                    if fact.id not in known or known[fact.id].state != door.state:
-                        _log(database, None, f"door {door.state}: {door.name}")
-                    known[door.id] = door
-        if database.connection.total_changes != writes:
-            database.mark_changed()
+        members = []
+        for content in returned:
+            if isinstance(content, MemberNote):
+                members.append(content.record)
+            elif isinstance(content, RevokedKey):
+                _take_revoked_key(database, content.id)
+            elif door := _door_after(content, known.get(content.id), sender, may_vouch):
+                doors.save(database, door)
+                database.mark_changed()
+                if content.id not in known or known[content.id].state != door.state:
+                    _log(database, None, f"door {door.state}: {door.name}")
+                known[door.id] = door
+        for record in members:  # after the doors, so that a door which has just become known counts as unheard
+            _take_member(database, record)
 
 
 def _log(database: Database, name: str | None, what: str) -> None:
     audit.record(database, "change", name, f"{what}, as a follower recalls")
 
 
-def _take_standing(database: Database, fact: Standing) -> None:
-    """A note may disable, but never enables."""
-    rows = database.query(f"SELECT name, changed, enabled, {_RULES} FROM members WHERE uid = ?", [fact.id])
-    if not rows:
-        if not database.query("SELECT 1 FROM removed WHERE uid = ?", [fact.id]):
-            if not fact.enabled:
-                removals.note(database, fact.id, fact.name, fact.stamp)
-            if not audit.entries(database, fact.name, since=fact.stamp, what=[_LOST]):
-                audit.record(database, "change", fact.name, _LOST)
+def _take_revoked_key(database: Database, public_key: str) -> None:
+    if public_key not in keys.revoked_clients(database):
+        for name in keys.revoke_public_keys(database, [public_key]):
+            _log(database, None, f"key revoked: {name}")
+        database.mark_changed()
+
+
+def _take_member(database: Database, theirs: MemberRecord) -> None:
+    if (ours := records.by_uid(database, theirs.uid)) is None:
+        records.save(database, [theirs])
+        unheard.add(database, MemberRecord(theirs.uid, 0, Fact("")), None)  # other doors may still have them
+        if not theirs.is_removed:
+            audit.record(database, "change", theirs.name.value, "missing since a restore or an import")
         return
-    name, changed, *ours = rows[0]
-    if fact.stamp > changed:
-        theirs = [ours[0] and fact.enabled, fact.starts, fact.expires, fact.hours, fact.doors]
-        database.query(
-            f"UPDATE members SET (changed, enabled, {_RULES}) = (?, ?, ?, ?, ?, ?) WHERE uid = ?",
-            [fact.stamp + TICK * (theirs[0] != fact.enabled), *theirs, fact.id],
-        )
-        if theirs != ours:
-            _log(database, name, "rules changed" if theirs[0] == ours[0] else "disabled")
-
-
-def _take_removal(members: Members, fact: Removal) -> None:
-    database = members.database
-    rows = database.query("SELECT name, readmitted FROM members WHERE uid = ?", [fact.id])
-    if not rows:
-        removals.note(database, fact.id, fact.name, fact.stamp)
-    elif rows[0][1] < fact.stamp:
-        members.erase(fact.id)
-        removals.note(database, fact.id, fact.name, fact.stamp)
-        _log(database, rows[0][0], "removed")
+    record, conflicts = merge(ours, theirs)
+    if record == ours:
+        return
+    was_enrolled, holder = bool(records.digests_of(database, ours.uid)), records.by_name(database, record.name.value)
+    if was_enrolled and holder and holder.uid != record.uid:
+        record = record.edited(records.new_edit(), name=ours.name.value)
+    records.save(database, [record])
+    name = record.name.value
+    for conflict in conflicts:
+        audit.record(database, "alert", name, "copies_differ")
+        audit.record(database, "change", name, conflict)
+    if not was_enrolled:
+        return
+    if not records.digests_of(database, record.uid):
+        _log(database, name, "removed" if record.is_removed else "must enrol again: their voice was replaced")
+    elif ours.enabled.value != record.enabled.value:
+        _log(database, name, "enabled" if record.enabled.value else "disabled")
+    elif any(getattr(ours, rule).value != getattr(record, rule).value for rule in RULES):
+        _log(database, name, "rules changed")
 
 
 def _door_after(
-    fact: Admission | Revocation, door: doors.Follower | None, sender: str, may_vouch: bool
+    content: Admission | Revocation, door: doors.Follower | None, sender: str, may_vouch: bool
 ) -> doors.Follower | None:
-    """None if the fact changes nothing."""
+    """None if the note changes nothing."""
     if door and door.state == "revoked":
         return None
-    if isinstance(fact, Revocation):
-        return doors.Follower(fact.id, fact.name, "revoked", fact.stamp)
-    if may_vouch and (door is None or door.state == "unconfirmed" or fact.stamp > door.changed):
-        return doors.Follower(fact.id, fact.name, "admitted", fact.stamp, fact.public_key)
-    if door is None and fact.id == sender:
-        return doors.Follower(fact.id, fact.name, "unconfirmed", fact.stamp, fact.public_key)
+    if isinstance(content, Revocation):
+        return doors.Follower(content.id, content.name, "revoked", content.changed)
+    if may_vouch and (door is None or door.state == "unconfirmed" or content.changed > door.changed):
+        return doors.Follower(content.id, content.name, "admitted", content.changed, content.public_key)
+    if door is None and content.id == sender:
+        return doors.Follower(content.id, content.name, "unconfirmed", content.changed, content.public_key)
     return None

@@ -1,20 +1,24 @@
 """What each follower should hold, and the changes that take it there."""
 
-import json
 from typing import NamedTuple
 
 from voicegate.building import holdings, notes
 from voicegate.building.makers import maker_of
-from voicegate.building.messages import Changes, Holdings, Note, Voice
+from voicegate.building.messages import Changes, HeldMembers, Holdings, Note
 from voicegate.building.sealing import LeaderKeys
-from voicegate.store import arrays, doors
+from voicegate.store import doors, records
 from voicegate.store.members import Members
+from voicegate.store.records import StoredVoiceprint
 
 BATCH = 2 << 20
-"""Once an answer holds so many bytes of voiceprints, the rest wait for the next."""
+"""Once an answer holds so many bytes of notes and voiceprints, the rest wait for the next. A removal that is made
+meanwhile then waits for at most this much, which is 2 s on a poor wireless link.
+"""
 
 
 class Known(NamedTuple):
+    """What a door holds, with the digest by which it reports that."""
+
     holdings: Holdings
     digest: bytes
 
@@ -23,66 +27,97 @@ def known(held: Holdings) -> Known:
     return Known(held, holdings.digest(held))
 
 
+def outdated(held: HeldMembers, wanted: HeldMembers) -> set[str]:
+    """The uids of those whom a door should not have, or has with an old record or an old voiceprint."""
+    return {
+        uid
+        for uid, (digest, voiceprints) in held.items()
+        if uid not in wanted or digest != wanted[uid][0] or not {*voiceprints} <= {*wanted[uid][1]}
+    }
+
+
 class Plan:
     """A leader's store as of one revision. Make and use it inside a transaction."""
 
     def __init__(self, members: Members, keys: LeaderKeys, before: "Plan | None") -> None:
         database = members.database
-        self._database = database
+        self._store, self._keys = members, keys
         self.revision = database.setting("revision")
         self.doors = {door.id: door for door in doors.followers(database)}
         self.cleared = float(database.setting(doors.CLEARED) or 0)
         self.maker = maker_of(members)
-        read = list(holdings.read_rules(database))
-        self._rules = {rules.uid: rules for rules, _ in read}
-        self._members = {rules.uid: (holdings.digest(rules), tag) for rules, tag in read}
-        limited = database.query("SELECT uid, doors FROM members WHERE doors IS NOT NULL")
-        self._allowed = {uid: json.loads(listed) for uid, listed in limited}
-        self._sealed: dict[notes.Fact, Note] = {
-            fact: (before and before._sealed.get(fact)) or notes.seal(keys, fact) for fact in notes.facts(database)
+        voiceprints = records.digests_in_use(database)
+        self._records = {uid: each for uid, each in records.enrolled(database).items() if uid in voiceprints}
+        self._to_send = {uid: holdings.for_follower(each, voiceprints[uid]) for uid, each in self._records.items()}
+        self._members = {uid: (holdings.digest(each), voiceprints[uid]) for uid, each in self._to_send.items()}
+        self._sealed: dict[notes.Content, Note] = {
+            content: (before and before._sealed.get(content)) or notes.seal(keys, content)
+            for content in notes.contents(database)
         }
-        self._outdated = notes.outdated(keys, self._sealed)
-        self._sound_tags: set[str] = before._sound_tags if before else set()
         self._notes = {note.key: note for note in self._sealed.values()}
-        self._stamps = {key: note.stamp for key, note in self._notes.items()}
+        self._versions = {key: note.version for key, note in self._notes.items()}
         self._wanted: dict[str, Known] = {}
 
     def wanted_at(self, door: str) -> Known:
         if door not in self._wanted:
-            members = {uid: item for uid, item in self._members.items() if doors.include(self._allowed.get(uid), door)}
-            self._wanted[door] = known(Holdings(members, self._stamps))
+            members = {uid: item for uid, item in self._members.items() if self._records[uid].admits_at(door)}
+            self._wanted[door] = known(Holdings(members, self._versions))
         return self._wanted[door]
 
-    def news_in(self, held: Holdings) -> set[tuple[bytes, float]]:
-        """The key and stamp of each note that is later than what this store knows."""
-        later = ((key, stamp) for key, stamp in held.notes.items() if stamp > self._stamps.get(key, -1))
-        return {(key, stamp) for key, stamp in later if key not in self._outdated}
+    def other_notes_in(self, held: Holdings) -> set[tuple[bytes, float]]:
+        """The key and version of each note that is not what this store would write. It may be older or newer."""
+        return set(held.notes.items() - self._versions.items())
 
-    def _voice(self, uid: str, tag: str) -> Voice:
-        voice = holdings.read_voice(self._database, uid, tag)
-        if tag not in self._sound_tags:  # damage here must not stop every other gate too
-            for _, _, blob in voice.prints:
-                arrays.unpack(blob, self._database)
-            self._sound_tags.add(tag)
-        return voice
+    def changes_for(self, door: str, held: Holdings, with_voiceprints: bool) -> tuple[Changes, Holdings]:
+        """The next changes to send, and what the door will then hold.
 
-    def changes_for(self, door: str, held: Holdings, with_voices: bool) -> tuple[Changes, Holdings]:
-        """The next batch, and what the door will then hold. Whatever shuts someone out is in the first."""
-        wanted, after = self.wanted_at(door).holdings.members, {}
-        changes = Changes(
-            drop_notes=[key for key in held.notes if key not in self._stamps],
-            notes=[note for key, note in self._notes.items() if held.notes.get(key) != note.stamp],
-        )
-        room = BATCH if with_voices else 0
-        for uid in sorted(wanted, key=lambda uid: uid not in held.members):
-            (rules, tag), (held_rules, held_tag) = wanted[uid], held.members.get(uid, (None, None))
-            if tag != held_tag:
-                if room <= 0:
-                    continue  # a voice that has been replaced goes now, even if the new one must wait
-                changes.voices.append(self._voice(uid, tag))
-                room -= sum(len(blob) for _, _, blob in changes.voices[-1].prints)
-            if rules != held_rules:
-                changes.rules.append(self._rules[uid])
-            after[uid] = wanted[uid]
-        changes.drop = [uid for uid in held.members if uid not in after]
-        return changes, Holdings(after, self._stamps)
+        Changes to the members that the door has go first and alone, since they include all that shuts anyone out.
+        """
+        wanted = self.wanted_at(door).holdings.members
+        members, versions = dict(held.members), dict(held.notes)
+        changes = self._corrections(wanted, members, versions)
+        if changes == Changes():
+            changes = self._additions(wanted if with_voiceprints else {}, members, versions)
+        return changes, Holdings(members, versions)
+
+    def _corrections(self, wanted: HeldMembers, members: HeldMembers, versions: dict[bytes, float]) -> Changes:
+        """Updates `members` and `versions` to what the door will hold."""
+        changes = Changes()
+        for uid in sorted(outdated(members, wanted)):
+            _, voiceprints = members.pop(uid)
+            if uid not in wanted:
+                changes.drop.append(uid)
+            else:
+                changes.records.append(self._to_send[uid])
+                if kept := tuple(each for each in voiceprints if each in wanted[uid][1]):
+                    members[uid] = wanted[uid][0], kept
+            # In the same step, or a leader that was lost just now could not learn of this change again.
+            if note := self._notes.get(notes.key_of_member(self._keys, uid)):
+                changes.notes.append(note)
+                versions[note.key] = note.version
+        return changes
+
+    def _additions(self, wanted: HeldMembers, members: HeldMembers, versions: dict[bytes, float]) -> Changes:
+        """Updates `members` and `versions` to what the door will hold."""
+        changes, room = Changes(drop_notes=[key for key in versions if key not in self._notes]), BATCH
+        for key in changes.drop_notes:
+            del versions[key]
+        for key, note in self._notes.items():
+            if room > 0 and versions.get(key) != note.version:
+                changes.notes.append(note)
+                versions[key] = note.version
+                room -= len(note.sealed)
+        for uid, item in wanted.items():
+            if room > 0 and members.get(uid) != item:
+                missing = self._voiceprints(uid, without=members[uid][1] if uid in members else ())
+                changes.records.append(self._to_send[uid])
+                changes.voiceprints += missing
+                members[uid] = item
+                room -= sum(len(each.arrays) for each in missing)
+        return changes
+
+    def _voiceprints(self, uid: str, without: tuple[str, ...]) -> list[StoredVoiceprint]:
+        found = {each.digest: each for each in records.voiceprints_of(self._store.database, uid) if not each.staged}
+        if tuple(sorted(found)) != self._members[uid][1]:  # damage here must not stop every other gate too
+            raise self._store.database.damaged("a voiceprint cannot be read")
+        return [each for digest, each in found.items() if digest not in without]

@@ -10,14 +10,14 @@ from nacl.secret import SecretBox
 from nacl.signing import SigningKey, VerifyKey
 
 from voicegate.building.links import Following
-from voicegate.building.messages import LARGEST_ANSWER, LARGEST_REPORT, Answer, Report
+from voicegate.building.messages import LARGEST_ANSWER, LARGEST_REPORT, Answer, Beacon, Report
 
-_VERSION = b"\x01"
+_VERSION = b"\x02"
 _PADDED_TO = 512
 _KEY, _SIGNATURE, _LENGTH = 32, 64, 4
 _FLAWS = (CryptoError, msgspec.DecodeError, ValueError, RecursionError)
 
-Message = TypeVar("Message", Report, Answer)
+Message = TypeVar("Message", Report, Answer, Beacon)
 
 
 class Unreadable(Exception):
@@ -28,8 +28,8 @@ def _derive(secret: bytes, purpose: str, detail: bytes = b"") -> bytes:
     return hashlib.blake2b(detail, key=secret, person=purpose.encode(), digest_size=_KEY).digest()
 
 
-def _pad(message: Report | Answer) -> bytes:
-    """Or the size would tell the length of a name."""
+def _pad(message: Report | Answer | Beacon) -> bytes:
+    """Pads a message, so that the broker cannot work out the length of a name from its size."""
     body = msgspec.msgpack.encode(message)
     return b"".join([len(body).to_bytes(_LENGTH), body, bytes(-(len(body) + _LENGTH) % _PADDED_TO)])
 
@@ -58,6 +58,7 @@ class LeaderKeys:
         self._exchange = PrivateKey(_derive(secret, "exchange"))
         self.signing_key, self.exchange_key = bytes(self._signing.verify_key), bytes(self._exchange.public_key)
         self.notes = SecretBox(_derive(secret, "notes"))
+        self._beacons = SecretBox(_derive(secret, "beacons"))
         self._channels: dict[str, tuple[bytes, Channel]] = {}
 
     def invitation_secret(self, door_id: str) -> bytes:
@@ -66,6 +67,19 @@ class LeaderKeys:
 
     def note_key(self, subject: str) -> bytes:
         return _derive(self._secret, "note key", subject.encode())[:12]
+
+    def note_version(self, content: bytes) -> float:
+        """A keyed hash of a note's content, short enough for a float to hold it exactly."""
+        return float(int.from_bytes(_derive(self._secret, "note version", content)[:6]))
+
+    def seal_beacon(self, beacon: Beacon) -> bytes:
+        return _VERSION + self._beacons.encrypt(_pad(beacon))
+
+    def open_beacon(self, sealed: bytes) -> Beacon:
+        try:
+            return _unpad(memoryview(self._beacons.decrypt(sealed[1:])), Beacon)
+        except _FLAWS as error:
+            raise Unreadable from error
 
     def open_report(self, door_id: str, sealed: bytes) -> tuple[Report, bytes]:
         """Also returns the sender's public key."""

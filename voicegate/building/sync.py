@@ -14,6 +14,7 @@ from voicegate.building.follower import Follower
 from voicegate.building.health import Health, Watch
 from voicegate.building.leader import Leader
 from voicegate.building.post import Post
+from voicegate.building.rivals import BEACON_ID
 from voicegate.building.sealing import Unreadable
 from voicegate.bus.binding import sole_owner
 from voicegate.bus.requests import RequestSocket
@@ -94,6 +95,10 @@ class _Sync:
             self._basis = members.database, link
         if self._side:
             self._side.save()
+        if isinstance(self._side, Leader):
+            if (problem := self._side.problem() or "") and problem != self._said:
+                log.warning("%s", problem)
+            self._said = problem
         if isinstance(self._side, Follower):
             self._health(meters=self._side.wants_meters)  # or the gate's events would pile up while the broker is down
             self._log_news(*self._side.contacts(False).values())
@@ -127,14 +132,24 @@ class _Sync:
 
     def _exchange(self, side: Leader | Follower, post: Post) -> None:
         if isinstance(side, Leader):
-            if (letter := post.receive(_TURN)) and self._is_current():
-                post.send(side.answer(*letter), letter[0])
+            self._lead(side, post)
             return
         if post.has_just_connected() or (post.is_connected and steady_time() >= side.due):
-            post.send(side.report(self._health(side.wants_meters), self._recent_fault()))
+            post.send(side.report(self._health(side.wants_meters), self._recent_fault()), side.door_id, "up")
         wait = min(max(side.due - steady_time(), 0), _TURN) if post.is_connected else _TURN
         if (letter := post.receive(wait)) and self._is_current():
             side.take(letter[1])
+
+    def _lead(self, leader: Leader, post: Post) -> None:
+        if post.is_connected and (beacon := leader.rivals.beacon_if_due()):
+            post.send(beacon, BEACON_ID, "up")
+        if not ((letter := post.receive(_TURN)) and self._is_current()):
+            return
+        sender, sealed = letter
+        if sender == BEACON_ID:
+            leader.rivals.hear(sealed)
+        elif not leader.rivals.must_yield:
+            post.send(leader.answer(sender, sealed), sender, "down")
 
     def _is_current(self) -> bool:
         """A store that has been replaced is closed, and the next review starts afresh."""
@@ -145,6 +160,7 @@ class _Sync:
 
     def tell(self, request: Message) -> Message:
         problem = self._recent_fault() or (self._post.problem if self._post else None)
+        problem = problem or (self._side.problem() if isinstance(self._side, Leader) else None)
         contacts = self._side.contacts(request.get("meters") is True) if self._side else {}
         reply: Message = msgspec.to_builtins(Live(problem, contacts))
         return reply

@@ -22,6 +22,8 @@ def examine_building(settings: Settings) -> Iterator[Finding]:
 
 def _finding(door: Door) -> Finding:
     text = f"{door.name}: {door.summary}" + (f". {door.problem}" if door.problem else "")
+    if door.still_admits:
+        return Finding("FAIL", "building", f"{text.removesuffix('.')}. {door.still_admits}")
     if door.here and door.state == "revoked":
         return Finding("FAIL", "building", text)
     return Finding("note" if door.problem or door.state in ("stale", "unconfirmed") else "ok", "building", text)

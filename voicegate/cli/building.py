@@ -83,6 +83,8 @@ def status(context: typer.Context, as_json: Json = False) -> None:
         for door in doors:
             if door.problem:
                 print(f"{door.name}: {door.problem}")
+            if door.still_admits:
+                print(door.still_admits)
 
 
 def _gate_at(door: Door) -> str | None:

@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
+from voicegate.building.building import Building, describe_unheard
 from voicegate.config.file import find_config, load_settings
 from voicegate.config.settings import Settings
 from voicegate.library.gate import Gate
@@ -40,6 +41,12 @@ def until_stopped() -> Iterator[None]:
         signal.signal(number, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         yield
+
+
+def tell_unheard(gate: Gate, wait: bool = True) -> None:
+    """After a change at a leader: names each door that has not confirmed it, or an earlier one."""
+    if sentences := describe_unheard(Building(gate).unheard(wait)):
+        print(*sentences, "`voicegate building status` shows why, and when that ends.", sep="\n", flush=True)
 
 
 def count_members(count: int) -> str:

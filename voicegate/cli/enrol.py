@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from voicegate.bus.listening import chunks, open_microphone
-from voicegate.cli.common import console, gate_of, show_progress, tell
+from voicegate.cli.common import console, gate_of, show_progress, tell, tell_unheard
 from voicegate.cli.meters import bar, level_bar
 from voicegate.errors import VoicegateError
 from voicegate.library.enrolling import PROMPTS, Enrolled, Enrolling, Progress, check_doors
@@ -45,6 +45,7 @@ def enroll(
                 progress=show_progress,
             )
             _report(intake)
+            tell_unheard(gate)
             return 2 if intake.failed else 0
         assert name is not None
         enrolling = gate.begin_enrolment(name, add=add, replace=replace, for_migration=neural)
@@ -54,6 +55,7 @@ def enroll(
             _finish(gate, enrolling, doors)
         else:
             _at_the_microphone(gate, enrolling, doors)
+        tell_unheard(gate)
     return 0
 
 

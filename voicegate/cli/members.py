@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from voicegate.access.permit import show_when
-from voicegate.building.building import Building
-from voicegate.cli.common import Json, Name, gate_of, print_json, print_table, tell
+from voicegate.building.building import Building, describe_unheard
+from voicegate.cli.common import Json, Name, gate_of, print_json, print_table, tell, tell_unheard
+from voicegate.library.gate import Gate
 from voicegate.store.doors import describe
 from voicegate.store.members import Member
 
@@ -35,6 +36,9 @@ def list_members(context: typer.Context, as_json: Json = False) -> None:
         frontend = identity.frontend if identity else None
         rows = [_row(member, frontend, building.doors_of(member)) for member in gate.members()]
         follower = building.doors()[0] if building.role == "follower" else None
+        unheard = building.unheard()
+    for sentence in describe_unheard(unheard):
+        tell(sentence)
     if follower:
         tell(f"The building's leader manages these members. This door is {follower.summary}. {follower.problem or ''}")
     if as_json:
@@ -75,7 +79,8 @@ def allow(
             gate.allow(name, starts=starts, until=until, hours=hours, doors=door)
         member = gate.member(name)
         where = f", at {describe(member.doors, gate.settings.gate.name)}" if door or member.doors is not None else ""
-    print(f"{member.name} may come in: {member.permit}{where}." + " But they are disabled." * (not member.enabled))
+        print(f"{member.name} may come in: {member.permit}{where}." + " But they are disabled." * (not member.enabled))
+        tell_unheard(gate)
 
 
 def expire(
@@ -85,14 +90,20 @@ def expire(
     with gate_of(context) as gate:
         gate.expire(name, last_day)
         end = gate.member(name).permit.expires
-    print(f"{name} is admitted up to and including {show_when(end)}." if end else f"{name} never expires.")
+        print(f"{name} is admitted up to and including {show_when(end)}." if end else f"{name} never expires.")
+        tell_unheard(gate)
+
+
+def _tell_shut_out(gate: Gate, done: str) -> None:
+    print(f"{done} at this door." if Building(gate).unheard(wait=True) else f"{done}.")
+    tell_unheard(gate, wait=False)
 
 
 def disable(context: typer.Context, name: Name) -> None:
     """Turn a member away, but keep their voiceprints."""
     with gate_of(context) as gate:
         gate.disable(name)
-    print(f"Disabled {name}.")
+        _tell_shut_out(gate, f"Disabled {name}")
 
 
 def enable(context: typer.Context, name: Name) -> None:
@@ -113,7 +124,7 @@ def remove(context: typer.Context, name: Name) -> None:
     """Remove a member and erase their voiceprints."""
     with gate_of(context) as gate:
         gate.remove(name)
-    print(f"Removed {name}.")
+        _tell_shut_out(gate, f"Removed {name}")
 
 
 def clear_lockout(

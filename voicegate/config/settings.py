@@ -115,6 +115,10 @@ class Mqtt(Section, frozen=True):
     discovery_prefix: TopicLevel = "homeassistant"
 
 
+class Building(Section, frozen=True):
+    trust_hours: Annotated[float, Meta(ge=0.1, le=100_000)] | None = None
+
+
 class Settings(Section, frozen=True):
     store: Store = field(default_factory=Store)
     audio: Audio = field(default_factory=Audio)
@@ -129,6 +133,7 @@ class Settings(Section, frozen=True):
     kiosk: Kiosk = field(default_factory=Kiosk)
     console: Console = field(default_factory=Console)
     mqtt: Mqtt = field(default_factory=Mqtt)
+    building: Building = field(default_factory=Building)
 
     @property
     def local_endpoint(self) -> str:

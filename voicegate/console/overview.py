@@ -58,7 +58,7 @@ class Overview:
 
 
 def _card(door: Door) -> Card:
-    health, problems = door.health, [door.problem] if door.problem else []
+    health, problems = door.health, [each for each in (door.still_admits, door.problem) if each]
     facts = [] if door.state in ("single", "invited", "revoked") else [door.summary]
     if health is None or door.state == "revoked":
         tone, headline = _UNHEARD.get(door.state, ("plain", "No report yet"))

@@ -86,7 +86,7 @@ class RulesForm:
         return hashlib.sha256(repr(self).encode()).hexdigest()
 
     def hours(self) -> list[str]:
-        return [span.text() for span in self.spans]
+        return [span.text() for span in self.spans] or ["always"]
 
     def permit(self) -> Permit:
         return Permit().changed(self.starts.text(), self.until.text(), self.hours())

@@ -131,7 +131,7 @@ class Enrolling:
                 raise MemberError(f"{self.name!r} has been removed or renamed meanwhile; nothing was stored.")
             members.enrol(self.name, self._how, frontend.identity, voiceprint, seconds, self.staged)
             if consent:
-                members.set_consent(self.name, consent)
+                members.add_consent(self.name, consent)
             if permit is not None:
                 members.set_permit(self.name, permit)
             if doors is not None:

@@ -27,7 +27,7 @@ from voicegate.store.database import Database
 from voicegate.store.members import Member, Members
 from voicegate.store.transfer import Transfer
 from voicegate.voice.frontends import BEST
-from voicegate.wire.events import Decision, Stamper
+from voicegate.wire.events import Decision, Reason, Stamper
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 
@@ -122,7 +122,8 @@ class Gate:
         outcome = judge(listener, recordings.stream(audio, rate))
         if outcome.verdict.speaker:
             member = self.store.find(outcome.verdict.speaker)
-            if reason := member.barred if member else "interrupted":
+            reason: Reason | None = member.barred if member else "interrupted"
+            if reason := reason or ("fault" if self.membership.trust_fault() else None):
                 return replaced(outcome, verdict=replaced(outcome.verdict, reason=reason))
         return outcome
 
@@ -165,8 +166,9 @@ class Gate:
         store = self.store
         with store.database.transaction():
             permit = store.get(name).permit
-            if (starts, until, hours) != (None, None, None):
-                store.set_permit(name, permit.changed(starts, until, hours))
+            given = {"starts": starts, "expires": until, "hours": hours}
+            if parts := [part for part, value in given.items() if value is not None]:
+                store.set_permit(name, permit.changed(starts, until, hours), parts)
             if doors is not None:
                 store.set_doors(name, doors, self.settings.gate.name)
 
@@ -174,7 +176,8 @@ class Gate:
         store = self.store
         with store.database.transaction():
             permit = store.get(name).permit.changed(None, "never" if last_day is None else last_day, None)
-            store.set_permit(name, permit, f"expires {show_when(permit.expires) if permit.expires else 'never'}")
+            what = f"expires {show_when(permit.expires) if permit.expires else 'never'}"
+            store.set_permit(name, permit, ["expires"], what)
 
     def lockouts(self) -> dict[str | None, Seconds]:
         """The wait that is left for each claimed name. None stands for attempts without a claim."""
@@ -212,7 +215,7 @@ class Gate:
 
     def restore(self, path: AnyPath, *, replace: bool = False, readmit: Iterable[str] = ()) -> Transfer:
         """Those removed, disabled or expired since the backup stay out, unless `readmit` names them."""
-        return backups.restore(self.membership, Path(path), replace, _listed(readmit))
+        return backups.restore(self.settings, Path(path), replace, _listed(readmit), self.store.database.actor)
 
     def export(self, path: AnyPath, names: Sequence[str] = ()) -> list[str]:
         return backups.export(self.membership, Path(path), _listed(names))

@@ -11,8 +11,9 @@ from voicegate.audio.files import SUFFIXES
 from voicegate.errors import AlreadyEnrolled, AudioError, EnrolmentError, MemberError
 from voicegate.library.enrolling import Enrolled, Enrolling, check_doors, how_to_enrol
 from voicegate.library.membership import Membership
-from voicegate.store import removals
+from voicegate.store import records
 from voicegate.store.members import MOST_MEMBERS
+from voicegate.store.transfer import is_shut_out_by_name
 from voicegate.system.files import visible
 
 Tracker: TypeAlias = Callable[[Sequence[Path], str], Iterable[Path]]
@@ -75,9 +76,10 @@ def _refuse_if_known(membership: Membership, name: str) -> None:
     members = membership.members()
     if members.find(name):
         return
-    if renamed := removals.renamed_from(members.database, name):
-        raise AlreadyEnrolled(f"{name!r} is enrolled as {renamed!r}.")
-    if removals.covers(members.database, "", name, 0, False):
+    for record in records.enrolled(members.database).values():
+        if name_key(name) in record.former_names:
+            raise AlreadyEnrolled(f"{name!r} is enrolled as {record.name.value!r}.")
+    if is_shut_out_by_name(records.everyone(members.database).values(), name):
         raise MemberError(f"{name!r} was removed; take them out of the folder, or enrol them by name.")
 
 

@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, get_args
 
 from voicegate.access.permit import When, end_of, parse_when, start_of
+from voicegate.access.record import HERE
 from voicegate.errors import MemberError, VoicegateError
 from voicegate.store import audit
 from voicegate.store.database import Database
@@ -43,7 +44,7 @@ def read_log(
     start, end = _moment(since, False) if since else 0, _moment(until, True) if until else math.inf
     wanted = {column: [value] for column, value in (("kind", outcome), ("what", reason), ("door", door)) if value}
     if door and door.casefold() == this_door.casefold():
-        wanted["door"].append(audit.HERE)
+        wanted["door"].append(HERE)
     found = audit.entries(database, name, start, end, last, **wanted)
     return [entry._replace(door=entry.door or this_door) for entry in found]
 

@@ -2,8 +2,9 @@
 
 from voicegate.config.settings import Settings
 from voicegate.core.rules import Rules
+from voicegate.errors import Fault
 from voicegate.library.frontends import frontend_for, require_tuned
-from voicegate.store import learnt
+from voicegate.store import doors, learnt
 from voicegate.store.database import Database
 from voicegate.store.members import Members
 from voicegate.voice.frontend import Frontend, Roster
@@ -66,6 +67,10 @@ class Membership:
                 self.roster = load_roster(frontend, members) if frontend else None
                 self.revision = members.database.setting("revision")
         return self.roster
+
+    def trust_fault(self) -> Fault | None:
+        """Why nobody may get in just now, at a follower that has not heard from its leader for too long."""
+        return doors.trust_fault(self.members().database, self.settings.building.trust_hours)
 
     def retune(self, settings: Settings) -> None:
         if self.roster:

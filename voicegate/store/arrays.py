@@ -1,5 +1,6 @@
 """Named arrays as one blob. It is a zip, so each array has a checksum, and it is read without pickle."""
 
+import hashlib
 import io
 import zipfile
 from collections.abc import Mapping
@@ -7,7 +8,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from voicegate.audio.units import Vectors
-from voicegate.store.database import Database
 
 _LARGEST = 1 << 20
 
@@ -18,14 +18,18 @@ def pack(arrays: Mapping[str, Vectors]) -> bytes:
     return blob.getvalue()
 
 
-def unpack(blob: bytes, database: Database) -> dict[str, Vectors]:
+def unpack(blob: bytes) -> dict[str, Vectors]:
+    """Returns no arrays at all if the blob is damaged."""
     try:
         with np.load(io.BytesIO(blob), allow_pickle=False) as archive:
             if sum(item.file_size for item in archive.zip.infolist()) > _LARGEST:
-                raise ValueError
+                return {}
             arrays = {name: archive[name].astype(np.float32) for name in archive.files}
-        if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise ValueError
-    except (ValueError, TypeError, KeyError, OSError, EOFError, NotImplementedError, zipfile.BadZipFile) as error:
-        raise database.damaged("a voiceprint cannot be read") from error
-    return arrays
+    except (ValueError, TypeError, KeyError, OSError, EOFError, NotImplementedError, zipfile.BadZipFile):
+        return {}
+    return arrays if all(np.isfinite(array).all() for array in arrays.values()) else {}
+
+
+def digest_of(blob: bytes) -> str:
+    """Names a voiceprint by its content, so that it has the same name in every store, backup and export."""
+    return hashlib.sha256(blob).hexdigest()[:16]

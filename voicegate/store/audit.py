@@ -8,13 +8,11 @@ from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
 from voicegate.access.names import clean_name, name_key
-from voicegate.store import removals
+from voicegate.access.record import HERE
 from voicegate.store.database import Database
-from voicegate.store.dating import note_time
+from voicegate.store.dating import newest_time, note_time
 
 Kind = Literal["accept", "reject", "alert", "change"]
-HERE = ""
-"""What the store calls its own door, since the config may rename that."""
 DELIVERED = "delivered"
 """On a follower, the last serial of each kind that the leader is known to have. Later ones outlast the bound."""
 MOST_UNDELIVERED = 1_000_000
@@ -128,15 +126,28 @@ def _entry(row: Sequence[Any]) -> Entry:
     return Entry(when, kind, name, what, score, None if live is None else bool(live), door or None, actor)
 
 
-def rename(database: Database, new_names: dict[str, str]) -> None:
-    """What an earlier, removed holder of a name did stays under that name."""
+def rename(database: Database, new_names: dict[str, tuple[str, float]]) -> None:
+    """Gives each old name's entries the new name, but only those made after the time that comes with it."""
     moves = []
-    for old, new in new_names.items():
-        gone = [entry.time for entry in entries(database, old, what=["removed"], door=[HERE])]
-        since = max([removals.last_of_name(database, old), *gone])
+    for old, (new, since) in new_names.items():
         moves.append([new, since, _spellings(database, "name", [old], name_key)])
     for move in moves:  # in two steps, so that names can be swapped
         database.query(
             "UPDATE audit SET name = char(10) || ? WHERE time > ? AND name IN (SELECT value FROM json_each(?))", move
         )
     database.query("UPDATE audit SET name = substr(name, 2) WHERE unicode(name) = 10")
+
+
+def shares_history(one: Database, other: Database) -> bool:
+    """Whether two stores have a change in common, and so one is a copy or a descendant of the other."""
+    changes = "SELECT time FROM audit WHERE door = '' AND kind = 'change'"
+    return not set(one.query(changes)).isdisjoint(other.query(changes))
+
+
+def merge(source: Database, target: Database) -> None:
+    """Adds a backup's entries to a store's log, each once."""
+    both = (*entries(source), *entries(target))
+    merged = {entry._replace(name=None): entry for entry in both}  # a rename may have changed the name since
+    target.query("DELETE FROM audit")
+    extend(target, sorted(merged.values(), key=lambda entry: entry.time))
+    note_time(target, newest_time(source))

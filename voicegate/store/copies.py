@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from voicegate.access.names import name_key
+from msgspec.structs import replace
+
+from voicegate.access.record import HERE, Fact, MemberRecord, door_key
 from voicegate.errors import StoreError
+from voicegate.store import records
 from voicegate.store.database import Database
 from voicegate.store.members import Members
 
 _LARGEST_FILE = 2 << 30
-_MEMBER_COLUMNS = "key, name, uid, enabled, starts, expires, hours, enrolled, consent, changed, readmitted, voice"
 
 
 def backup(database: Database) -> bytes:
@@ -20,12 +22,22 @@ def backup(database: Database) -> bytes:
         return database.connection.serialize()
 
 
-def export(source: Members, names: Sequence[str]) -> bytes:
-    """Only the members: no keys, no doors, no log and nothing that this door has learnt."""
-    with Database.in_memory(Path("export")) as copy, source.database.transaction("DEFERRED"):
-        for name in {source.get(name).name for name in names}:
-            copy_member(source.database, copy, name, staged=False)
+def export(source: Members, names: Sequence[str], this_door: str) -> bytes:
+    """Only the members: no keys, no followers, no log and nothing that this door has learnt."""
+    database = source.database
+    with Database.in_memory(Path("export")) as copy, database.transaction("DEFERRED"):
+        everyone, uids = records.enrolled(database), {source.get(name).uid for name in names}
+        voiceprints = (each for uid in uids for each in records.voiceprints_of(database, uid) if not each.staged)
+        records.save(copy, [with_door_renamed(everyone[uid], HERE, this_door) for uid in uids], voiceprints)
         return copy.connection.serialize()
+
+
+def with_door_renamed(record: MemberRecord, old: str, new: str) -> MemberRecord:
+    """A store calls its own door `HERE`, and an export calls it by its name. This is no edit, so the stamp stays."""
+    if record.doors.value is None:
+        return record
+    renamed = {new if door_key(door) == door_key(old) else door for door in record.doors.value}
+    return replace(record, doors=Fact(tuple(sorted(renamed)), record.doors.stamp))
 
 
 def open_copy(path: Path) -> Members:
@@ -42,25 +54,12 @@ def open_copy(path: Path) -> Members:
             raise copy.database.damaged("it is not voicegate's")
         copy.database.check_integrity()
         copy.database.migrate()
-        for member in copy.all():
-            if not copy.voiceprints(member.name) + copy.voiceprints(member.name, staged=True):
-                raise copy.database.damaged("a member has no voiceprint")
+        copy.check_integrity()
     except (StoreError, sqlite3.Error) as error:
+        copy.database.close()
         if isinstance(error, StoreError) and error.name == "store_newer":
             raise
         raise StoreError(
             "bad_copy", f"{path} is unreadable, damaged or not from voicegate; use another copy."
         ) from error
     return copy
-
-
-def copy_member(source: Database, target: Database, name: str, staged: bool) -> None:
-    key = name_key(name)
-    (row,) = source.query(f"SELECT {_MEMBER_COLUMNS} FROM members WHERE key = ?", [key])
-    target.query(f"INSERT INTO members ({_MEMBER_COLUMNS}) VALUES ({', '.join('?' * len(row))})", row)
-    for row in source.query(
-        "SELECT member, staged, frontend, speech_seconds, arrays FROM voiceprints"
-        " WHERE member = ? AND staged <= ? ORDER BY id",
-        [key, staged],
-    ):
-        target.query("INSERT INTO voiceprints VALUES (NULL, ?, ?, ?, ?, ?)", row)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from voicegate.errors import StoreError
-from voicegate.store.migrations import APPLICATION_ID, FORMAT_VERSION, statements_after
+from voicegate.store.migrations import APPLICATION_ID, FORMAT_VERSION, format_2, statements_between
 from voicegate.system.files import give_to_folder_owner
 
 FILE_NAME = "voicegate.db"
@@ -78,11 +78,13 @@ class Database:
         except OSError:
             return self.inode is None
 
-    def migrate(self) -> Self:
+    def migrate(self, to: int = FORMAT_VERSION) -> Self:
         """Brings an older format up to date, wholly or not at all."""
-        if self._format() < FORMAT_VERSION:
+        if self._format() < to:
+            for name, function in format_2.SQL_FUNCTIONS.items():
+                self.connection.create_function(name, -1, function)
             with self.transaction():
-                for statement in statements_after(self._format()):  # another process may just have done it
+                for statement in statements_between(self._format(), to):  # another process may just have done it
                     self.query(statement)
         return self
 

@@ -1,14 +1,15 @@
 """A store's place in a building: its role, and on a leader, the doors that follow it."""
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from voicegate.access.names import name_key
-from voicegate.errors import MemberError
+from voicegate.access.record import HERE as HERE
+from voicegate.errors import Fault, MemberError
 from voicegate.store.audit import DELIVERED
-from voicegate.store.audit import HERE as HERE
 from voicegate.store.database import Database
-from voicegate.store.dating import TICK
+from voicegate.store.dating import TICK, clock_fault
 
 LEADER = "leader"
 FOLLOWER = "follower"
@@ -17,6 +18,8 @@ CLEARED = "cleared"
 """When every lockout in the building was last cleared."""
 SYNCED = "synced"
 """When a follower was last in step."""
+RIVAL = "rival"
+"""Set on a leader while its sync process hears a second leader of the building."""
 LEFT = "left"
 """Set once a door has left a building, so that no restore makes it follow again."""
 EVERY_DOOR = "all"
@@ -71,19 +74,76 @@ def pin(database: Database, door_id: str, public_key: bytes) -> None:
     database.mark_changed()
 
 
+def start_following(database: Database, first_note: Sequence[object]) -> None:
+    """Forgets any earlier part in a building. The caller then saves the new link."""
+    stop_following(database)
+    database.query("DELETE FROM meta WHERE key = ?", [LEADER])
+    save_notes(database, [first_note])
+    database.set_setting(DELIVERED, "{}")
+
+
 def stop_following(database: Database) -> None:
     database.query("DELETE FROM meta WHERE key IN (?, ?, ?, ?)", [FOLLOWER, SYNCED, CLEARED, DELIVERED])
     database.query("DELETE FROM notes")
 
 
-def copy_building(source: Database, target: Database) -> None:
-    """A store that replaces a lost one takes its place, so that no door has to join again."""
-    for key in (LEADER, FOLLOWER, CLEARED):
-        if value := source.setting(key):
-            target.set_setting(key, value)
-    for table in ("doors", "notes"):
-        for row in source.query(f"SELECT * FROM {table}"):
-            target.query(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+def restore(backup: Database, store: Database) -> bool:
+    """A store that replaces a lost one takes its place in the building, so that no door has to join again.
+
+    A leader also learns from its own backup which doors were revoked. Returns whether both lead the same building.
+    """
+    if role(store) == "single" and not (store.setting(LEFT) and role(backup) == "follower"):
+        for key in (LEADER, FOLLOWER, CLEARED, SYNCED):
+            if value := backup.setting(key):
+                store.set_setting(key, value)
+        if backup.setting(DELIVERED):
+            store.set_setting(DELIVERED, "{}")
+        save_notes(store, notes(backup))
+    if not store.setting(LEADER) or _leader_secret(store) != _leader_secret(backup):
+        return False
+    store.query_each(
+        "INSERT INTO doors VALUES (?, ?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT DO UPDATE SET state = 'revoked' WHERE excluded.state = 'revoked'",
+        backup.query("SELECT id, name, state, changed, public_key, synced, cursors FROM doors"),
+    )
+    return True
+
+
+def _leader_secret(database: Database) -> object:
+    return database.query("SELECT json_extract(?, '$.secret')", [database.setting(LEADER)])
+
+
+def notes(database: Database) -> list[tuple[bytes, float, bytes]]:
+    """The key, version and sealed content of each note that a follower keeps for its leader."""
+    return database.query("SELECT key, stamp, sealed FROM notes")
+
+
+def save_notes(database: Database, new: Iterable[Sequence[object]], drop: Iterable[bytes] = ()) -> None:
+    database.query_each("DELETE FROM notes WHERE key = ?", ([key] for key in drop))
+    database.query_each("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", new)
+
+
+def save_synced(database: Database, times: dict[str, float]) -> None:
+    """Records, by the id of each door, when it was last in step."""
+    database.query_each("UPDATE doors SET synced = ?2 WHERE id = ?1", times.items())
+
+
+def last_in_step(database: Database) -> float | None:
+    """On a follower, when it last knew its members to be the leader's."""
+    return float(database.setting(SYNCED) or 0) or None
+
+
+def trust_fault(database: Database, trust_hours: float | None) -> Fault | None:
+    """The fault of a follower that has been without word from its leader for longer than the owner allows."""
+    if trust_hours is None or role(database) != "follower":
+        return None
+    if clock_fault(database) is None and time.time() < (last_in_step(database) or 0) + 3600 * trust_hours:
+        return None
+    return Fault(
+        "leader_out_of_touch",
+        f"This door cannot show that it heard from its leader in the last {trust_hours:g} h, so it admits nobody; "
+        "see `voicegate building status`.",
+    )
 
 
 def chosen(database: Database, names: str | Iterable[str], this_door: str) -> tuple[str, ...] | None:
@@ -99,12 +159,6 @@ def chosen(database: Database, names: str | Iterable[str], this_door: str) -> tu
             choices = describe(sorted(known.values()), this_door)
             raise MemberError(f"There is no door {name!r}; choose from {choices} or {EVERY_DOOR}.")
     return tuple(sorted({known[name_key(name)] for name in names}))
-
-
-def include(allowed: Sequence[str] | None, door: str) -> bool:
-    if allowed is None or door in allowed:
-        return True
-    return door != HERE and name_key(door) in (name_key(name) for name in allowed if name != HERE)
 
 
 def describe(allowed: Sequence[str] | None, this_door: str) -> str:

@@ -1,5 +1,7 @@
 """The gate's CURVE key and the clients that may connect."""
 
+from collections.abc import Iterable
+
 import zmq
 
 from voicegate.access.names import clean_name, name_key, new_name
@@ -30,5 +32,34 @@ def add_client(database: Database, name: str) -> dict[str, str]:
 
 def revoke_client(database: Database, name: str) -> None:
     with audit.change(database, None, f"key revoked: {clean_name(name)}"):
-        if not database.query("DELETE FROM clients WHERE key = ? RETURNING 1", [name_key(name)]):
+        if not (rows := database.query("DELETE FROM clients WHERE key = ? RETURNING public_key", [name_key(name)])):
             raise VoicegateError(f"There is no key named {name!r}; `voicegate keys list` shows them.")
+        database.query_each("INSERT OR IGNORE INTO revoked_clients VALUES (?)", rows)
+
+
+def revoked_clients(database: Database) -> list[str]:
+    """The public key of every client that was ever revoked."""
+    return [key for (key,) in database.query("SELECT public_key FROM revoked_clients")]
+
+
+def revoke_public_keys(database: Database, public_keys: Iterable[str]) -> list[str]:
+    """Takes over revocations that a backup or a follower knows. Returns the names of the clients that this cuts off."""
+    database.query_each("INSERT OR IGNORE INTO revoked_clients VALUES (?)", ([key] for key in public_keys))
+    rows = database.query("DELETE FROM clients WHERE public_key IN revoked_clients RETURNING name")
+    return [name for (name,) in rows]
+
+
+def restore(backup: Database, store: Database) -> bool:
+    """Takes a backup's keys and console password, but only into a store that has none, and never a revoked key.
+
+    Returns whether it took the password.
+    """
+    if not store.setting(GATE_SECRET) and (secret := backup.setting(GATE_SECRET)):
+        store.set_setting(GATE_SECRET, secret)
+        clients = backup.query("SELECT key, name, public_key FROM clients")
+        store.query_each("INSERT OR IGNORE INTO clients VALUES (?, ?, ?)", clients)
+    revoke_public_keys(store, revoked_clients(backup))
+    if store.setting(CONSOLE_PASSWORD) or not (hashed := backup.setting(CONSOLE_PASSWORD)):
+        return False
+    store.set_setting(CONSOLE_PASSWORD, hashed)
+    return True

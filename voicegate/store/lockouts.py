@@ -26,3 +26,12 @@ def save(database: Database, claim: str | None, failures: int) -> None:
 
 def clear_all(database: Database) -> None:
     database.query("DELETE FROM lockouts")
+
+
+def rename(database: Database, new_names: dict[str, str]) -> None:
+    """In two steps, so that names can be swapped. No name holds a line end."""
+    database.query_each(
+        "UPDATE OR REPLACE lockouts SET member = char(10) || ? WHERE member = ?",
+        ([lockout_key(new), lockout_key(old)] for old, new in new_names.items()),
+    )
+    database.query("UPDATE OR REPLACE lockouts SET member = substr(member, 2) WHERE unicode(member) = 10")

@@ -1,36 +1,48 @@
-"""Takes members from a backup or an export. Nobody whom the owner has shut out comes back unasked."""
+"""Takes members from a backup or an export, by merging each one's record. Nobody who is shut out comes back unasked."""
 
-import json
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from voicegate.access.names import name_key
+from voicegate.access.record import HERE, RULES, MemberRecord, limited_like, merge, readmitted
 from voicegate.errors import AlreadyEnrolled, MemberError, ModelError
-from voicegate.store import audit, doors, keys, removals
-from voicegate.store.copies import copy_member
-from voicegate.store.dating import TICK, newest_time, note_time, stamp_after
-from voicegate.store.members import MOST_MEMBERS, Member, Members
+from voicegate.store import audit, doors, keys, learnt, records, unheard
+from voicegate.store.copies import with_door_renamed
+from voicegate.store.dating import newest_time, note_time, stamp_after
+from voicegate.store.members import MOST_MEMBERS, Members
+from voicegate.store.records import new_edit
 
-_BEGUN = "begun"
-"""When this store took the place of a lost one. It cannot know all that happened before."""
+BEGUN = "begun"
+"""The setting that holds when this store took the place of a lost one. It cannot know all that happened before."""
 
 
 @dataclass
 class Transfer:
-    """What a restore or an import did."""
+    """What a restore or an import did. Those who are in the copy go by the names that they have there."""
 
     admitted: list[str] = field(default_factory=list)
     held_back: dict[str, str] = field(default_factory=dict)
-    """Why each stays out: removed, disabled or expired."""
+    """Why each stays out: removed, disabled, expired or voice replaced."""
     kept_limits: set[str] = field(default_factory=set)
-    """Those whose dates, hours or doors here are newer than the copy's, and stay."""
+    """Those whose rules here differ from the copy's, and stay."""
+    kept_voices: set[str] = field(default_factory=set)
+    """Those whose voiceprints here are newer than the copy's, and stay."""
+    conflicts: list[str] = field(default_factory=list)
+    """A sentence for each fact on which the copy and the store differed, where neither was known to be newer."""
+    unknown_doors: dict[str, list[str]] = field(default_factory=dict)
+    """For each imported member, the doors that they are limited to and that this building lacks."""
     erased: list[str] = field(default_factory=list)
     """Those who were here, and are not in the backup."""
     dated: float | None = None
     """The newest record in a backup."""
     knew_removals: bool = True
     """False if the store was lost, and with it the knowledge of who was removed after the backup."""
+    took_password: bool = False
+    """Whether the console's password is now the backup's."""
+    set_aside: Path | None = None
+    """Where the store's file was moved, if it was corrupt."""
 
 
 def require_same_frontend(source: Members, target: Members) -> None:
@@ -45,148 +57,167 @@ def require_same_frontend(source: Members, target: Members) -> None:
         )
 
 
-class _Intake:
-    def __init__(self, source: Members, target: Members, readmit: Iterable[str]) -> None:
-        self._source, self._target = source, target
-        doors.require_own_members(target.database)
-        self._before = target.all()
-        self._changed: dict[str, float] = dict(target.database.query("SELECT uid, changed FROM members"))
-        self._readmitted: dict[str, float] = dict(target.database.query("SELECT uid, readmitted FROM members"))
-        self._readmit = {name_key(name): name for name in readmit}
-        self.result = Transfer()
-        for name in self._readmit.values():
-            if not source.find(name):
+def is_shut_out_by_name(known: Iterable[MemberRecord], name: str, enrolled: float | None = None) -> bool:
+    """Whether someone who had this name is shut out. A person enrolled under it elsewhere may be the same one.
+
+    Once the owner has given the name out again, pass when that person `enrolled`: only a later removal then counts.
+    """
+    key = name_key(name)
+    if enrolled is not None:
+        return any((each.removed.value or 0) >= enrolled and name_key(each.name.value) == key for each in known)
+    return any(key in (name_key(each.name.value), *each.former_names) and _why_out(each) for each in known)
+
+
+def _why_out(record: MemberRecord) -> str | None:
+    if record.is_removed or not record.enabled.value:
+        return "removed" if record.is_removed else "disabled"
+    return "expired" if record.permit.bar(time.time()) == "expired" else None
+
+
+class _Merger:
+    """Works out what a store's members become with those of a copy, and then stores that."""
+
+    def __init__(
+        self, source: Members, target: Members, theirs: dict[str, MemberRecord], readmit: Iterable[str]
+    ) -> None:
+        self._source, self._target, self._edit = source, target, new_edit()
+        self._known, self.enrolled = records.everyone(target.database), records.enrolled(target.database)
+        self._in_copy = {member.uid: theirs[member.uid] for member in source.all()}
+        self._readmit = set()
+        for name in readmit:
+            if not (member := source.find(name)):
                 raise MemberError(f"{name!r} is not in {source.database.path}; check the name given to --readmit.")
+            self._readmit.add(member.uid)
+        self.result = Transfer()
+        self._merged = {uid: record for uid, copy in theirs.items() if (record := self._merge(copy))}
+        self.taken = [uid for uid in self._in_copy if self._has_a_voiceprint(uid)]
+        """The uids of those in the copy who will be enrolled."""
+        self._settle_names()
 
-    def present(self, member: Member) -> list[Member]:
-        """Those here who are that person, renamed or not, or who have that name."""
-        return [here for here in self._before if here.uid == member.uid or name_key(here.name) == name_key(member.name)]
+    def _merge(self, theirs: MemberRecord) -> MemberRecord | None:
+        """None for someone who is left out for their name alone."""
+        uid, name, ours = theirs.uid, theirs.name.value, self._known.get(theirs.uid)
+        if uid in self._readmit:
+            return readmitted(ours, theirs, self._edit)
+        if uid in self._in_copy and uid not in self.enrolled:
+            name_was_given_out = ours or records.by_name(self._target.database, name)
+            if is_shut_out_by_name(self._known.values(), name, theirs.enrolled if name_was_given_out else None):
+                return None
+        record, conflicts = merge(ours, theirs) if ours else (theirs, [])
+        self.result.conflicts += [f"{name}: {conflict}." for conflict in conflicts]
+        for conflict in conflicts:
+            audit.record(self._target.database, "change", name, conflict)
+        return record
 
-    def wants(self, member: Member) -> bool:
-        present = self.present(member)
-        if name_key(member.name) in self._readmit or any(here.uid == member.uid for here in present):
-            return True
-        if removals.covers(self._target.database, member.uid, member.name, member.enrolled, bool(present)):
-            self.result.held_back[member.name] = "removed"
-            return False
-        return True
-
-    def take(self, member: Member, whole: bool) -> None:
-        """`whole` brings what only a store's own backup should: staged voiceprints, and the member's doors."""
-        target, name, query = self._target, member.name, self._target.database.query
-        copy_member(self._source.database, target.database, name, staged=whole)
-        note_time(target.database, member.enrolled)
-        ((copied,),) = query("SELECT changed FROM members WHERE uid = ?", [member.uid])
-        named = name_key(name) in self._readmit
-        newer = next((here for here in self.present(member) if self._changed[here.uid] > copied and not named), None)
-        allowed = member.doors if whole else next((here.doors for here in self.present(member)), None)
-        if newer and newer.doors not in (None, allowed):
-            allowed = newer.doors
-            self.result.kept_limits.add(name)
-        listed = None if allowed is None else json.dumps(allowed)
-        # Not stamped with the present: a building's followers may know of changes that came after this copy.
-        last = max(removals.forget(target.database, member.uid), self._changed.get(member.uid, 0))
-        query(
-            "UPDATE members SET doors = ?, changed = max(changed, ?), readmitted = max(readmitted, ?) WHERE uid = ?",
-            [listed, last + TICK if last else 0, self._readmitted.get(member.uid, 0), member.uid],
+    def _has_a_voiceprint(self, uid: str) -> bool:
+        listed = self._merged[uid].voiceprints.value if uid in self._merged else ()
+        return any(
+            digest in listed
+            for members in (self._source, self._target)
+            for digest in records.digests_of(members.database, uid)
         )
-        if named:
-            query("UPDATE members SET changed = ?1, readmitted = ?1 WHERE uid = ?2", [stamp_after(last), member.uid])
-        for here in [] if named else self.present(member):
-            if _has_expired(here) and not _has_expired(member):
-                target.set_permit(name, here.permit)
-                self.result.held_back[name] = "expired"
-            elif here is newer and here.permit.is_limited and here.permit != member.permit:
-                target.set_permit(name, here.permit)
-                self.result.kept_limits.add(name)
-            if member.enabled and not here.enabled:
-                target.set_enabled(name, False)
-                self.result.held_back[name] = "disabled"
-        if named and (not member.enabled or _has_expired(member)):
-            self.result.held_back[name] = f"{member.barred} in the copy itself"
-        if name not in self.result.held_back:
-            self.result.admitted.append(name)
 
-    def note_who_is_gone(self) -> None:
-        """Those shut out count as removed, or a second, older copy would bring them back as they once were."""
-        uids = {member.uid for member in self._target.all()}
-        for member in (member for member in self._before if member.uid not in uids):
-            if not self._target.find(member.name):
-                self.result.erased.append(member.name)
-                audit.record(self._target.database, "change", member.name, "erased, as the backup lacks them")
-            if not member.enabled or _has_expired(member):
-                removals.note(self._target.database, member.uid, member.name, stamp_after(self._changed[member.uid]))
+    def _settle_names(self) -> None:
+        """Renames on the two sides can give two members one name. The copy's own names cannot clash."""
+        keys = [name_key(self._merged[uid].name.value) for uid in self.taken]
+        if len(set(keys)) < len(keys):
+            for uid in self.taken:
+                self._merged[uid] = self._merged[uid].edited(self._edit, name=self._in_copy[uid].name.value)
+
+    def namesakes(self) -> dict[str, MemberRecord]:
+        """By the uid of each member who is taken, any other person who is enrolled here under that name."""
+        others = (self._merged.get(uid, each) for uid, each in self.enrolled.items() if uid not in self._in_copy)
+        by_key = {name_key(each.name.value): each for each in others}
+        return {uid: by_key[key] for uid in self.taken if (key := name_key(self._merged[uid].name.value)) in by_key}
+
+    def store(self, erase: Iterable[str] = (), remove_namesakes: bool = False) -> None:
+        """A namesake gives way to the copy's member, who takes on their limits."""
+        database, gone = self._target.database, {uid: self._merged.get(uid, self.enrolled[uid]) for uid in erase}
+        for uid, namesake in self.namesakes().items():
+            if uid not in self._readmit:
+                self._merged[uid] = limited_like(self._merged[uid], namesake, self._edit)
+            gone[namesake.uid] = namesake.edited(self._edit, removed=time.time()) if remove_namesakes else namesake
+        voiceprints = (each for uid in self.taken for each in records.voiceprints_of(self._source.database, uid))
+        records.save(database, list((self._merged | gone).values()), voiceprints, erase=gone)
+        self._target.keep_to_one_model(self._source.identity())
+        if len(self._target.all()) > MOST_MEMBERS:
+            raise MemberError(f"A store holds at most {MOST_MEMBERS} members; remove some first.")
+        for uid, theirs in self._in_copy.items():
+            note_time(database, theirs.enrolled)
+            self._report(theirs, self._merged.get(uid))
+
+    def _report(self, theirs: MemberRecord, record: MemberRecord | None) -> None:
+        name, result = theirs.name.value, self.result
+        why = _why_out(record) if record else "removed"
+        if record is None or (why and why != _why_out(theirs)):
+            result.held_back[name] = why or "removed"
+        elif theirs.uid not in self.taken:
+            result.held_back[name] = "voice replaced"
+        elif why and theirs.uid in self._readmit:
+            result.held_back[name] = f"{why} in the copy itself"
+        else:
+            result.admitted.append(name)
+            if any(getattr(record, rule).value != getattr(theirs, rule).value for rule in RULES):
+                result.kept_limits.add(name)
+            if record.voiceprints.value != theirs.voiceprints.value:
+                result.kept_voices.add(name)
 
 
-def _has_expired(member: Member) -> bool:
-    """`barred` would hide that of someone who is disabled too."""
-    return member.barred == "expired" or member.permit.bar(time.time()) == "expired"
-
-
-def import_members(source: Members, target: Members, replace: bool, readmit: Iterable[str] = ()) -> Transfer:
-    with target.database.transaction():
+def import_members(
+    source: Members, target: Members, this_door: str, replace: bool, readmit: Iterable[str] = ()
+) -> Transfer:
+    """Adds the members of an export. They keep their doors, by name."""
+    database = target.database
+    with database.transaction():
+        doors.require_own_members(database)
         require_same_frontend(source, target)
-        intake = _Intake(source, target, readmit)
-        wanted = list(filter(intake.wants, source.all()))
-        for here in (here for member in wanted for here in intake.present(member)):
-            if not replace:
-                raise AlreadyEnrolled(f"{here.name!r} is already enrolled here; use --replace to overwrite.")
-            target.database.query("DELETE FROM members WHERE uid = ?", [here.uid])
-        for member in wanted:
-            with audit.change(target.database, member.name, "imported"):
-                intake.take(member, whole=False)
-        intake.note_who_is_gone()
-        if len(target.all()) > MOST_MEMBERS:
-            raise MemberError(f"A store holds at most {MOST_MEMBERS} members; import fewer.")
-    return intake.result
+        theirs = {
+            uid: with_door_renamed(each, this_door, HERE) for uid, each in records.enrolled(source.database).items()
+        }
+        merger = _Merger(source, target, theirs, readmit)
+        present = [*(merger.enrolled[uid] for uid in theirs if uid in merger.enrolled), *merger.namesakes().values()]
+        if present and not replace:
+            raise AlreadyEnrolled(f"{present[0].name.value!r} is already enrolled here; use --replace to overwrite.")
+        merger.store(remove_namesakes=True)
+        door_keys = doors.in_use(database)
+        for member in (member for member in target.all() if member.uid in merger.taken):
+            audit.record(database, "change", member.name, "imported")
+            if unknown := [door for door in member.doors or () if door != HERE and name_key(door) not in door_keys]:
+                merger.result.unknown_doors[member.name] = unknown
+    return merger.result
 
 
-def restore(source: Members, target: Members, readmit: Iterable[str] = ()) -> Transfer:
-    """Members become the backup's. A store with keys keeps its own, so a revoked key stays revoked. Logs merge."""
+def restore(source: Members, target: Members, this_door: str, readmit: Iterable[str], erase_others: bool) -> Transfer:
+    """The members become the backup's, but whatever was decided about one of them since stays. The logs are merged."""
     backup, store = source.database, target.database
     with audit.change(store, None, "restored from a backup"):
-        intake = _Intake(source, target, readmit)
-        intake.result.dated = newest_time(backup) or None
-        intake.result.knew_removals = _knows_what_followed(source, target)
-        if not _share_history(source, target):
-            store.set_setting(_BEGUN, repr(stamp_after(newest_time(backup))))
-        inherits = doors.role(store) == "single" and not (
-            store.setting(doors.LEFT) and doors.role(backup) == "follower"
-        )
-        if inherits and backup.setting(audit.DELIVERED):
-            store.set_setting(audit.DELIVERED, "{}")
-        _merge_logs(source, target)
-        store.query("DELETE FROM members")
-        store.query("DELETE FROM learnt")
-        for member in filter(intake.wants, source.all()):
-            intake.take(member, whole=True)
-        intake.note_who_is_gone()
-        removals.merge(backup, store)
-        if inherits:
-            doors.copy_building(backup, store)
-        if not store.setting(keys.CONSOLE_PASSWORD) and (hashed := backup.setting(keys.CONSOLE_PASSWORD)):
-            store.set_setting(keys.CONSOLE_PASSWORD, hashed)
-        if not store.setting(keys.GATE_SECRET) and (secret := backup.setting(keys.GATE_SECRET)):
-            store.set_setting(keys.GATE_SECRET, secret)
-            for row in backup.query("SELECT key, name, public_key FROM clients"):
-                store.query("INSERT INTO clients VALUES (?, ?, ?)", row)
-    return intake.result
+        is_own_backup = audit.shares_history(backup, store)
+        knew_removals = is_own_backup and newest_time(backup) >= float(store.setting(BEGUN) or 0)
+        if not is_own_backup:
+            store.set_setting(BEGUN, repr(stamp_after(newest_time(backup))))
+        if doors.restore(backup, store):
+            unheard.copy(backup, store)
+        audit.merge(backup, store)
+
+        theirs = records.everyone(backup)
+        if not audit.entries(backup, last=1):  # an export, which calls this door by its name
+            theirs = {uid: with_door_renamed(each, this_door, HERE) for uid, each in theirs.items()}
+        merger = _Merger(source, target, theirs, readmit)
+        result, in_backup = merger.result, {member.uid for member in source.all()}
+        merger.store(erase=merger.enrolled.keys() - in_backup if erase_others else ())
+        enrolled = records.enrolled(store)
+        for uid in merger.enrolled.keys() - enrolled.keys() - in_backup:
+            result.erased.append(name := merger.enrolled[uid].name.value)
+            audit.record(store, "change", name, "erased, as the backup lacks them")
+        result.erased.sort(key=name_key)
+
+        # What the store itself has learnt is newer, or has been unlearnt on purpose.
+        returned = {uid for uid in enrolled.keys() - merger.enrolled.keys() if _same_voice(source, target, uid)}
+        learnt.adopt(backup, store, returned, with_caution=not knew_removals)
+        result.took_password = keys.restore(backup, store)
+        result.dated, result.knew_removals = newest_time(backup) or None, knew_removals
+    return result
 
 
-def _knows_what_followed(source: Members, target: Members) -> bool:
-    begun = float(target.database.setting(_BEGUN) or 0)
-    return _share_history(source, target) and newest_time(source.database) >= begun
-
-
-def _share_history(source: Members, target: Members) -> bool:
-    changes = "SELECT time FROM audit WHERE door = '' AND kind = 'change'"
-    return not set(source.database.query(changes)).isdisjoint(target.database.query(changes))
-
-
-def _merge_logs(source: Members, target: Members) -> None:
-    both = (*audit.entries(source.database), *audit.entries(target.database))
-    merged = {entry._replace(name=None): entry for entry in both}  # a rename may have changed the name since
-    newest = newest_time(target.database)
-    target.database.query("DELETE FROM audit")
-    audit.extend(target.database, sorted(merged.values(), key=lambda entry: entry.time))
-    target.database.set_setting("newest", repr(max(newest, newest_time(source.database))))
+def _same_voice(source: Members, target: Members, uid: str) -> bool:
+    return records.digests_of(source.database, uid) <= records.digests_of(target.database, uid)

@@ -3,6 +3,7 @@
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from voicegate.building.building import describe_unheard
 from voicegate.console.rules_form import RulesForm
 from voicegate.console.visits import Visit, go_to, page
 from voicegate.errors import MemberError
@@ -18,10 +19,14 @@ def member_of(visit: Visit) -> Member:
     raise HTTPException(404, "That person is not enrolled any more.")
 
 
+def _unheard(visit: Visit, member: Member | None = None) -> list[str]:
+    return describe_unheard(each for each in visit.building.unheard() if member is None or each.name == member.name)
+
+
 def members(visit: Visit) -> Response:
     everyone, wanted, building = visit.gate.members(), visit.asked("find"), visit.building
     found = [(each, building.doors_of(each)) for each in everyone if wanted.casefold() in each.name.casefold()]
-    return visit.show("members", found=found, count=len(everyone), wanted=wanted)
+    return visit.show("members", found=found, count=len(everyone), wanted=wanted, unheard=_unheard(visit))
 
 
 def _rules_of(visit: Visit, member: Member) -> RulesForm:
@@ -38,12 +43,21 @@ def show(visit: Visit, error: MemberError | None = None, rules: RulesForm | None
         rules=rules or _rules_of(visit, member),
         shown=_rules_of(visit, member).digest,
         door_names=visit.building.door_names(),
+        unheard=_unheard(visit, member),
         recent=visit.gate.log(name=member.name, last=_RECENT)[::-1],
     )
 
 
+def _announce(visit: Visit, member: Member, notice: str) -> None:
+    """Success is shown only once every door has confirmed the change. The next page names those that have not."""
+    if any(each.name == member.name for each in visit.building.unheard(wait=True)):
+        visit.notify(f"{notice} That does not hold at every door yet.", "warn")
+    else:
+        visit.notify(notice)
+
+
 def _done(visit: Visit, member: Member, notice: str) -> Response:
-    visit.notify(notice)
+    _announce(visit, member, notice)
     return go_to("/member", id=member.uid)
 
 
@@ -91,7 +105,7 @@ def confirm_removal(visit: Visit) -> Response:
 
 def remove(visit: Visit) -> Response:
     visit.gate.remove((member := member_of(visit)).name)
-    visit.notify(f"Removed {member.name}, and erased their voiceprints.")
+    _announce(visit, member, f"Removed {member.name}, and erased their voiceprints.")
     return go_to("/members")
 
 

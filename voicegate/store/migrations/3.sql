@@ -1,0 +1,53 @@
+-- A member becomes one record, and their voiceprints go by their uid. `format_2.py` supplies the three functions.
+CREATE TABLE new_members (
+    uid TEXT PRIMARY KEY,
+    -- The key of the name. It is NULL for someone who is not enrolled: removed, or with no voiceprint in this store.
+    key TEXT UNIQUE,
+    -- A `MemberRecord`, as JSON.
+    record TEXT NOT NULL);
+CREATE TABLE new_voiceprints (
+    id INTEGER PRIMARY KEY, member TEXT NOT NULL REFERENCES new_members, digest TEXT NOT NULL, staged INTEGER NOT NULL,
+    frontend TEXT NOT NULL, speech_seconds REAL NOT NULL, arrays BLOB NOT NULL);
+CREATE TABLE new_learnt (member TEXT UNIQUE REFERENCES new_members, arrays BLOB NOT NULL);
+
+INSERT INTO new_members SELECT uid, key, member_record(json_object(
+    'uid', uid, 'name', name, 'enabled', enabled, 'starts', starts, 'expires', expires, 'hours', hours, 'doors', doors,
+    'consent', consent,
+    'voiceprints', json((SELECT json_group_array(voiceprint_digest(arrays)) FROM voiceprints WHERE member = key)),
+    'former_names', json((SELECT json_group_array(key) FROM former_names WHERE uid = members.uid)),
+    -- The log shows which of a store and its backup has the newer voice. A rename has moved these entries along.
+    'voice_changes', json((SELECT json_group_array(CAST(1000 * time AS INTEGER)) FROM audit
+        WHERE door = '' AND kind = 'change' AND name = members.name AND time >= members.enrolled
+        AND (what GLOB 'replaced*' OR what GLOB 'extended*' OR what GLOB 'enrolled for *')))
+), enrolled, cleared) FROM members;
+-- Format 1 knew the removed only by name.
+UPDATE removed SET uid = printf('%.6f removed %s', time, name) WHERE uid IS NULL;
+INSERT OR IGNORE INTO new_members SELECT uid, NULL, removal_record(
+    uid, name, time, (SELECT json_group_array(key) FROM former_names WHERE uid = removed.uid)
+) FROM removed ORDER BY time DESC;
+INSERT INTO new_voiceprints
+    SELECT id, uid, ifnull(voiceprint_digest(arrays), ''), staged, frontend, speech_seconds, arrays
+    FROM voiceprints JOIN members ON member = key;
+INSERT INTO new_learnt SELECT uid, arrays FROM learnt LEFT JOIN members ON member = key WHERE member IS key;
+
+-- On a leader, how each follower may still have a member whom the owner has shut out or limited since.
+CREATE TABLE unheard (
+    door TEXT NOT NULL, member TEXT NOT NULL, record TEXT NOT NULL, since REAL NOT NULL,
+    PRIMARY KEY (door, member, record)) WITHOUT ROWID;
+-- Format 2 did not keep the earlier rules, so a door that has missed a change is taken to have none.
+INSERT OR IGNORE INTO unheard SELECT doors.id, uid, json_object('uid', uid, 'enrolled', 0, 'name', json_array('')), time
+    FROM doors JOIN (SELECT uid, changed AS time FROM members UNION SELECT uid, time FROM removed)
+    WHERE state != 'revoked' AND time > synced;
+
+DROP TABLE learnt;
+DROP TABLE voiceprints;
+DROP TABLE members;
+DROP TABLE removed;
+DROP TABLE former_names;
+ALTER TABLE new_members RENAME TO members;
+ALTER TABLE new_voiceprints RENAME TO voiceprints;
+ALTER TABLE new_learnt RENAME TO learnt;
+CREATE INDEX voiceprints_by_member ON voiceprints (member, digest, staged);
+
+-- The public keys of revoked subscribers, so that no backup brings one back.
+CREATE TABLE revoked_clients (public_key TEXT PRIMARY KEY) WITHOUT ROWID;

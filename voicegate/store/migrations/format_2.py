@@ -1,0 +1,74 @@
+"""Makes member records from what format 2 kept, for migration 3 and for the notes that followers still hold.
+
+Format 2 has no stamps, so each rule gets one that is derived from its value. A store and its old backup then agree on
+a rule that is the same in both. Where they differ they cannot be ordered, and the stricter wins.
+"""
+
+import io
+import json
+import zipfile
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from voicegate.access.record import Fact, MemberRecord, derived_edit
+from voicegate.store.arrays import digest_of
+
+
+def rules_record(
+    uid: str, name: str, enabled: int, starts: str | None, expires: str | None, hours: str, doors: str | None
+) -> MemberRecord:
+    """The record of a member with these columns, and no voiceprints."""
+    rules = {
+        "enabled": enabled == 1,
+        "starts": starts,
+        "expires": expires,
+        "hours": tuple(hours.splitlines()),
+        "doors": None if doors is None else tuple(json.loads(doors)),
+    }
+    facts: dict[str, Any] = {rule: Fact(value, (derived_edit(value),)) for rule, value in rules.items()}
+    return MemberRecord(uid, 0, Fact(name), **facts)
+
+
+def removal_record(uid: str, name: str, when: float) -> MemberRecord:
+    """The record of someone who was removed at that time."""
+    return MemberRecord(uid, 0, Fact(name), Fact(when, (derived_edit(when),)))
+
+
+def _member(columns: str, enrolled: float, lockout_cleared: float) -> str:
+    row = json.loads(columns)
+    digests = tuple(sorted(set(filter(None, row.pop("voiceprints")))))
+    voice_stamp = tuple(derived_edit(when) for when in ["enrolled", *sorted(row.pop("voice_changes"))])
+    former_names, consent = tuple(sorted(row.pop("former_names"))), row.pop("consent")
+    record = replace(
+        rules_record(**row),
+        enrolled=enrolled,
+        voiceprints=Fact(digests, voice_stamp),
+        former_names=former_names,
+        consent=(consent,) if consent else (),
+        lockout_cleared=lockout_cleared,
+    )
+    return msgspec.json.encode(record).decode()
+
+
+def _removal(uid: str, name: str, when: float, former_names: str) -> str:
+    record = replace(removal_record(uid, name, when), former_names=tuple(sorted(json.loads(former_names))))
+    return msgspec.json.encode(record).decode()
+
+
+def _digest_if_whole(blob: bytes) -> str | None:
+    """A damaged voiceprint is left out of the record, so that it does not pass for another voice than its backup's."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(blob)) as archive:
+            return digest_of(blob) if archive.testzip() is None else None
+    except (zipfile.BadZipFile, ValueError, TypeError, OSError, EOFError, NotImplementedError):
+        return None
+
+
+SQL_FUNCTIONS: dict[str, Callable[..., str | None]] = {
+    "member_record": _member,
+    "removal_record": _removal,
+    "voiceprint_digest": _digest_if_whole,
+}

@@ -1,0 +1,149 @@
+"""Reads and writes members' records and voiceprints. Every change to a member goes through `save`."""
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from voicegate.access.names import name_key
+from voicegate.access.record import MemberRecord
+from voicegate.store import arrays, audit, lockouts, unheard
+from voicegate.store.database import Database
+
+_DECODER = msgspec.json.Decoder(MemberRecord)
+
+
+class StoredVoiceprint(NamedTuple):
+    """A voiceprint as a store, a backup or a leader's message holds it."""
+
+    member: str
+    """The member's uid."""
+    staged: bool
+    frontend: str
+    speech_seconds: float
+    arrays: bytes
+
+    @property
+    def digest(self) -> str:
+        return arrays.digest_of(self.arrays)
+
+
+def new_edit() -> str:
+    """A random id for the stamps of one change."""
+    return os.urandom(6).hex()
+
+
+def decode(database: Database, text: str) -> MemberRecord:
+    try:
+        return _DECODER.decode(text)
+    except (msgspec.DecodeError, TypeError) as error:
+        raise database.damaged("a member cannot be read") from error
+
+
+def _select(database: Database, condition: str, *parameters: str) -> dict[str, MemberRecord]:
+    rows = database.query(f"SELECT uid, record FROM members WHERE {condition} ORDER BY key", parameters)
+    return {uid: decode(database, text) for uid, text in rows}
+
+
+def everyone(database: Database) -> dict[str, MemberRecord]:
+    """Every record by its uid, also of those who are not enrolled any more."""
+    return _select(database, "1")
+
+
+def enrolled(database: Database) -> dict[str, MemberRecord]:
+    """The records of those who have a voiceprint here, by uid, in the order of their names."""
+    return _select(database, "key IS NOT NULL")
+
+
+def by_uid(database: Database, uid: str) -> MemberRecord | None:
+    return _select(database, "uid = ?", uid).get(uid)
+
+
+def by_name(database: Database, name: str) -> MemberRecord | None:
+    """The record of whoever is enrolled under that name."""
+    return next(iter(_select(database, "key = ?", name_key(name)).values()), None)
+
+
+def voiceprints_of(database: Database, uid: str) -> list[StoredVoiceprint]:
+    columns = ", ".join(StoredVoiceprint._fields)
+    rows = database.query(f"SELECT {columns} FROM voiceprints WHERE member = ? ORDER BY id", [uid])
+    return [StoredVoiceprint(member, bool(staged), *rest) for member, staged, *rest in rows]
+
+
+def digests_of(database: Database, uid: str) -> set[str]:
+    """The digests of the voiceprints that this store holds of a member."""
+    return {digest for (digest,) in database.query("SELECT digest FROM voiceprints WHERE member = ?", [uid])}
+
+
+def digests_in_use(database: Database) -> dict[str, tuple[str, ...]]:
+    """The sorted digests of each member's voiceprints that are not staged, by uid."""
+    digests: dict[str, tuple[str, ...]] = {}
+    for uid, digest in database.query("SELECT DISTINCT member, digest FROM voiceprints WHERE NOT staged ORDER BY 2"):
+        digests[uid] = (*digests.get(uid, ()), digest)
+    return digests
+
+
+def save(
+    database: Database,
+    records: Sequence[MemberRecord],
+    voiceprints: Iterable[StoredVoiceprint] = (),
+    erase: Collection[str] = (),
+) -> None:
+    """Stores records, and makes the rest of the store agree with them. Members may swap names.
+
+    Each member keeps, or gains from `voiceprints`, only those that their record lists. The members whose uids are in
+    `erase` keep none. Whoever is left without a voiceprint is no longer enrolled.
+    """
+    query, by_id = database.query, {record.uid: record for record in records}
+    with database.transaction():
+        before = {uid: old for uid in by_id if (old := _select(database, "uid = ? AND key IS NOT NULL", uid).get(uid))}
+        names = {old.name.value: by_id[uid].name.value for uid, old in before.items()}
+        if renamed := {old: new for old, new in names.items() if old != new}:
+            _move_history(database, renamed)
+        database.query_each(
+            "INSERT INTO members VALUES (?1, NULL, ?2) ON CONFLICT DO UPDATE SET key = NULL, record = ?2",
+            ([record.uid, msgspec.json.encode(record).decode()] for record in records),
+        )
+        listed = {uid: () if uid in erase else record.voiceprints.value for uid, record in by_id.items()}
+        _keep_only(database, listed, voiceprints)
+        for uid, record in by_id.items():
+            is_enrolled = bool(digests_of(database, uid))
+            if is_enrolled:
+                query("UPDATE members SET key = ? WHERE uid = ?", [name_key(record.name.value), uid])
+            if old := before.get(uid):
+                unheard.add(database, old, record if is_enrolled else None)
+                if not is_enrolled or record.lockout_cleared > old.lockout_cleared:
+                    lockouts.save(database, record.name.value, 0)
+        if records:
+            database.mark_changed()
+
+
+def _keep_only(database: Database, listed: dict[str, tuple[str, ...]], offered: Iterable[StoredVoiceprint]) -> None:
+    query = database.query
+    for uid, digests in listed.items():
+        for row, digest, staged in query("SELECT id, digest, staged FROM voiceprints WHERE member = ?", [uid]):
+            if digest not in digests:
+                query("DELETE FROM voiceprints WHERE id = ?", [row])
+                if not staged:  # nothing of a voice that was replaced may stay
+                    query("DELETE FROM learnt WHERE member = ?", [uid])
+    for voiceprint in offered:
+        uid, digest = voiceprint.member, voiceprint.digest
+        if digest in listed.get(uid, ()):
+            query(
+                f"INSERT INTO voiceprints (digest, {', '.join(voiceprint._fields)}) SELECT ?1, ?2, ?3, ?4, ?5, ?6"
+                " WHERE NOT EXISTS (SELECT 1 FROM voiceprints WHERE digest = ?1 AND member = ?2)",
+                [digest, *voiceprint],
+            )
+
+
+def _move_history(database: Database, new_names: dict[str, str]) -> None:
+    """Takes the log entries and the lockouts along. What an earlier, removed holder of a name did stays under it."""
+    removals = sorted(
+        (record.removed.value, name_key(record.name.value))
+        for record in _select(database, "key IS NULL").values()
+        if record.removed.value is not None
+    )
+    last_removal = {key: when for when, key in removals}
+    audit.rename(database, {old: (new, last_removal.get(name_key(old), 0)) for old, new in new_names.items()})
+    lockouts.rename(database, new_names)

@@ -17,6 +17,7 @@ from voicegate.checkup.gate import answers
 from voicegate.checkup.lock import examine_lock
 from voicegate.checkup.sound import examine_sound
 from voicegate.checkup.store import clock, contents, permissions
+from voicegate.checkup.swap import examine_swap
 from voicegate.config.settings import Settings
 
 
@@ -24,6 +25,7 @@ def examine(settings: Settings, config: Path | None, *, tone: bool = False, puls
     """Each finding comes as it is made, and some ask the owner to speak or watch, so show each at once."""
     owner = settings.store.dir.stat().st_uid if os.geteuid() == 0 and settings.store.dir.exists() else 0
     yield from _examine_as(owner, config, tone) if owner else examine_all_but_lock(settings, tone)
+    yield from examine_swap(settings)
     yield from examine_lock(settings.lock, pulse)
 
 

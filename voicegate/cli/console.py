@@ -13,6 +13,7 @@ from voicegate.console.app import run_console
 from voicegate.console.password import LONGEST, set_password
 from voicegate.console.tls import is_local, own_names, read_pair, self_signed, set_up_tls, url_of
 from voicegate.errors import VoicegateError
+from voicegate.system.memory import keep_memory_off_disk
 
 app = typer.Typer(invoke_without_command=True)
 
@@ -22,6 +23,7 @@ def console(context: typer.Context) -> None:
     """Serve the web console: doors, members, enrolment and the log."""
     if context.invoked_subcommand is None:
         settings = settings_of(context)
+        keep_memory_off_disk()  # it holds uploads and the microphone's audio
         with until_stopped():
             run_console(settings)
 

@@ -7,6 +7,7 @@ import typer
 
 from voicegate.checkup.examine import examine, examine_all_but_lock
 from voicegate.cli.common import Json, config_of, print_json, settings_of, until_stopped
+from voicegate.system.memory import keep_memory_off_disk
 
 
 def doctor(
@@ -16,13 +17,14 @@ def doctor(
     as_json: Json = False,
     without_lock: Annotated[bool, typer.Option("--without-lock", hidden=True)] = False,
 ) -> int:
-    """Check the sound devices, models, store, socket, clock and relay. Exits 1 if any check fails."""
+    """Check the sound devices, models, store, socket, clock, swap and relay. Exits 1 if any check fails."""
     settings, failed = settings_of(context), False
+    keep_memory_off_disk()  # it listens to the microphone
     if without_lock:
         findings = examine_all_but_lock(settings, tone)
     else:
         findings = examine(settings, config_of(context), tone=tone, pulse=pulse)
-    with until_stopped():  # or a SIGTERM in mid-pulse would leave the relay closed
+    with until_stopped():
         for finding in findings:
             failed |= finding.mark == "FAIL"
             if as_json:

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import resource
 import signal
 from collections.abc import Callable
 from pathlib import Path
@@ -26,6 +25,7 @@ from voicegate.library.translation import as_alert
 from voicegate.sound.loudspeaker import Loudspeaker
 from voicegate.sound.microphone import Microphone
 from voicegate.sound.sources import FileSource, Paced, Source, StdinSource
+from voicegate.system.memory import has_swap, keep_memory_off_disk
 from voicegate.system.notify import notify
 from voicegate.wire.endpoints import admin_endpoint, control_endpoint, ipc_path
 
@@ -39,7 +39,7 @@ def run_gate(
     draw_code: Callable[[], str] | None = None,
 ) -> None:
     """Runs until SIGTERM, a fault or the end of the input. Only tests, from Python, replace `draw_code`."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold audio
+    is_locked = keep_memory_off_disk()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     settings = read_settings()
     events, local = settings.publish.endpoint, settings.local_endpoint
@@ -69,6 +69,8 @@ def run_gate(
             announcer.publisher.await_subscribers()
             source = _source(input_path, realtime) if input_path else stack.enter_context(Microphone(settings.audio))
             members = len(gate.membership.roster.names) if gate.membership.roster else 0
+            if not is_locked and has_swap():
+                log.warning("The gate could not lock its memory, so audio may reach swap; see `voicegate doctor`.")
             log.info("Ready: %s mode, %d enrolled, events at %s", settings.gate.mode, members, events)
             notify("READY=1")
             loop.run(source)

@@ -26,13 +26,13 @@ def snapshot(root):
 
 def test_install_twice_then_uninstall_keeps_the_voiceprints(site, root):
     need(os.geteuid() == 0, "root, to own the service's files")
-    install = ["service", "install", "--root", root, "--relay-pin", 17, "--active-low", "--kiosk", "--mqtt"]
+    install = ["service", "install", "--root", root, "--relay-pin", 22, "--active-low", "--kiosk", "--mqtt"]
     install += ["--console", "--building"]
     assert "Would: Write" in site.ok(*install, "--dry-run")
     assert not (root / "etc").exists()
     assert "fit 4.7 kΩ between its IN and 3.3 V" in site.ok(*install)
     config = root / "etc/voicegate/config.toml"
-    assert (load_settings(config).gate.mode, load_settings(config).lock.pin) == ("challenge", 17)
+    assert (load_settings(config).gate.mode, load_settings(config).lock.pin) == ("challenge", 22)
     config.write_text(config.read_text() + "# my note\n")
     before = snapshot(root)
     site.ok("service", "install", "--root", root)
@@ -70,10 +70,10 @@ def test_a_refused_install_changes_nothing(site, root):
 
 def test_a_relay_without_its_polarity_is_refused_everywhere(site):
     program("systemd-analyze")
-    assert_refused(site.run("service", "install", "--root", site.folder, "--relay-pin", 17), "--active-low")
+    assert_refused(site.run("service", "install", "--root", site.folder, "--relay-pin", 22), "--active-low")
     for release in ([], ["--release"]):
-        assert_refused(site.set(lock={"pin": 17}).run("lock", *release), "active_high", "To find out")
-    (finding,) = examine_lock(Lock(pin=17), pulse=True)
+        assert_refused(site.set(lock={"pin": 22}).run("lock", *release), "active_high", "To find out")
+    (finding,) = examine_lock(Lock(pin=22), pulse=True)
     assert (finding.mark, "active_high" in finding.text) == ("FAIL", True)
 
 
@@ -84,7 +84,7 @@ def pi(site):
     for name, text in {
         "boot/firmware/config.txt": "[pi4]\narm_boost=1",
         "boot/config.txt": "The file has moved.",
-        "etc/voicegate/config.toml": '[gate]\nmode = "listen"\n[voice]\nfrontend = "mfcc"\n[lock]\npin = 17\n',
+        "etc/voicegate/config.toml": '[gate]\nmode = "listen"\n[voice]\nfrontend = "mfcc"\n[lock]\npin = 22\n',
     }.items():
         (site.folder / "pi" / name).parent.mkdir(parents=True, exist_ok=True)
         (site.folder / "pi" / name).write_text(text)
@@ -99,16 +99,16 @@ def test_an_upgrade_asks_for_the_polarity_and_a_new_pin_needs_it_again(site, pi)
     asked = subprocess.run(site.command(*install), env=site.env, stdin=terminal, capture_output=True, timeout=60)
     for end in (keyboard, terminal):
         os.close(end)
-    assert (asked.returncode, b"Which level closes the relay on pin 17" in asked.stdout) == (0, True)
+    assert (asked.returncode, b"Which level closes the relay on pin 22" in asked.stdout) == (0, True)
     assert load_settings(pi / "etc/voicegate/config.toml").lock.active_high is False
-    assert re.fullmatch(r"\[pi4]\narm_boost=1\n#.*\n\[all]\ngpio=17=op,dh,pu\n#.*\n", boot.read_text())
+    assert re.fullmatch(r"\[pi4]\narm_boost=1\n#.*\n\[all]\ngpio=22=op,dh,pu\n#.*\n", boot.read_text())
 
-    site.ok(*install, "--relay-pin", 17)
+    site.ok(*install, "--relay-pin", 22)
     for other in (["--relay-pin", 27], ["--relay-chip", "expander"]):
         assert_refused(site.run(*install, *other), "--active-low")
     site.ok(*install, "--relay-pin", 27, "--active-high")
     site.ok("service", "uninstall", "--root", pi)
-    assert re.findall("gpio=.*", boot.read_text()) == ["gpio=17=ip,pu", "gpio=27=op,dl,pd"]
+    assert re.findall("gpio=.*", boot.read_text()) == ["gpio=22=ip,pu", "gpio=27=op,dl,pd"]
     assert (pi / "boot/config.txt").read_text() == "The file has moved."
 
 
@@ -121,3 +121,35 @@ def test_the_brokers_password_is_kept_from_everyone_but_the_bridge_and_the_sync(
     assert password.stat().st_mode & 0o777 == 0o640
     assert f"voicegate-mqtt:x:{password.stat().st_gid}:" in (pi / "etc/group").read_text()
     assert "SupplementaryGroups=voicegate-mqtt" in (pi / "etc/systemd/system/voicegate-sync.service").read_text()
+
+
+@pytest.mark.parametrize(
+    ("pin", "words"), [(37, "header pin 37 is GPIO 26"), (0, "HAT"), (2, "pull-up"), (10, "`dtparam=spi=on`")]
+)
+def test_an_unsafe_pin_is_refused_as_an_option_and_in_the_config(site, pi, pin, words):
+    install, boot = ["service", "install", "--root", pi], pi / "boot/firmware/config.txt"
+    boot.write_text("dtparam=spi=on\n")
+    before = snapshot(pi)
+    assert_refused(site.run(*install, "--relay-pin", pin, "--active-high"), words)
+    assert snapshot(pi) == before
+    (pi / "etc/voicegate/config.toml").write_text(f"[lock]\npin = {pin}\nactive_high = true\n")
+    assert_refused(site.run(*install), words)
+    assert boot.read_text() == "dtparam=spi=on\n"
+    if pin != 10:  # the lock reads this machine's config.txt, and not that of the other root
+        assert_refused(site.set(lock={"pin": pin, "active_high": True}).run("lock"), words)
+
+
+def test_an_earlier_install_keeps_its_safe_pin_and_doctors_remedy_reverses_it(site, pi):
+    install, boot = ["service", "install", "--root", pi], pi / "boot/firmware/config.txt"
+    config = pi / "etc/voicegate/config.toml"
+    config.write_text(config.read_text().replace("22", "17") + "active_high = false\n")
+    block = "# voicegate: keeps the relay open during boot\n[all]\ngpio=37=ip,pu\ngpio=17=op,dh,pu\n# voicegate: end\n"
+    boot.write_text(block)
+    assert "closes when the Pi's 3.3 V goes off" in site.ok(*install, "--lock")
+    assert boot.read_text() == block.replace("gpio=37=ip,pu\n", "")
+    assert "3.3 V" not in site.ok(*install, "--active-high")
+    assert (load_settings(config).lock.active_high, re.findall("gpio=.*", boot.read_text())) == (
+        True,
+        ["gpio=17=op,dl,pd"],
+    )
+    assert "GPIO 22, which is pin 15 of the header" in site.ok(*install, "--relay-pin", 22, "--active-high")

@@ -12,7 +12,8 @@ from pathlib import Path
 from voicegate.checkup.findings import Caution, Finding, check
 from voicegate.config.settings import Lock
 from voicegate.consumers.lock import TEST_SIGNAL, require_one_actuator, require_program
-from voicegate.consumers.relay.boot import boot_file, boot_problem
+from voicegate.consumers.relay.boot import boot_file, boot_problem, is_idle_at_boot
+from voicegate.consumers.relay.safety import require_safe_pin, wiring_caution
 from voicegate.consumers.relay.wiring import Wiring, wiring_of
 from voicegate.errors import VoicegateError
 from voicegate.system.extras import require_extra
@@ -29,6 +30,8 @@ def examine_lock(settings: Lock, pulse: bool) -> Iterator[Finding]:
             yield Finding("FAIL", "pulse", "There is no relay to pulse; set [lock] pin.")
     elif (yield from check("relay", partial(_relay, settings))) and (wiring := wiring_of(settings)):
         yield from check("relay boot", partial(_boot, wiring))
+        if caution := wiring_caution(wiring):
+            yield Finding("note", "relay wires", caution)
         if pulse:
             yield Finding("", "", f"Watch the lock: it should be shut now, and open in {_WARNING_SECONDS} s.")
             time.sleep(_WARNING_SECONDS)
@@ -44,8 +47,9 @@ def _relay(settings: Lock) -> str:
     wiring = wiring_of(settings)
     assert wiring
     require_one_actuator(settings)
+    require_safe_pin(wiring)
     require_extra("relay")
-    from voicegate.consumers.relay.pin import HOLDER, find_pin  # late: it needs that extra
+    from voicegate.consumers.relay.pin import HOLDER, find_pin, require_unclaimed  # late: it needs that extra
 
     pin = find_pin(wiring.chip, wiring.pin)
     found = f"pin {wiring.pin} of {pin.chip}, active {'high' if wiring.active_high else 'low'}"
@@ -53,8 +57,7 @@ def _relay(settings: Lock) -> str:
         if pin.active_high != wiring.active_high:
             raise VoicegateError("The running lock has the other polarity; run `sudo voicegate service install`.")
         return f"{found}, held by the lock"
-    if pin.holder:
-        raise VoicegateError(f"Pin {wiring.pin} of {pin.chip} is held by {pin.holder}; stop that, or use another pin.")
+    require_unclaimed(pin, wiring.pin)
     if _UNIT.exists() and not _is_open_to_gpio_group(pin.device):
         raise VoicegateError(f"The lock service may not open {pin.device}; run `sudo voicegate service install`.")
     raise Caution(f"No lock holds {found}; start `voicegate lock`, or run `sudo voicegate service install --lock`.")
@@ -69,7 +72,7 @@ def _is_open_to_gpio_group(device: Path) -> bool:
 def _boot(wiring: Wiring) -> str:
     file = boot_file()
     if problem := boot_problem(wiring, file):
-        raise (VoicegateError if file and wiring.is_on_pi_header else Caution)(problem)
+        raise (VoicegateError if file and wiring.is_on_pi else Caution)(problem)
     return f"{file} holds it open"
 
 
@@ -82,7 +85,15 @@ def _pulse(wiring: Wiring, seconds: float) -> str:
     else:
         with hold(wiring) as pulse:
             pulse(seconds)
-    return f"It should have opened for {seconds:g} s. If it is open now, reverse [lock] active_high at once."
+    return f"It should have opened for {seconds:g} s. If it is open now, {_how_to_reverse(wiring)}."
+
+
+def _how_to_reverse(wiring: Wiring) -> str:
+    """An edit alone reaches neither the running service, nor the pin, nor the level that config.txt sets at boot."""
+    file = boot_file()
+    if _UNIT.exists() or (file and is_idle_at_boot(wiring, file)):
+        return f"run `sudo voicegate service install --active-{'low' if wiring.active_high else 'high'}` at once"
+    return f"set [lock] active_high = {str(not wiring.active_high).lower()} and run `voicegate lock --release` at once"
 
 
 def _ask_the_service() -> None:

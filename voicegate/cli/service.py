@@ -23,7 +23,7 @@ def install(
         bool | None, typer.Option("--hands-free/--challenge", help="Hands-free opens to a recording of a member.")
     ] = None,
     lock: Annotated[bool, typer.Option("--lock", help="Add the lock service.")] = False,
-    relay_pin: Annotated[int | None, typer.Option(min=0, help="The relay's BCM pin. Implies --lock.")] = None,
+    relay_pin: Annotated[int | None, typer.Option(min=0, help="The relay's GPIO number. Implies --lock.")] = None,
     relay_chip: Annotated[
         str | None, typer.Option(metavar="LABEL", help="The pin's GPIO chip, if this is no Raspberry Pi.")
     ] = None,

@@ -6,8 +6,10 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -15,6 +17,7 @@ import msgspec
 from voicegate.client import Client, Decision, Quiet
 from voicegate.config.settings import Lock, Settings
 from voicegate.consumers.relay.boot import boot_file, boot_problem
+from voicegate.consumers.relay.safety import UnsafePin, may_hold_idle, require_safe_pin
 from voicegate.consumers.relay.wiring import PolarityUnknown, Wiring, wiring_of
 from voicegate.errors import VoicegateError
 from voicegate.system.extras import require_extra
@@ -54,7 +57,8 @@ def _wiring_or_disconnect(settings: Lock) -> Wiring | None:
             require_extra("relay")
             from voicegate.consumers.relay.pin import disconnect  # late: it needs that extra
 
-            disconnect(settings.chip, unknown.pin)
+            if any(may_hold_idle(Wiring(settings.chip or None, unknown.pin, level)) for level in (True, False)):
+                disconnect(settings.chip, unknown.pin)
         raise
 
 
@@ -75,13 +79,38 @@ def open_actuator(settings: Lock) -> Iterator[Actuator]:
         require_program(settings.command)
         yield lambda decision: _run(settings.command, decision) if decision else None
         return
-    with _held(wiring) as pulse:
+    with contextlib.ExitStack() as stack:
+        pulse = _take_pin(wiring, stack)
         require_one_actuator(settings)
         if note := _note_of_wiring():
             note.write_bytes(msgspec.json.encode(wiring))
-        if (file := boot_file()) and (problem := boot_problem(wiring, file)):
-            log.warning(problem)
         yield lambda _: pulse(settings.pulse_seconds)
+
+
+def _take_pin(wiring: Wiring, stack: contextlib.ExitStack) -> Callable[[float], None]:
+    """Holds the pin until the stack closes, and returns the function that pulses it.
+
+    An unsafe pin is never pulsed. It is still held where that is possible, since letting it go could open the door.
+    """
+    try:
+        require_safe_pin(wiring)
+    except UnsafePin as unsafe:
+        if not may_hold_idle(wiring):
+            raise
+        try:
+            stack.enter_context(_held(wiring))
+        except VoicegateError:
+            raise unsafe from None
+        log.error("%s Until then the lock stays shut.", unsafe)
+        return partial(_refuse, str(unsafe))
+    pulse = stack.enter_context(_held(wiring))
+    if (file := boot_file()) and (problem := boot_problem(wiring, file)):
+        log.warning(problem)
+    return pulse
+
+
+def _refuse(reason: str, _seconds: float) -> None:
+    raise UnsafePin(reason)
 
 
 def release_relay(read_settings: Callable[[], Settings]) -> None:
@@ -89,14 +118,33 @@ def release_relay(read_settings: Callable[[], Settings]) -> None:
     note, wiring = _note_of_wiring(), None
     with contextlib.suppress(OSError, msgspec.DecodeError):
         wiring = msgspec.json.decode(note.read_bytes(), type=Wiring) if note else None
-    if wiring := wiring or _wiring_or_disconnect(read_settings().lock):
+    if not wiring and (wiring := _wiring_or_disconnect(read_settings().lock)) and not may_hold_idle(wiring):
+        require_safe_pin(wiring)
+    if wiring:
         with _held(wiring):
             pass
 
 
 def _run(command: list[str], decision: Decision) -> None:
+    """Lets the command finish even if the lock is told to stop, since it may be in the middle of a pulse of its own."""
     environment = os.environ | {"VOICEGATE_SPEAKER": decision.speaker or "", "VOICEGATE_GATE": decision.gate}
-    subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, timeout=COMMAND_TIMEOUT, check=True)
+    give_up, interruption = time.monotonic() + COMMAND_TIMEOUT, None
+    # In a process group of its own, it is spared the terminal's Ctrl-C, Ctrl-Z and Ctrl-\.
+    process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, process_group=0)
+    while process.poll() is None and time.monotonic() < give_up:
+        try:
+            time.sleep(0.02)
+        except KeyboardInterrupt as caught:
+            interruption = caught
+    if is_overdue := process.poll() is None:
+        process.kill()
+        process.wait()
+    if interruption:
+        raise interruption
+    if is_overdue:
+        raise subprocess.TimeoutExpired(command, COMMAND_TIMEOUT)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
 
 
 def _require_trusted(endpoint: str, key: Path | None) -> None:
@@ -130,7 +178,10 @@ def run_lock(settings: Settings) -> None:
                     _act_on(event, actuator, settings.lock.require_live)
                 elif tests:
                     log.warning("Pulsing the relay for a test.")
-                    actuator(None)
+                    try:
+                        actuator(None)
+                    except UnsafePin as error:
+                        log.error("Could not pulse: %s", error)
                     tests.clear()
 
 
@@ -141,5 +192,5 @@ def _act_on(accept: Decision, actuator: Actuator, require_live: bool) -> None:
     try:
         actuator(accept)
         log.info("Unlocked for %s.", accept.speaker)
-    except subprocess.SubprocessError as error:
+    except (subprocess.SubprocessError, UnsafePin) as error:
         log.error("Could not unlock for %s: %s", accept.speaker, error)

@@ -12,12 +12,13 @@ import voicegate
 from voicegate.config.file import SYSTEM_CONFIG, parse_settings
 from voicegate.config.settings import Settings
 from voicegate.consumers.relay.boot import boot_file, boot_problem, with_idle_level
-from voicegate.consumers.relay.wiring import Wiring, wiring_of
+from voicegate.consumers.relay.safety import require_safe_pin, wiring_caution
+from voicegate.consumers.relay.wiring import HEADER_POSITIONS, Wiring, wiring_of
 from voicegate.errors import VoicegateError
 from voicegate.models import hub
 from voicegate.service.target import Step, Target
 from voicegate.service.wishes import STORE, Wishes, config_for
-from voicegate.system.extras import require_extra
+from voicegate.system.extras import has_extra, require_extra
 from voicegate.system.files import shipped, umask
 from voicegate.voice.frontends import BEST, FRONTENDS
 
@@ -42,6 +43,8 @@ def plan_install(target: Target, wishes: Wishes, dry_run: bool = False) -> Plan:
     settings = parse_settings(config, SYSTEM_CONFIG)
     wiring = wiring_of(settings.lock)
     _require_usable(settings, services)
+    if wiring:
+        _require_suitable_pin(target, wiring)
     hidden = _out_of_reach(settings)
     if hidden and target.is_live and not dry_run:
         raise VoicegateError(hidden)
@@ -60,8 +63,10 @@ def plan_install(target: Target, wishes: Wishes, dry_run: bool = False) -> Plan:
     if target.systemd_runs:
         steps += [target.run("systemctl", "daemon-reload"), target.run("systemctl", "--no-block", "restart", *units)]
     warnings = [hidden] if hidden else []
-    if wiring and not (wiring.is_on_pi_header and boot_file(target.root)):
+    if wiring and not (wiring.is_on_pi and boot_file(target.root)):
         warnings += filter(None, [boot_problem(wiring, None)])
+    if wiring and (caution := wiring_caution(wiring)):
+        warnings.append(caution)
     if "lock" in services and settings.gate.mode == "listen" and settings.lock.require_live:
         warnings.append(
             "The lock ignores hands-free accepts, since a recording gets them, unless [lock] require_live = false."
@@ -92,6 +97,18 @@ def _require_usable(settings: Settings, services: list[str]) -> None:
         require_extra("mqtt")
     if not settings.store.dir.is_relative_to(STORE):
         raise VoicegateError(f"The service may write only to {STORE}; take [store] dir out of {SYSTEM_CONFIG}.")
+
+
+def _require_suitable_pin(target: Target, wiring: Wiring) -> None:
+    require_safe_pin(wiring, target.root)
+    if target.is_live and has_extra("relay"):
+        from voicegate.consumers.relay.pin import find_pin, require_unclaimed  # late: it needs that extra
+
+        try:
+            pin = find_pin(wiring.chip, wiring.pin)
+        except VoicegateError:
+            return  # the chip may come with the next boot, and doctor reports it if not
+        require_unclaimed(pin, wiring.pin)
 
 
 def _out_of_reach(settings: Settings) -> str | None:
@@ -153,6 +170,9 @@ def _secret_steps(target: Target, settings: Settings) -> Iterator[Step]:
 def _outcome(target: Target, settings: Settings, wishes: Wishes) -> Iterator[str]:
     yield f"Installed in {settings.gate.mode} mode." + " It starts at the next boot." * (not target.systemd_runs)
     yield "Next: `sudo voicegate doctor`, then `sudo voicegate enroll NAME`."
+    wiring = wiring_of(settings.lock)
+    if wishes.relay_pin is not None and wiring and wiring.is_on_pi and boot_file(target.root):
+        yield f"The relay is on GPIO {wiring.pin}, which is pin {HEADER_POSITIONS[wiring.pin]} of the header."
     if wishes.active_high is not None:
         yield "Try the relay with `sudo voicegate doctor --pulse` before you rely on it."
     if "console" in wishes.services and not settings.console.cert_file:

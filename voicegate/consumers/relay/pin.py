@@ -14,6 +14,7 @@ from pathlib import Path
 import gpiod
 from gpiod.line import Bias, Direction, Value
 
+from voicegate.consumers.relay.guard import guarded
 from voicegate.consumers.relay.wiring import PI_CHIPS, Wiring
 from voicegate.errors import VoicegateError
 
@@ -58,6 +59,15 @@ def find_pin(chip: str | None, number: int) -> Pin:
     raise VoicegateError(f"{cause}; set [lock] chip to one of {', '.join(map(repr, labels))}.")
 
 
+def require_unclaimed(pin: Pin, number: int) -> None:
+    """Refuses a pin that a driver, or a program other than the lock, holds."""
+    if pin.holder not in (None, HOLDER):
+        raise VoicegateError(
+            f"Pin {number} of {pin.chip} is held by {pin.holder}; stop that, or use another pin "
+            "(for the service: `sudo voicegate service install --relay-pin N`)."
+        )
+
+
 def _request(chip: str | None, number: int, settings: gpiod.LineSettings) -> gpiod.LineRequest:
     pin = find_pin(chip, number)
     try:
@@ -82,15 +92,18 @@ def hold(wiring: Wiring) -> Iterator[Callable[[float], None]]:
     )
     with _request(wiring.chip, wiring.pin, idle) as line:
 
-        def pulse(seconds: float) -> None:
-            line.set_value(wiring.pin, Value.ACTIVE)
-            time.sleep(seconds)
+        def open_relay() -> None:
             line.set_value(wiring.pin, Value.INACTIVE)
+
+        def pulse(seconds: float) -> None:
+            with guarded(open_relay, seconds):
+                line.set_value(wiring.pin, Value.ACTIVE)
+                time.sleep(seconds)
 
         try:
             yield pulse
         finally:
-            line.set_value(wiring.pin, Value.INACTIVE)
+            open_relay()
 
 
 def disconnect(chip: str | None, number: int) -> None:

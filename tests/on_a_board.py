@@ -1,0 +1,30 @@
+"""Runs voicegate with a GPIO chip whose pin keeps its level, as on Raspberry Pi OS, and writes each level to a file.
+
+Usage: python -m tests.on_a_board FOLDER ARGUMENTS...
+"""
+
+import os
+import resource
+import signal
+import sys
+from pathlib import Path
+from unittest.mock import MagicMock
+
+import gpiod
+
+from voicegate.cli.main import main
+from voicegate.consumers.relay import pin
+
+folder = pin.DEVICES = Path(sys.argv.pop(1))
+(folder / "gpiochip0").touch()
+levels = os.open(folder / "levels", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+gpiod.Chip = MagicMock()
+chip = gpiod.Chip().__enter__()
+chip.get_info.return_value = MagicMock(label="pinctrl-bcm2711", num_lines=58)
+chip.request_lines().__enter__().set_value = lambda _, value: os.write(levels, f"{value.name}\n".encode())
+os.setpgid(0, 0)  # like a job of a shell
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a test run in the background starts with these ignored
+for number in (signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
+    signal.signal(number, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+main()

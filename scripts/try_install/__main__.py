@@ -61,9 +61,10 @@ def boot(folder: Path, files: Path) -> bool:
     # With -icount the guest's clock counts its instructions, a billion to the second. So it keeps up with its sound
     # card however slow or busy this machine is.
     machine = "-accel tcg -cpu max,-la57 -icount shift=0 -m 1024 -nic none -display none -serial stdio"
+    kernel = "mitigations=off cgroup_disable=memory"  # Raspberry Pi OS has no memory controller either
     command = [
         *("qemu-system-x86_64", *machine.split(), "-kernel", folder / "vmlinuz", "-initrd", folder / "initrd.img"),
-        *("-append", "root=/dev/vda rw console=ttyS0 quiet systemd.show_status=0 mitigations=off"),
+        *("-append", f"root=/dev/vda rw console=ttyS0 quiet systemd.show_status=0 {kernel}"),
         *("-drive", f"file={folder / 'disk'},format=raw,if=virtio,snapshot=on"),
         *("-drive", f"file={files},format=raw,if=virtio,readonly=on"),
     ]

@@ -104,8 +104,8 @@ class Events:
 
 
 def pin_history() -> list[str]:
-    """Such as "driven high" and "pulled low", for GPIO 17 since the boot."""
-    return re.findall(r"relay_board: pin 17 (.*)", subprocess.check_output(["dmesg"], text=True))
+    """Such as "driven high" and "pulled low", for GPIO 22 since the boot."""
+    return re.findall(r"relay_board: pin 22 (.*)", subprocess.check_output(["dmesg"], text=True))
 
 
 def closings() -> int:

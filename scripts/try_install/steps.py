@@ -56,10 +56,12 @@ def each_direction_finds_its_rate() -> None:
 
 
 def the_installer_starts_the_gate_and_lock() -> None:
-    assert "--active-low" in sh("sudo voicegate service install --relay-pin 17", 2)
+    install = documented("sudo voicegate service install --relay-pin 22")
+    assert "--active-low" in sh(install, 2)
+    assert "header pin 37 is GPIO 26" in sh("sudo voicegate service install --relay-pin 37 --active-low", 2)
     assert pin_history() == []
-    sh(documented("sudo voicegate service install --relay-pin 17 --active-low"))
-    assert "[all]\ngpio=17=op,dh,pu\n" in BOOT_FILE.read_text()
+    sh(f"{install} --active-low")  # the harder case, since the board's pull starts out down
+    assert "[all]\ngpio=22=op,dh,pu\n" in BOOT_FILE.read_text()
     Events().next("status", state="listening", mode="challenge", fault=None, loudspeaker="present")
     eventually(lambda: pin_history()[-1:] == ["driven high"])
     assert closings() == 0
@@ -112,6 +114,17 @@ def a_kill_in_mid_pulse_opens_the_relay_even_with_a_broken_config() -> None:
     assert closings() == before + 1
 
 
+def a_lock_that_is_stopped_in_mid_pulse_does_not_hold_the_relay() -> None:
+    process = int(unit(LOCK, "MainPID"))
+    os.kill(process, signal.SIGUSR1)
+    eventually(lambda: pin_history()[-1] == "driven low")
+    os.kill(process, signal.SIGSTOP)
+    try:
+        eventually(lambda: pin_history()[-1] == "driven high", 10)  # well before the watchdog
+    finally:
+        os.kill(process, signal.SIGCONT)
+
+
 def the_watchdog_restarts_a_frozen_gate_and_reload_keeps_it() -> None:
     events, frozen = Events(), int(unit("voicegate", "MainPID"))
     boot = events.next("status")["boot"]
@@ -140,6 +153,11 @@ def the_other_services_install() -> None:
     assert closings() == before
 
 
+def is_locked(process: int) -> bool:
+    sizes = dict(re.findall(r"(Vm\w+):\s+(\d+)", Path(f"/proc/{process}/status").read_text()))
+    return int(sizes["VmLck"]) >= int(sizes["VmData"])
+
+
 def the_services_answer() -> None:
     signed_in = eventually(lambda: fetch(8471, "/sign-in", f"password={PASSWORD}"), 120)
     assert signed_in and signed_in.status == 303
@@ -151,6 +169,8 @@ def the_services_answer() -> None:
     eventually(lambda: "online" in sh("mosquitto_sub -t voicegate/front/availability -C 1 -W 60"))
     time.sleep(5)
     assert [unit(name, "SubState") for name in UNITS] == ["running"] * len(UNITS)
+    for name in ("voicegate", "voicegate-console"):
+        assert is_locked(int(unit(name, "MainPID"))), f"{name} has not locked its memory"
     assert not any("Traceback" in journal(name) for name in UNITS)
 
 
@@ -193,6 +213,7 @@ def main() -> None:
             enrolment_at_the_running_gate,
             doctor_hears_its_tone_and_pulses_the_relay,
             the_right_code_opens_the_lock_and_a_wrong_one_does_not,
+            a_lock_that_is_stopped_in_mid_pulse_does_not_hold_the_relay,
             a_kill_in_mid_pulse_opens_the_relay_even_with_a_broken_config,
             the_watchdog_restarts_a_frozen_gate_and_reload_keeps_it,
             the_other_services_install,

@@ -8,6 +8,7 @@ from typing import Literal, Self, TypeAlias
 
 from voicegate.access.hours import Hours
 from voicegate.errors import MemberError
+from voicegate.system.clock import follow_time_zone
 
 MOST_HOURS = 50
 
@@ -17,6 +18,7 @@ Bar = Literal["disabled", "expired", "outside_hours", "wrong_door"]
 
 
 def parse_when(given: str | When) -> When:
+    follow_time_zone()
     text = str(given).strip().upper()
     if text == "NOW":
         return datetime.now().replace(microsecond=0)
@@ -75,6 +77,7 @@ class Permit:
 
     def bar(self, now: float, clock_is_sound: bool = True) -> Bar | None:
         """A limit that the clock cannot vouch for counts as passed."""
+        follow_time_zone()
         if self.expires and (now >= end_of(self.expires) or not clock_is_sound):
             return "expired"
         if self.starts and (now < start_of(self.starts) or not clock_is_sound):

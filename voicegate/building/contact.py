@@ -11,7 +11,7 @@ from voicegate.audio.units import Seconds
 from voicegate.building.messages import Health
 from voicegate.client import shared_context
 from voicegate.config.settings import Settings
-from voicegate.system.clock import steady_time
+from voicegate.system.clock import follow_time_zone, steady_time
 from voicegate.wire.endpoints import admin_endpoint, ipc_path
 
 QUIET_AFTER: Seconds = 6.0
@@ -39,6 +39,7 @@ class Live(Struct, frozen=True):
 
 
 def utc_offset() -> int:
+    follow_time_zone()
     return time.localtime().tm_gmtoff
 
 

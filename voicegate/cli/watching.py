@@ -26,12 +26,13 @@ from voicegate.client import (
     Speech,
     Status,
 )
-from voicegate.system.clock import steady_time
+from voicegate.system.clock import follow_time_zone, steady_time
 
 _THRESHOLD_AT = 0.65
 
 
 def _clock(event: Event) -> str:
+    follow_time_zone()
     return time.strftime("%H:%M:%S", time.localtime(event.time))
 
 

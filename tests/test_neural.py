@@ -13,6 +13,7 @@ import pytest
 
 from tests.parts import assert_refused, free_port, voice
 from voicegate.audio.fitted import fitted
+from voicegate.config.file import load_settings
 from voicegate.errors import ConfigError, ModelError
 from voicegate.evaluation.trials import voiceprint_from
 from voicegate.voice.frontend import PROBES, Identity
@@ -154,6 +155,10 @@ def test_another_model_accepts_nobody_until_it_is_tuned(site, other_model, speec
         (site.folder / "recordings" / name).symlink_to(speech / "office" / name)
     site.ok("tune", "recordings", "--write")
     assert speakers(site, *attempts) == ["mblw", None]
+    for threshold in (3.6, 0):  # a score from the calibrated model, and a cosine that half of all strangers reach
+        with pytest.raises(ModelError, match="takes a cosine"):
+            speakers(site.set(decision={"threshold": threshold}), *attempts)
+    assert_refused(site.run("evaluate", "recordings"), "takes a cosine")
 
 
 def test_an_import_from_another_front_end_or_model_is_refused_by_name(door, new_site, speaker_model, ada):
@@ -184,3 +189,6 @@ def test_a_runtime_that_computes_wrongly_is_refused_and_what_it_enrolled_still_w
         gate.remove("ada")
         assert 0.6 < gate.verify(BEN).score <= 1
         assert gate.verify(STRANGER).speaker is None
+        for threshold, is_cosine in [(3.6, False), (0.6, True), (None, False)]:  # as on SIGHUP
+            gate.membership.retune(load_settings(site.set(decision={"threshold": threshold}).config))
+            assert (gate.verify(BEN).score <= 1, gate.verify(BEN).speaker) == (is_cosine, "ben")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from voicegate.checkup.findings import Caution
 from voicegate.config.settings import Settings
 from voicegate.errors import ConfigError, ModelError, VoicegateError
-from voicegate.library.frontends import frontend_at_hand, frontend_for, require_tuned
+from voicegate.library.frontends import frontend_at_hand, frontend_for, require_on_scale_of_new_store, require_tuned
 from voicegate.library.gate import Gate
 from voicegate.library.outlook import Outlook, outlook_of
 
@@ -17,6 +17,7 @@ def _model(settings: Settings) -> str:
     with Gate(settings) as gate:
         identity = gate.store.identity()
     if identity is None and not (settings.voice.model or settings.voice.frontend):
+        require_on_scale_of_new_store(settings)
         return "the first enrolment chooses the front end"
     frontend = frontend_for(settings, identity) if identity else frontend_at_hand(settings)
     require_tuned(frontend, settings)

@@ -7,6 +7,9 @@ from voicegate.audio.units import Seconds
 from voicegate.audio.utterance import HANGOVER
 from voicegate.voice.frontend import Frontend, Roster
 
+HIGHEST_COSINE = 1
+"""A threshold up to this is a cosine, for a model without a calibration. One above it is a calibrated score."""
+
 
 @dataclass(frozen=True)
 class Rules:

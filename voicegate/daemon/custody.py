@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 
 from voicegate.audio.units import Seconds
 from voicegate.errors import Fault
-from voicegate.library.frontends import load_frontend
+from voicegate.library.frontends import load_frontend, require_on_scale_of_new_store
 from voicegate.library.gate import Gate
 from voicegate.library.record import StoreRecord
 
@@ -19,9 +19,10 @@ class Custody(StoreRecord):
         gate.membership.follows_file = False
         self._database = members.database
         self._database.check_integrity()
-        if gate.settings.voice.frontend and not members.identity():
-            # A missing model shows now, and not at enrolment.
-            load_frontend(gate.settings, gate.settings.voice.frontend)
+        if not members.identity():  # a missing model or a wrong threshold shows now, and not at enrolment
+            if gate.settings.voice.frontend:
+                load_frontend(gate.settings, gate.settings.voice.frontend)
+            require_on_scale_of_new_store(gate.settings)
         gate.membership.refresh()
         self._database.wait_for_locks(_LOCK_PATIENCE)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from voicegate.core.rules import HIGHEST_COSINE
 from voicegate.errors import VoicegateError
 from voicegate.evaluation.statistics import Scores, fit_tail
 
@@ -40,7 +41,15 @@ def advise(others: Scores, pairs: int, members: int, rate: float, calibrated: fl
             f"{len(others)} trials are too few to tune this model; record at least five people, three attempts each."
         )
     intercept, slope = fit_tail(others)
-    return Advice(_round_up(max(needed, intercept + slope * math.log10(members / rate))), supported)
+    threshold = max(needed, intercept + slope * math.log10(members / rate))
+    # The gate refuses a threshold that is not on its model's scale, so none is advised.
+    if calibrated is None and threshold > HIGHEST_COSINE:
+        raise VoicegateError(
+            f"No threshold keeps this model to a false accept rate of {rate:g} on these recordings; "
+            "raise false_accept_rate, or use the calibrated model."
+        )
+    lowest = 0 if calibrated is None else HIGHEST_COSINE
+    return Advice(_round_up(max(threshold, lowest + 1e-3)), supported)
 
 
 def _round_up(threshold: float) -> float:

@@ -13,6 +13,7 @@ from voicegate.evaluation.doors import Trial, doors_for_all
 from voicegate.evaluation.replay import Take
 from voicegate.evaluation.statistics import Scores
 from voicegate.evaluation.trials import Progress, enrol_speakers, frontend_of, quietly, take_in
+from voicegate.library.frontends import require_on_scale
 from voicegate.library.gate import Gate
 from voicegate.voice.channel import dead_bands
 from voicegate.voice.frontend import Roster
@@ -96,6 +97,7 @@ def evaluate(
 ) -> Evaluation:
     """With the gate's settings and front end, and the folder's own enrolments. The store is not changed."""
     speakers, chosen, notes = find_speakers(folder, strangers), frontend_of(gate, frontend), []
+    require_on_scale(chosen.calibration is not None, gate.settings)
 
     def note(message: str) -> None:
         notes.append(message)

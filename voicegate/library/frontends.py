@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from voicegate.config.settings import Settings
+from voicegate.core.rules import HIGHEST_COSINE
 from voicegate.errors import ConfigError, ModelError
 from voicegate.models import hub
 from voicegate.voice.frontend import Frontend, Identity
@@ -48,7 +49,8 @@ def frontend_for(settings: Settings, identity: Identity, holder: str = "This sto
             f"{holder} was made with another {identity.frontend} model than the one configured; "
             "set [voice] model to that one, or enrol again in a new [store] dir."
         )
-    if identity.is_miscomputed and settings.decision.threshold is not None and settings.decision.threshold <= 1:
+    threshold = settings.decision.threshold
+    if identity.is_miscomputed and threshold is not None and threshold <= HIGHEST_COSINE:
         # The old runtime hid the calibrated model, so this threshold was tuned as a cosine. Read as a score, it would
         # let most strangers in. New voiceprints take on the store's probe, so that this outlives the first members.
         frontend = copy.copy(frontend)
@@ -82,3 +84,27 @@ def require_tuned(frontend: Frontend, settings: Settings) -> None:
             f"{speaker_model(settings)} is not the calibrated speaker model, so it cannot accept anyone yet; "
             "run `voicegate tune DIR --write`."
         )
+    require_on_scale(frontend.calibration is not None, settings)
+
+
+def require_on_scale(is_calibrated: bool, settings: Settings) -> None:
+    """Refuses a threshold that was meant for another model. A cosine read as a score would let strangers in."""
+    threshold = settings.decision.threshold
+    if threshold is None:
+        return
+    if is_calibrated and threshold <= HIGHEST_COSINE:
+        problem = f"this model takes a score above {HIGHEST_COSINE}, such as 3.6, and no cosine; take the key out, or"
+    elif not is_calibrated and not 0 < threshold <= HIGHEST_COSINE:
+        problem = f"this model is not calibrated, and takes a cosine above 0 and at most {HIGHEST_COSINE};"
+    else:
+        return
+    raise ModelError(
+        f"[decision] threshold = {threshold:g} is on the wrong scale: {problem} run `voicegate tune DIR --write`.",
+        "bad_threshold",
+    )
+
+
+def require_on_scale_of_new_store(settings: Settings) -> None:
+    """Checks the threshold before anyone is enrolled. Only a model that the owner names can be uncalibrated."""
+    if settings.decision.threshold is not None:
+        require_on_scale(not settings.voice.model or frontend_at_hand(settings).calibration is not None, settings)

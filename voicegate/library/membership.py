@@ -2,7 +2,7 @@
 
 from voicegate.config.settings import Settings
 from voicegate.core.rules import Rules
-from voicegate.library.frontends import frontend_for, require_tuned
+from voicegate.library.frontends import frontend_for, require_on_scale_of_new_store, require_tuned
 from voicegate.store import learnt
 from voicegate.store.database import Database
 from voicegate.store.members import Members
@@ -68,8 +68,12 @@ class Membership:
         return self.roster
 
     def retune(self, settings: Settings) -> None:
-        if self.roster:
-            require_tuned(self.roster.frontend, settings)
+        if identity := self.members().identity():
+            require_tuned(frontend_for(settings, identity), settings)
+            if identity.is_miscomputed:  # the threshold decides such a store's scale, so its roster is loaded again
+                self.revision = object()
+        else:
+            require_on_scale_of_new_store(settings)
         self.settings, self.rules = settings, rules_from(settings)
 
     def close(self) -> None:

@@ -33,7 +33,8 @@ async def _explain(request: Request, error: Exception) -> Response:
         status, message = 503 if isinstance(error, Fault) else 400, str(error)
     else:
         status, message = 500, "The console ran into a fault; its journal has the cause."
-    return render("problem", status, error=message, csrf=getattr(request.state, "csrf", None))
+    csrf, under_way = getattr(request.state, "csrf", None), request.app.state.console.sittings.under_way
+    return render("problem", status, error=message, csrf=csrf, under_way=under_way)
 
 
 @contextmanager

@@ -85,5 +85,5 @@ _templates.filters |= {
 
 
 def render(template: str, status: int = 200, **values: object) -> HTMLResponse:
-    nothing: dict[str, object] = {"csrf": None, "notices": [], "error": None}
+    nothing: dict[str, object] = {"csrf": None, "notices": [], "error": None, "under_way": None}
     return HTMLResponse(_templates.get_template(f"{template}.html").render(nothing | values), status)

@@ -19,6 +19,7 @@ from voicegate.console.rendering import render
 from voicegate.console.sessions import Session
 from voicegate.console.state import Console
 from voicegate.library.gate import Gate
+from voicegate.system.clock import follow_time_zone
 
 
 def cookie_name(request: Request, kind: str) -> str:
@@ -57,8 +58,13 @@ class Visit:
 
     def part(self, template: str, status: int = 200, **values: object) -> Response:
         """Leaves the notices for the next whole page."""
-        here = self.gate.settings.gate.name
-        return render(template, status, csrf=self.session.csrf, role=self.building.role, here=here, **values)
+        frame = {
+            "csrf": self.session.csrf,
+            "role": self.building.role,
+            "here": self.gate.settings.gate.name,
+            "under_way": self.console.sittings.under_way,
+        }
+        return render(template, status, **frame, **values)
 
     def stream(self, state: Callable[[], object]) -> Response:
         """It ends with the session."""
@@ -79,6 +85,7 @@ def page(
 
     def handle(request: Request, session: Session, form: FormData) -> Response:
         console: Console = request.app.state.console
+        follow_time_zone()
         if not passive:
             console.sessions.touch(session)
         with console.open_gate() as gate:

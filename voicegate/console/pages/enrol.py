@@ -63,7 +63,7 @@ def enrol(visit: Visit) -> Response:
         plan = _plan(visit)
         enrolling = plan.begin(visit.gate)
         if visit.given("source") == "microphone":
-            visit.console.sittings.start(plan, visit.console.open_gate)
+            visit.console.sittings.start(plan, visit.session.token, visit.console.open_gate)
             return go_to("/microphone")
         with _one_upload_at_a_time:
             enrolling.add(_uploads(visit))
@@ -76,9 +76,26 @@ def enrol(visit: Visit) -> Response:
     return go_to("/member", id=visit.gate.member(enrolled.name).uid)
 
 
+def _note_page(visit: Visit, sitting_id: str, shown_stage: str) -> None:
+    """Others may watch an enrolment and stop it, but only the page of whoever started it keeps it going."""
+    sitting = visit.console.sittings.latest
+    if sitting and sitting.id == sitting_id and sitting.owner == visit.session.token:
+        sitting.note_page(shown_stage)
+
+
+def still_here(visit: Visit) -> Response:
+    _note_page(visit, visit.given("sitting"), visit.given("shown"))
+    return Response(status_code=204)
+
+
+def banner(visit: Visit) -> Response:
+    return visit.part("under_way")
+
+
 def microphone(visit: Visit) -> Response:
     if (sitting := visit.console.sittings.latest) is None:
         return go_to("/enrol")
+    _note_page(visit, visit.asked("sitting"), visit.asked("shown"))  # a page without scripts reports by reloading
     stage = sitting.stage
     member = visit.gate.store.find(sitting.plan.name)
     return visit.show("microphone", sitting=sitting, stage=stage, member=member, prompts=PROMPTS)
@@ -86,9 +103,10 @@ def microphone(visit: Visit) -> Response:
 
 def _progress(sitting: Sitting | None) -> dict[str, object] | None:
     if sitting is None or sitting.progress is None:
-        return {"stage": sitting.stage} if sitting else None
+        return {"sitting": sitting.id, "stage": sitting.stage} if sitting else None
     progress = sitting.progress
     return {
+        "sitting": sitting.id,
         "stage": sitting.stage,
         "level": level_share(progress.level),
         "level_text": "too loud" if progress.too_loud else f"{progress.level:.0f} dB",
@@ -103,14 +121,18 @@ def live(visit: Visit) -> Response:
 
 
 def stop(visit: Visit) -> Response:
-    if sitting := visit.console.sittings.latest:
-        sitting.stop()
+    sitting = visit.console.sittings.latest
+    if sitting is None or visit.given("sitting") not in ("", sitting.id):
+        visit.notify("That enrolment had already ended, so nothing was stopped. The log says if it was saved.", "warn")
+        return go_to("/members")
+    if not sitting.stop() and visit.given("shown") != "testing":
+        visit.notify("It was too late to keep nothing. To erase the voiceprint, remove or record them again.", "bad")
     return go_to("/microphone")
 
 
 def again(visit: Visit) -> Response:
     if (sitting := visit.console.sittings.latest) and sitting.stage == "failed":
-        visit.console.sittings.start(sitting.plan, visit.console.open_gate)
+        visit.console.sittings.start(sitting.plan, visit.session.token, visit.console.open_gate)
     return go_to("/microphone")
 
 
@@ -119,6 +141,8 @@ ROUTES = [
     page("/enrol", enrol, "POST", files=True),
     page("/microphone", microphone),
     page("/microphone/live", live, passive=True),
+    page("/microphone/here", still_here, "POST", passive=True),
+    page("/microphone/banner", banner, passive=True),
     page("/microphone/stop", stop, "POST"),
     page("/microphone/again", again, "POST"),
 ]

@@ -24,7 +24,7 @@ async function redrawOverview() {
 }
 
 function follow(view) {
-  let stream, silence, stamp;
+  let stream, silence, stamp, isStopping;
 
   function warn(text) {
     Object.assign(document.getElementById("lost"), { hidden: !text, textContent: text ?? "" });
@@ -33,7 +33,10 @@ function follow(view) {
 
   function take(state) {
     warn(state.problem);
-    if (state.stage) return state.stage === view.dataset.stage ? fillMeters(view, state) : leave();
+    if (state.stage) {
+      const isShown = state.sitting === view.dataset.sitting && state.stage === view.dataset.stage;
+      return isShown ? fillMeters(view, state) : leave();
+    }
     const meters = new Map(state.meters);
     for (const door of view.querySelectorAll("[data-door]")) fillMeters(door, meters.get(door.dataset.door) ?? {});
     if (state.stamp && state.stamp !== stamp) {
@@ -44,7 +47,7 @@ function follow(view) {
 
   function leave() {
     pause();
-    location.reload();
+    if (!isStopping) location.reload();
   }
 
   function retryAfter(milliseconds) {
@@ -65,7 +68,7 @@ function follow(view) {
   // A browser has few connections to one host, so a page that is out of sight gives up its own.
   function connect() {
     pause();
-    if (document.hidden) return;
+    if (document.hidden || isStopping) return;
     stream = new EventSource(view.dataset.live);
     stream.onmessage = (message) => {
       retryAfter(4000); // the console speaks every second
@@ -75,9 +78,38 @@ function follow(view) {
     retryAfter(4000);
   }
 
+  // The console stops an enrolment whose page falls silent, and saves none until its page has shown that it will.
+  function keepEnrolling(form) {
+    function report() {
+      if (document.hidden || isStopping) return;
+      fetch("/microphone/here", { method: "POST", body: new URLSearchParams(new FormData(form)) }).catch(() => {});
+    }
+    // Over a slow connection, a reload for the next stage would otherwise cancel the press on Stop.
+    form.addEventListener("submit", () => {
+      isStopping = true;
+      pause();
+    });
+    addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+    navigator.wakeLock?.request("screen").catch(() => {}); // nobody touches the screen while they read aloud
+    setInterval(report, 1000);
+    report();
+  }
+
+  if (view.dataset.sitting) keepEnrolling(view.querySelector("form"));
   for (const part of document.querySelectorAll("#overview > *")) drawn.set(part.id, part.outerHTML);
   document.addEventListener("visibilitychange", connect);
   connect();
+}
+
+// An enrolment may begin or end while another page is open.
+function followBanner(banner) {
+  let shown;
+  setInterval(async () => {
+    if (document.hidden) return;
+    const response = await fetch("/microphone/banner").catch(() => {});
+    const html = response?.ok ? await response.text().catch(() => shown) : shown;
+    if (html !== shown) banner.innerHTML = shown = html;
+  }, 2000);
 }
 
 let addedSpans = 0;
@@ -117,3 +149,4 @@ addEventListener("submit", ({ target, submitter }) => {
 addEventListener("pageshow", checkUpload);
 if (!document.querySelector("input[autofocus]")) document.querySelector("[data-focus]")?.focus();
 document.querySelectorAll("[data-live]").forEach(follow);
+document.querySelectorAll("#under-way").forEach(followBanner);

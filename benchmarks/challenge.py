@@ -5,6 +5,7 @@ was not fitted on. A second code is answered with another of the speaker's strin
 """
 
 import contextlib
+import itertools
 import tempfile
 import time
 from pathlib import Path
@@ -19,6 +20,7 @@ from benchmarks.common import parser, share, table
 from scripts.fit_words.corpus import digit_strings, read
 from scripts.fit_words.moonshine import DIGIT_OF_WORD
 from voicegate import Gate
+from voicegate.access.allowances import Charge, CodeChances
 from voicegate.audio.units import SAMPLE_RATE
 from voicegate.audio.vad import BLOCK
 from voicegate.evaluation.corpus import find_speakers
@@ -63,7 +65,7 @@ def door_of(speakers, model):
 
 def attempt(gate, turns, spoken=False):
     """Gives an outcome for each code. With `spoken`, the audio goes through the daemon's echo filter."""
-    codes = iter([code for code, _ in turns])
+    codes = itertools.cycle([code for code, _ in turns])
     echo, outcomes = EchoFilter(), []
     fittings = Fittings(say_code=lambda code, _: echo.expect_code(code_prompt(code)) or 0, is_prompt=echo.is_prompt)
     session = Session(gate.membership, SAMPLE_RATE, lambda: next(codes), fittings if spoken else None)
@@ -104,6 +106,33 @@ def members(title_of_doors, gates, stage, answers, takes):
         first, either = (sum(each[at].speaker == said.speaker for said, each in tries) for at in (0, -1))
         rows.append([title, share(first, len(tries)), share(either, len(tries))])
     table([f"the member, {title_of_doors}", "in on the first code", "in"], rows)
+
+
+def busy_door(title_of_doors, gates, stage, answers, takes):
+    """Unanswered codes have used up part of the door's allowance, or all of it. One reading is what six digits get."""
+    gate_of = {member.name: gate for gate in gates for member in gate.members()}
+    rows = []
+    for title in ("says the code plainly", "with talk 20 dB below, which never pauses", "in the noisy hall"):
+        manner, cells = stage.manners()[title], []
+        for readings in (1, 0):
+            with mock.patch.object(CodeChances, "charge", return_value=Charge(0.0, 0.0, readings)):
+                tries = [
+                    (said, answer(gate_of[said.speaker], stage, answers, said, manner)) for said in answers * takes
+                ]
+            first, either = (sum(each[at].speaker == said.speaker for said, each in tries) for at in (0, -1))
+            cells += [share(first, len(tries))] * readings + [share(either, len(tries))]
+        rows.append([title, *cells])
+    table([f"the member, {title_of_doors}", "one reading: in on the first code", "in", "always two codes: in"], rows)
+
+    def lucky(said):
+        other = stage.pick([each for each in answers if each.speaker != said.speaker])
+        turns = [(each.code, lambda each=each: stage.quietly(each.samples)) for each in (said, other)]
+        return attempt(gate_of[said.speaker], turns)[-1].speaker == said.speaker
+
+    with mock.patch.object(CodeChances, "charge", return_value=Charge(0.0, 0.0, 0)):
+        wins = [lucky(said) for said in answers * 2 * takes]
+    title = "a member's answer fits the first code, and another speaker says the second"
+    table(["attack", "accepted"], [[title, f"{sum(wins)}/{len(wins)}"]])
 
 
 def cancellers(gate, stage, answers):
@@ -236,7 +265,7 @@ def main():
     options = parser(__doc__)
     options.add_argument("--trials", type=int, default=500, help="of each attack")
     options.add_argument("--takes", type=int, default=2, help="of each answer in each manner")
-    options.add_argument("--only", choices=["members", "cancellers", "attacks", "strangers"])
+    options.add_argument("--only", choices=["members", "cancellers", "attacks", "strangers", "busy"])
     arguments = options.parse_args()
     root, stage = arguments.speech, Stage(arguments.speech)
     speakers, unheard = find_speakers(root / "office"), unheard_answers(root)
@@ -256,15 +285,23 @@ def main():
             cancellers(gate, stage, own)
     if arguments.only in (None, "attacks"):
         inside = sorted({said.speaker for said in own})[::2]
-        door = [each for each in speakers if each.name in inside or each.name not in {said.speaker for said in own}]
-        recordings = [np.concatenate(list(map(read, each.enrol))) for each in door[:DOOR]]
-        with door_of(door[:DOOR], arguments.model) as gate:
+        victims = [each for each in speakers if each.name in inside or each.name not in {said.speaker for said in own}]
+        recordings = [np.concatenate(list(map(read, each.enrol))) for each in victims[:DOOR]]
+        with door_of(victims[:DOOR], arguments.model) as gate:
             strangers = [said for said in own + unheard["accented"][::5] if said.speaker not in inside and said.cuts]
             attacks(
                 gate, stage, [said for said in own if said.speaker in inside], strangers, recordings, arguments.trials
             )
     if arguments.only in (None, "strangers"):
         right_answers(speakers, arguments.model, stage, everyone)
+    if arguments.only in (None, "busy"):
+        stage = Stage(root)  # so that the figures are the same with and without the other tables
+        with door_of(door, arguments.model) as gate:
+            busy_door(f"at a busy door of {DOOR}", [gate], stage, own, arguments.takes)
+        with contextlib.ExitStack() as stack:
+            fours = [door[at : at + 4] for at in range(0, 16, 4)]
+            gates = [stack.enter_context(door_of(four, arguments.model)) for four in fours]
+            busy_door("at busy doors of four", gates, stage, own, arguments.takes)
 
 
 if __name__ == "__main__":

@@ -10,9 +10,11 @@ import pytest
 
 from benchmarks.rooms import convolve
 from tests.parts import Site, audio, eventually, room_tone, validator
+from voicegate.access.allowances import DAILY_CHANCE, Spent
 from voicegate.client import request_attempt
 from voicegate.sound.echo import EchoFilter
 from voicegate.sound.phrases import code_prompt, remark_on
+from voicegate.store import lockouts
 from voicegate.wire.events import Decision
 
 MEMBER_CODE, STRANGER_CODE = "6558740", "2683802"
@@ -120,6 +122,27 @@ def test_the_daemon_unlocks_locks_out_a_guesser_and_forgives_on_command(guarded,
     assert subscriber.next("status")["retry_after"] > 0
     guarded.ok("clear-lockout")
     subscriber.next("status", retry_after=None)
+
+
+def test_after_a_day_of_unanswered_codes_the_daemon_alerts_and_wants_two_even_after_a_kill(guarded, said):
+    with guarded.set(challenge={"on_speech": False}).open() as library:
+        room_for_one = DAILY_CHANCE - 1.5e-6
+        lockouts.save_spent(library.store.database, Spent(codes=((3600, room_for_one),)))
+    gate, subscriber = guarded.gate(codes=[MEMBER_CODE])
+    ask(guarded, subscriber)
+    gate.kill()
+    gate.wait()
+    gate, subscriber = guarded.gate(codes=[MEMBER_CODE])
+    ask(guarded, subscriber)
+    assert "asked for two" in subscriber.next("alert", alert="unanswered_codes")["detail"]
+    gate.hear(said["member"], pause=0.5)
+    assert subscriber.next("decision")["reason"] == "second_code"
+    gate.hear(said["member"], pause=0.5)
+    assert subscriber.next("decision")["speaker"] == "member"
+    guarded.ok("clear-lockout")
+    ask(guarded, subscriber)
+    gate.hear(said["member"], pause=0.5)
+    assert subscriber.next("decision")["speaker"] == "member"
 
 
 def test_removing_a_member_clears_their_lockout_and_the_clock_ends_a_code_when_no_audio_does(guarded, speech, said):

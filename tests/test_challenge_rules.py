@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.parts import Clock
+from voicegate.access.allowances import Charge
 from voicegate.access.lockout import FORGOTTEN_AFTER, FREE_FAILURES, Lockout, advance, wait_after
 from voicegate.audio.vad import BLOCK, Speech
 from voicegate.core import challenger, listener
@@ -33,13 +34,14 @@ ROSTER = SimpleNamespace(names=["ada", "ben"], frontend=SimpleNamespace(least_sp
 class Door:
     """Stands in for all that hears: a loud block is speech, and its digit and score are whatever the test says."""
 
-    def __init__(self, mode=Challenger, share=1.0, **rules):
+    def __init__(self, mode=Challenger, share=1.0, readings=56, **rules):
         self.score, self.scored, self.events, self._digit = 9.0, [], [], None
         self.is_prompt = False
         codes = itertools.cycle([CODE, SECOND])
         if mode is Challenger:
+            limits = (lambda *_: Charge(0.0, 0.0, readings)), (lambda _: share)
             self.core = Challenger(
-                ROSTER, Rules(**rules), self, lambda: next(codes), lambda _: share, lambda _: self.is_prompt, self
+                ROSTER, Rules(**rules), self, lambda: next(codes), *limits, lambda _: self.is_prompt, self
             )
         else:
             self.core = mode(ROSTER, Rules(**rules), None, self)
@@ -170,6 +172,17 @@ def test_a_far_miss_earns_none_and_a_second_code_left_unanswered_is_a_failure(do
     assert gate.request() + gate.hear(SECOND + pause(16)) == [SECOND, "second_code", CODE, "timeout"]
     assert gate.events[-1].answered
     assert gate.events[-1].voice_tried
+
+
+@pytest.mark.parametrize(
+    ("readings", "answer", "outcome"),
+    [(56, "40" + CODE, "match"), (1, CODE, "match"), (1, "40" + CODE, "second_code"), (0, CODE, "second_code")],
+)
+def test_a_reading_past_the_doors_allowance_earns_a_second_code_and_no_accept(door, readings, answer, outcome):
+    gate = door(readings=readings)
+    assert (gate.request() + gate.hear(answer))[1] == outcome
+    if outcome == "second_code":
+        assert gate.hear("95" + SECOND) == ["match"]
 
 
 @pytest.mark.parametrize(("score", "reason"), [(5.2, "match"), (4.9, "second_code")])

@@ -21,9 +21,13 @@ _ROOM: Decibels = 8.0
 """How far below the code a sound must be, to be scored along with it."""
 
 
-def most_readings(length: int) -> int:
+def possible_codes(length: int) -> int:
     """No door draws a code that is shorter than SHORTEST."""
-    return code_count(max(length, SHORTEST)) // GUESS_ODDS
+    return code_count(max(length, SHORTEST))
+
+
+def most_readings(length: int) -> int:
+    return possible_codes(length) // GUESS_ODDS
 
 
 class Standing(Enum):

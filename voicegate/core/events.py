@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from voicegate.access.allowances import Charge
 from voicegate.audio.units import Seconds
 from voicegate.voice.learning import Lesson
 from voicegate.wire.events import Reason
@@ -43,6 +44,12 @@ class Verdict:
     """Whether the answer got as far as the voice check, and so drew on the false accept rate."""
     lesson: Lesson | None = field(default=None, compare=False, repr=False)
     """What the door may learn from this. Never published."""
+    share: float = 0.0
+    """The part of a try that the voice check of a first answer used. The door loses it unless this is an accept."""
+    prepaid_share: float = 0.0
+    """After a second code, the part that the door lost at the first. An accept gives it back."""
+    charge: Charge | None = None
+    """What the attempt's first code took from the door's allowance. An accept gives it back."""
 
     @property
     def accepted(self) -> bool:

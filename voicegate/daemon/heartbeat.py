@@ -12,7 +12,7 @@ from voicegate.errors import Fault
 from voicegate.library.gate import Gate
 from voicegate.store.dating import clock_fault
 from voicegate.store.doors import SYNCED
-from voicegate.system.clock import steady_time
+from voicegate.system.clock import follow_time_zone, steady_time
 from voicegate.system.notify import notify
 from voicegate.wire.events import Challenge, OpenCode, Status
 
@@ -40,6 +40,7 @@ class Heartbeat:
             return
         self._due = max(self._due + 1, now + 0.5) if self._due else now + 1
         self._custody.check()
+        follow_time_zone()
         lead, self._wall_lead = self._wall_lead, time.time() - steady_time()
         if abs(step := self._wall_lead - lead) > 1:
             self._announcer.alert(Fault("clock_step", f"The clock stepped by {step:+.0f} s; check time sync."))
@@ -82,7 +83,7 @@ class Heartbeat:
             members=len(roster.names) if roster else 0,
             loudspeaker=self._hearing.speaking.state,
             challenge=_as_open(code) if code else None,
-            retry_after=math.ceil(self._hearing.session.lockout.wait_for(None)) or None,
+            retry_after=math.ceil(self._hearing.session.lockout.stricter_for(None)) or None,
             synced=self._synced,
         )
         self._announcer.publisher.send(status)

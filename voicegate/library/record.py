@@ -23,8 +23,13 @@ class StoreRecord:
         database = self._membership.members().database
         if verdict.answered:
             lockouts.save(database, verdict.claim, lockout.failures(verdict.claim))
+        if verdict.share or verdict.prepaid_share:
+            self.keep_allowances(lockout)
         name = verdict.best if verdict.reason in _RECOGNISED else verdict.claim
         kind: audit.Kind = "accept" if verdict.accepted else "reject"
         audit.record(database, kind, name, verdict.reason, rounded(verdict.score), verdict.live)
         if self._membership.settings.decision.learn:
             learn_from(verdict, database)
+
+    def keep_allowances(self, lockout: Lockout) -> None:
+        lockouts.save_spent(self._membership.members().database, lockout.spent())

@@ -67,13 +67,16 @@ class Session:
         self.policy = Policy(self._objection, self.lockout, self._fittings.record)
         self.core = self._make_core(draw_code)
         self.refresh()
+        if isinstance(self.core, Challenger):
+            self.core.recall_codes(age for age, _ in self.lockout.spent().codes)
 
     def _make_core(self, draw_code: Callable[[], str] | None) -> Core:
         settings, rules, roster = self._membership.settings, self._membership.rules, self._membership.refresh()
         if settings.gate.mode == "listen":
             return Listener(roster, rules)
         draw_code = draw_code or functools.partial(random_code, settings.challenge.digits)
-        return Challenger(roster, rules, _recogniser(), draw_code, self.lockout.share_for, self._fittings.is_prompt)
+        charge_code, share_for = self.policy.charge_code, self.lockout.share_for
+        return Challenger(roster, rules, _recogniser(), draw_code, charge_code, share_for, self._fittings.is_prompt)
 
     def feed(self, samples: NDArray[Any]) -> list[Event]:
         """Takes any length, of float32, float64 or int16, mono or a column for each channel."""
@@ -119,7 +122,9 @@ class Session:
         try:
             self.core.roster = self._membership.refresh()
             if self._is_door and self._revision != self._membership.revision:
-                self.lockout.follow(lockouts.stored(self._membership.members().database))
+                database = self._membership.members().database
+                self.lockout.follow(lockouts.stored(database))
+                self.lockout.follow_spent(lockouts.spent(database))
         except Fault as fault:
             if fault.name not in PASSING_FAULTS:
                 raise
@@ -151,6 +156,7 @@ class Session:
                     if isinstance(self.core, Challenger):
                         self.core.prolong(prompt)
                     events.append(stamp(as_challenge(event, prompt), prompt + settings.challenge.seconds))
+                    events += [stamp(as_alert(fault)) for fault in self.policy.take_code_alerts()]
                 case core.Verdict():
                     when = Moment.now()  # a slow record uses up the decision's life, and does not extend it
                     verdict, faults = self.policy.decide(event)

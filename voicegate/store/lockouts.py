@@ -1,10 +1,17 @@
-"""Counts of wrong answers, kept so that a restart does not lift a lockout."""
+"""Counts of wrong answers and the door's allowances, kept so that a restart gives a guesser nothing back."""
 
+import os
 import time
 
-from voicegate.access.lockout import lockout_key
+import msgspec
+
+from voicegate.access.allowances import Spent
+from voicegate.access.lockout import lockout_key, wait_after
 from voicegate.audio.units import Seconds
+from voicegate.errors import StoreError
 from voicegate.store.database import Database
+
+_SPENT, _CLEARING = "allowances_spent", "allowances_clearing"
 
 
 def stored(database: Database) -> dict[str, tuple[int, Seconds]]:
@@ -24,5 +31,31 @@ def save(database: Database, claim: str | None, failures: int) -> None:
         database.query("DELETE FROM lockouts WHERE member = ?", [lockout_key(claim)])
 
 
+def waits(database: Database) -> dict[str, Seconds]:
+    """The wait that is left for each key that has one. A door that is short of tries shows under the key ""."""
+    left = {key: wait_after(failures) - age for key, (failures, age) in stored(database).items()}
+    left[""] = max(left.get("", 0.0), spent(database).wait)
+    return {key: wait for key, wait in left.items() if wait > 0}
+
+
+def spent(database: Database) -> Spent:
+    """The door's allowances as they stand now."""
+    with database.transaction("DEFERRED"):
+        text, clearing = database.setting(_SPENT), database.setting(_CLEARING) or ""
+    try:
+        saved_at, saved = msgspec.json.decode(text, type=tuple[float, Spent]) if text else (0.0, Spent())
+    except msgspec.DecodeError as error:
+        message = f"The count of guesses in {database.path} is damaged; run `voicegate clear-lockout`."
+        raise StoreError("store_corrupt", message) from error
+    # A gate may save once more before it sees that the owner has cleared them.
+    return saved.after(max(time.time() - saved_at, 0)) if saved.clearing == clearing else Spent(clearing=clearing)
+
+
+def save_spent(database: Database, now_spent: Spent) -> None:
+    database.set_setting(_SPENT, msgspec.json.encode((time.time(), now_spent)).decode())
+
+
 def clear_all(database: Database) -> None:
     database.query("DELETE FROM lockouts")
+    database.query("DELETE FROM meta WHERE key = ?", [_SPENT])
+    database.set_setting(_CLEARING, os.urandom(8).hex())

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from voicegate.access.lockout import wait_after
 from voicegate.access.names import as_seen, clean_name, name_key, new_name
 from voicegate.access.permit import Bar, Permit
 from voicegate.audio.units import Seconds
@@ -198,9 +197,8 @@ class Members:
 
     def lockout_waits(self) -> dict[str | None, Seconds]:
         """The wait that is left for each claimed name. None stands for attempts without a claim."""
-        waits = {key: wait_after(failures) - age for key, (failures, age) in lockouts.stored(self.database).items()}
         names = dict(self.database.query("SELECT key, name FROM members JOIN lockouts ON member = key"))
-        return {names.get(key): wait for key, wait in waits.items() if wait > 0}
+        return {names.get(key): wait for key, wait in lockouts.waits(self.database).items()}
 
     def clear_lockout(self, name: str | None) -> None:
         """With no name, all of them. A leader's followers do the same once they see the new time."""

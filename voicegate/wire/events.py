@@ -127,12 +127,12 @@ class Challenge(Event):
     prompt_seconds: float = 0.0
     claim: str | None = None
     second: bool = False
-    """Whether this follows a right answer whose voice was nearly enough."""
+    """Whether this follows a right answer that was not enough by itself."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Alert(Event):
-    """A fault or a lockout that the owner should know of."""
+    """A fault, a `lockout`, or so many `unanswered_codes` that members are asked for two."""
 
     alert: str
     detail: str

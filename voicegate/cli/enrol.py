@@ -15,6 +15,7 @@ from voicegate.errors import VoicegateError
 from voicegate.library.enrolling import PROMPTS, Enrolled, Enrolling, Progress, check_doors
 from voicegate.library.gate import Gate
 from voicegate.library.intake import Intake
+from voicegate.system.memory import keep_memory_off_disk
 
 
 def enroll(
@@ -32,6 +33,7 @@ def enroll(
     ] = None,
 ) -> int:
     """Enrol a member, at the microphone or from files, or a folder of people."""
+    keep_memory_off_disk()
     if (name is None) == (folder is None):
         raise VoicegateError("Give a name, or --folder DIR and no name. See --help.")
     with gate_of(context) as gate:

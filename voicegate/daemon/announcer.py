@@ -16,7 +16,7 @@ from voicegate.system.clock import steady_time
 from voicegate.wire.events import Alert, Challenge, Decision, Event
 
 _REPEAT_ALERTS_AFTER: Seconds = 30
-_ALWAYS_TOLD = ("lockout", "bad_config")
+_ALWAYS_TOLD = ("lockout", "bad_config", "door_out_of_touch")
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,6 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from voicegate.access.lockout import wait_after
 from voicegate.access.names import as_seen, clean_name, name_key, new_name
 from voicegate.access.permit import Bar, Permit
 from voicegate.access.record import HERE, Fact, MemberRecord
@@ -232,8 +231,7 @@ class Members:
 
     def lockout_waits(self) -> dict[str | None, Seconds]:
         """The wait that is left for each claimed name. None stands for attempts without a claim."""
-        waits = {key: wait_after(failures) - age for key, (failures, age) in lockouts.stored(self.database).items()}
-        return {self._name_of(key): wait for key, wait in waits.items() if wait > 0}
+        return {self._name_of(key): wait for key, wait in lockouts.waits(self.database).items()}
 
     def _name_of(self, key: str) -> str | None:
         record = records.by_name(self.database, key) if key else None

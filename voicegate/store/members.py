@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 from msgspec.structs import replace
 
 from voicegate.access.names import as_seen, clean_name, name_key, new_name
@@ -103,6 +104,7 @@ class Members:
         voiceprint = arrays.unpack(blob)
         if "probe" not in voiceprint:
             raise self.database.damaged("a voiceprint cannot be read")
+        voiceprint.pop("salt", None)
         return Identity(frontend, voiceprint.pop("probe")), voiceprint
 
     def check_integrity(self) -> None:
@@ -162,7 +164,8 @@ class Members:
                 raise ModelError("The store now belongs to another front end or model; enrol again.")
             record = records.by_name(database, name)
             record = record or MemberRecord(os.urandom(12).hex(), time.time(), Fact(clean_name(name)))
-            blob = arrays.pack({"probe": identity.probe} | voiceprint)
+            salt = np.frombuffer(os.urandom(8), np.uint16).astype(np.float32)  # so that its digest is its own
+            blob = arrays.pack({"probe": identity.probe, "salt": salt} | voiceprint)
             new = StoredVoiceprint(record.uid, staged, identity.frontend, seconds, blob)
             kept = set(record.voiceprints.value)
             if how == "replace":  # a staged voiceprint replaces only the staged ones

@@ -39,13 +39,13 @@ def test_a_folder_enrols_who_it_can_and_says_who_failed_and_why(door, gate):
         "brief.ogg": "ada-try",
         "twice.ogg": "ada-enrol",
         "Twice/a.ogg": "ben-enrol",
-        "empty/notes.txt": "ada-try",
         "two\nlines.ogg": "ada-enrol",
-        "notes.txt": "ada-try",
     }.items():
         (people / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(voice(recording), people / name)
-    (people / "text.wav").write_text("hello")
+    (people / "empty").mkdir()
+    for name in ("text.wav", "notes.txt", "empty/notes.txt"):
+        (people / name).write_text("hello")
     gate.remove("ben")
     ada = gate.member("ada")
 

@@ -1,9 +1,9 @@
 """Audio as people really have it gives the clean file's decision, and anything else gets one clear line."""
 
+import http.server
 import io
 import os
-import select
-import socket
+import shutil
 import subprocess
 import threading
 from pathlib import Path
@@ -15,13 +15,14 @@ import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.parts import audio, program, room_tone, voice
+from tests.parts import PROJECT, audio, program, room_tone, voice
 from voicegate import AudioError, EnrolmentError, Gate
 from voicegate.audio import files
-from voicegate.audio.files import low_rate_note, read_file
+from voicegate.audio.files import is_recording, low_rate_note, read_file
 from voicegate.audio.resample import Resampler
 from voicegate.audio.utterance import Blocker
 from voicegate.config.file import load_settings
+from voicegate.evaluation.corpus import find_speakers
 
 PICTURE = "-f lavfi -i color=s=16x16:r=1:d=1"
 FORMS = {
@@ -39,6 +40,7 @@ FORMS = {
     "video.mp4": f"ffmpeg {PICTURE} -i a.flac -c:v mpeg4 video.mp4",
     "cover.mp3": f"ffmpeg -i a.flac {PICTURE} -map 0 -map 1 -c:v png -b:a 64k cover.mp3",
     "latin-1.wav": "ffmpeg -i a.flac -metadata title=Jos$'\\xe9' latin-1.wav",
+    "memo.qta": "ffmpeg -i a.flac -f mov -c:a aac memo.qta",
     "joined.mp3": "cat cover.mp3 no-length.mp3 > joined.mp3",
 }
 
@@ -170,7 +172,7 @@ def test_bad_recordings_are_refused_with_their_cause(gate, change, cause):
         ("a\0.wav", None, "null"),
         (Path(__file__), None, "not audio"),
         (Path(__file__).parent, None, "directory"),
-        (Path(__file__).parent.parent / "docs/watch.png", None, "no sound track"),
+        (PROJECT / "docs/watch.png", None, "not audio"),
     ],
     ids=lambda value: value if isinstance(value, str) and value.isprintable() else "",
 )
@@ -213,18 +215,205 @@ def test_damage_gives_samples_or_one_line_and_prints_nothing(folder, name, capfd
     assert capfd.readouterr() == ("", "")
 
 
-def test_a_playlist_opens_no_other_file_and_no_address(folder, monkeypatch):
+def seconds_in(data):
+    return len(read_file(io.BytesIO(data))) / 16000
+
+
+@pytest.mark.parametrize("container", ["amr", "3gp"])
+def test_the_coded_pauses_of_an_amr_memo_are_not_damage_and_keep_their_length(gate, tmp_path, container):
+    soundfile.write(tmp_path / "a.flac", speech := audio(voice("ben-enrol")), 16000)
+    shell(tmp_path, "sox -R a.flac -r 8000 -C 7 -t amr-nb a.amr pad 5 30", "ffmpeg -i a.amr -c copy a.3gp")
+    assert (tmp_path / "a.amr").stat().st_size < 32 * 50 * 30, "the pauses should be coded"
+    memo = tmp_path / f"a.{container}"
+    assert seconds_in(memo.read_bytes()) == pytest.approx(len(speech) / 16000 + 35, abs=0.1)
+    with Gate(gate.settings, in_memory=True) as other:
+        clean = other.enroll("clean", speech, 16000).speech_seconds
+        assert other.enroll("ben", memo).speech_seconds == pytest.approx(clean, rel=0.15)
+
+
+def id3_tag(picture):
+    frame = b"\0image/png\0\3\0" + picture
+    content = b"APIC" + len(frame).to_bytes(4) + bytes(2) + frame
+    return b"ID3\3\0\0" + bytes(len(content) >> shift & 127 for shift in (21, 14, 7, 0)) + content
+
+
+def ape_tag(content):
+    start = b"APETAGEX" + b"".join(number.to_bytes(4, "little") for number in (2000, len(content) + 32, 1))
+    return start + b"\0\0\0\xa0" + bytes(8) + content + start + b"\0\0\0\x80" + bytes(8)
+
+
+COVER = np.random.default_rng(0).bytes(300_000)  # a compressed picture looks like noise
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (id3_tag(COVER[:2000]), b""),
+        (id3_tag(COVER), b""),
+        (id3_tag(COVER), b"TAG" + bytes(125)),
+        (b"", ape_tag(COVER)),
+    ],
+    ids=["small cover", "cover", "cover and ID3v1", "cover in an APE tag"],
+)
+def test_the_tags_between_joined_mp3s_are_not_damage(gate, folder, before, after):
+    one = (folder / "no-length.mp3").read_bytes()
+    joined = (before + one + after) * 4
+    assert seconds_in(joined) == pytest.approx(4 * seconds_in(one), abs=0.3)
+    assert gate.verify(io.BytesIO(joined)).speaker == "ben"
+
+
+@pytest.fixture(scope="module")
+def memos(tmp_path_factory):
+    """21 s of ben, in several formats."""
+    folder = tmp_path_factory.mktemp("memos")
+    soundfile.write(folder / "a.flac", audio(voice("ben-enrol")), 16000)
+    shell(folder, "ffmpeg -i a.flac a.m4a a.mp3 a.aac a.ogg")
+    return folder
+
+
+def overwritten(path, starts, share):
+    data, random = bytearray(path.read_bytes()), np.random.default_rng(0)
+    size = int(len(data) * share)
+    for start in (int(len(data) * each) for each in starts):
+        data[start : start + size] = random.bytes(size)
+    return bytes(data)
+
+
+@pytest.mark.parametrize("name", ["a.m4a", "a.mp3", "a.aac", "a.flac", "a.ogg"])
+def test_a_file_that_has_lost_half_its_audio_is_refused_with_the_amount(memos, name):
+    with pytest.raises(AudioError, match=r"damaged: about \d+ s") as refusal:
+        seconds_in(overwritten(memos / name, [0.25], 0.5))
+    if name != "a.aac":  # its reader skips most of the damage without a word
+        assert 10 <= int(str(refusal.value).split("about ")[1].split()[0]) <= 12
+
+
+@pytest.mark.parametrize(("name", "faults"), [("a.m4a", 5), ("a.mp3", 5), ("a.aac", 5), ("a.flac", 1), ("a.ogg", 1)])
+def test_small_faults_are_passed_over(gate, memos, name, faults):
+    data = overwritten(memos / name, np.linspace(0.2, 0.8, faults), 0.004)
+    assert 19 < seconds_in(data) < 21.5
+    assert gate.verify(io.BytesIO(data)).speaker == "ben"
+
+
+@pytest.mark.parametrize("filler", [b"\0", b"\xff"])
+def test_padding_after_the_sound_is_not_damage(folder, filler):
+    data = (folder / "no-length.mp3").read_bytes()
+    assert seconds_in(data + filler * 200_000) == pytest.approx(seconds_in(data), abs=0.1)
+
+
+def test_a_track_that_cannot_be_decoded_gives_way_to_one_that_can(gate, folder):
+    shell(
+        folder,
+        "ffmpeg -i a.flac -map 0 -map 0 -c:a:0 pcm_s24be -ac:a:0 4 -c:a:1 aac -f mov two.qta",
+        "ffmpeg -i a.flac -c:a pcm_s24be -f mov one.bin",
+        f"ffmpeg {PICTURE} -c:v mpeg4 -f mp4 silent.bin",
+    )
+    for path in (folder / "two.qta", folder / "one.bin"):
+        path.write_bytes(path.read_bytes().replace(b"in24", b"zzzz"))
+    assert gate.verify(folder / "two.qta").speaker == "ben"
+    for name, cause in {"one.bin": "codec that cannot be decoded", "silent.bin": "no sound track"}.items():
+        with pytest.raises(AudioError, match=cause):
+            read_file(folder / name)
+    assert is_recording(folder / "one.bin")
+    assert not is_recording(folder / "silent.bin")
+
+
+@pytest.fixture
+def web(folder):
+    """A server on loopback that offers the folder, and the paths that it was asked for."""
+    asked = []
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def __init__(self, *arguments):
+            super().__init__(*arguments, directory=folder)
+
+        def log_message(self, *_):
+            asked.append(self.path)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", asked
+        server.shutdown()
+
+
+MANIFESTS = {
+    "list.m3u8": "#EXTM3U\n#EXT-X-TARGETDURATION:9\n#EXTINF:9,\n{}\n#EXT-X-ENDLIST\n",
+    "list.ffconcat": "ffconcat version 1.0\nfile '{}'\n",
+    "list.mpd": """<?xml version="1.0"?>
+        <MPD xmlns="urn:mpeg:dash:schema:mpd:2011" profiles="urn:mpeg:dash:profile:isoff-on-demand:2011"
+            type="static" mediaPresentationDuration="PT4S">
+          <Period><AdaptationSet contentType="audio" mimeType="audio/mp4">
+            <Representation id="0" bandwidth="64000"><BaseURL>{}</BaseURL></Representation>
+          </AdaptationSet></Period>
+        </MPD>""",
+}
+
+
+@pytest.mark.parametrize("name", MANIFESTS)
+def test_a_manifest_opens_no_other_file_and_no_address(folder, web, monkeypatch, name):
     monkeypatch.chdir(folder)
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        for target in ("no-length.mp3", f"http://127.0.0.1:{server.getsockname()[1]}/a.mp3"):
-            for name, text in {
-                "list.m3u8": f"#EXTM3U\n#EXT-X-TARGETDURATION:9\n#EXTINF:9,\n{target}\n#EXT-X-ENDLIST\n",
-                "list.wav": f"ffconcat version 1.0\nfile '{target}'\n",
-            }.items():
-                (folder / name).write_text(text)
-                with pytest.raises(AudioError, match="not audio"):
-                    read_file(folder / name)
-        assert not select.select([server], [], [], 0)[0]
+    address, asked = web
+    for target in (f"{address}/memo.m4a", "memo.m4a", folder / "memo.m4a", f"file:{folder}/memo.m4a"):
+        (folder / name).write_text(MANIFESTS[name].format(target))
+        upload = io.BytesIO((folder / name).read_bytes())
+        upload.name = name
+        for manifest in (folder / name, upload):
+            with pytest.raises(AudioError, match="not audio"):
+                read_file(manifest)
+        assert not is_recording(folder / name)
+        assert asked == []
+
+
+def add_other_files(folder):
+    shutil.copy(PROJECT / "docs/watch.png", folder / "photo.png")
+    (folder / "notes.txt").write_text("Signed the form.\n" * 500, "utf-16")  # it starts as an MP3 frame does
+    (folder / "empty").touch()
+    os.mkfifo(folder / "pipe")
+
+
+def test_content_decides_what_a_folder_of_people_enrols(site, memos):
+    (people := site.folder / "people").joinpath("ada").mkdir(parents=True)
+    shutil.copy(voice("ada-enrol"), people / "ada/New Recording")
+    shutil.copy(memos / "a.m4a", people / "ben.bin")
+    (people / "cy.qta").write_bytes((memos / "a.m4a").read_bytes()[:10_000])
+    for place in (people, people / "ada"):
+        add_other_files(place)
+
+    done = site.run("enroll", "--folder", people)
+    assert done.stdout.endswith("2 enrolled, 4 skipped, 1 failed.\n")
+    assert [each["speaker"] for each in site.verify(voice("ada-try"), voice("ben-try"))] == ["ada", "ben"]
+    assert "cy.qta is damaged" in done.stderr
+    for name in ("photo.png", "notes.txt", "empty", "pipe"):
+        assert f"Skipped '{name}': not a recording." in done.stdout
+        assert f"ada: Left out '{name}': not a recording." in done.stderr
+
+
+def test_content_decides_what_is_evaluated(site, folder):
+    root = site.folder / "recordings"
+    for name, recording in {
+        "ada/enroll/first": voice("ada-enrol"),
+        "ada/test/1.dat": voice("ada-try"),
+        "ada/.trash/1.ogg": voice("ben-try"),
+        "ben/enroll/1.ogg": voice("ben-enrol"),
+        "ben/old.wav/1.qta": folder / "memo.qta",
+    }.items():
+        (root / name).parent.mkdir(parents=True)
+        shutil.copy(recording, root / name)
+    add_other_files(root / "ada/enroll")
+    add_other_files(root / "ben")
+    assert [(each.enrol, each.tests) for each in find_speakers(root)] == [
+        ([root / "ada/enroll/first"], [root / "ada/test/1.dat"]),
+        ([root / "ben/enroll/1.ogg"], [root / "ben/old.wav/1.qta"]),
+    ]
+    evaluated, tuned = site.run("evaluate", root), site.run("tune", root)
+    assert "2 attempts by 2 speakers" in evaluated.stdout
+    for done in (evaluated, tuned):
+        assert "Left out what is not a recording: 'ada/enroll/empty', 'ada/enroll/notes.txt'," in done.stderr
+        assert "'ben/empty' and 3 more." in done.stderr
+
+    (root / "ben/2.wav").touch()
+    done = site.run("evaluate", root)
+    assert done.returncode == 2
+    assert "2.wav is damaged or not audio" in done.stderr
 
 
 def test_a_pipe_is_read(gate, folder):

@@ -68,6 +68,8 @@ def test_a_member_from_the_upload_to_the_removal(site, page, visit, sees):
     page.get_by_label("Note").fill("Signed the form")
     press(page, "Limit the dates or hours")
     page.get_by_label("Until", exact=True).fill("2999-01-31")
+    offered = set(page.locator("[type=file]").get_attribute("accept").split(","))
+    assert offered >= {"audio/*", ".mp3", ".wav", ".flac", ".m4a", ".qta", ".amr", ".ogg", ".opus", ".webm"}
     page.locator("[type=file]").set_input_files(voice("ada-try"))
     press(page, "Enrol")
     sees("Too little speech")

@@ -3,32 +3,60 @@
 import contextlib
 import io
 import itertools
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import av
 import numpy as np
 
+from voicegate.audio.damage import Decoder
 from voicegate.audio.resample import MOST_CHANNELS, Resampler
 from voicegate.audio.units import SAMPLE_RATE, Samples, Seconds
 from voicegate.errors import AudioError
 
-_ENDINGS = "3gp aac aif aifc aiff amr au caf flac m4a mka mkv mov mp3 mp4 oga ogg opus w64 wav weba webm wma wv"
-SUFFIXES = frozenset(f".{ending}" for ending in _ENDINGS.split())
-"""What counts as a recording in a folder. A file that is named outright may be called anything."""
+_ENDINGS = (
+    "3g2 3ga 3gp 3gpp aac aif aifc aiff amr au awb caf flac m4a mka mkv mov mp3 mp4 oga ogg opus qta w64 wav weba "
+    "webm wma wv"
+)
+SUFFIXES = tuple(f".{ending}" for ending in _ENDINGS.split())
+"""The endings that recordings usually have. A recording may be called anything."""
 LONGEST: Seconds = 600
 RATES = range(8_000, 384_001)
+_LEAST_SOUND: Seconds = 0.5
 
 File: TypeAlias = Path | IO[bytes]
 
-_NOTHING_ELSE = {"protocol_whitelist": "none"}  # an open file alone does not stop a playlist from naming others
-_MOST_BAD_PACKETS = 2  # the one in which a recorder was cut off, or a stray tag
+# FFmpeg's readers for the formats that hold their own sound. Playlists and manifests (HLS, DASH, concat, SDP) name
+# other files and addresses, and the DASH reader fetches those in spite of the protocol whitelist.
+_FORMATS = (
+    "aac ac3 act aiff amr amrnb amrwb ape asf au avi avr caf codec2 dhav dsf dss dts dtshd dv eac3 flac flv gsm iff "
+    "ilbc ircam loas matroska mlp mmf mov mp3 mpc mpc8 mpeg mpegts mxf nistsphere nut ogg oma pvf qcp rm shn sox tak "
+    "truehd tta voc w64 wav wtv wv"
+)
+_OPEN_NOTHING_ELSE = {"format_whitelist": ",".join(_FORMATS.split()), "protocol_whitelist": "none"}
+# Before version 19, PyAV fails on a tag that is not UTF-8 unless it is given this argument, which 19 no longer takes.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+
+
+class _UnknownCodec(AudioError):
+    """A file has a sound track, but FFmpeg has no decoder for it."""
 
 
 def _name(file: File) -> str:
     name = file if isinstance(file, Path) else getattr(file, "name", None)
     return str(name) if isinstance(name, str | Path) else "The recording"
+
+
+def _best_track(container: av.container.InputContainer, file: File) -> av.AudioStream:
+    """Passes over tracks that FFmpeg has no decoder for, such as the spatial one beside an iPhone memo's AAC."""
+    if not container.streams.audio:
+        raise AudioError(f"{_name(file)} is not audio, and has no sound track; give a recording.")
+    for track in (container.streams.best("audio"), *container.streams.audio):
+        if isinstance(track, av.AudioStream) and track.codec_context is not None:
+            return track
+    raise _UnknownCodec(f"{_name(file)} holds sound in a codec that cannot be decoded; save it again as WAV or M4A.")
 
 
 @contextlib.contextmanager
@@ -37,10 +65,8 @@ def _sound_in(file: File) -> Iterator[av.AudioStream]:
         with file.open("rb") if isinstance(file, Path) else contextlib.nullcontext(file) as raw:
             if raw.seekable():
                 raw.seek(0)
-            with av.open(_Bytes(raw), "r", container_options=_NOTHING_ELSE, metadata_errors="ignore") as container:
-                if not isinstance(sound := container.streams.best("audio"), av.AudioStream):
-                    raise AudioError(f"{_name(file)} is not audio, and has no sound track; give a recording.")
-                yield sound
+            with av.open(_Bytes(raw), "r", container_options=dict(_OPEN_NOTHING_ELSE), **_ANY_TAGS) as container:
+                yield _best_track(container, file)
     except av.FFmpegError as error:
         raise _damaged(file) from error
     except OSError as error:
@@ -69,18 +95,15 @@ def _damaged(file: File) -> AudioError:
 
 def _decoded(sound: av.AudioStream, file: File) -> Iterator[av.AudioFrame]:
     assert isinstance(sound.container, av.container.InputContainer)
-    good = bad = 0
-    for packet in sound.container.demux(sound):
-        try:
-            frames = packet.decode()
-        except av.InvalidDataError:
-            if (bad := bad + 1) > _MOST_BAD_PACKETS:
-                raise
-            continue
-        good += len(frames)
-        yield from frames
-    if not good and (bad or sound.frames):
+    decoder = Decoder(sound)
+    yield from decoder.frames(sound.container.demux(sound))
+    if not decoder.kept and (decoder.bad_packets or sound.frames):
         raise _damaged(file)
+    if decoder.lost_too_much:
+        raise AudioError(
+            f"{_name(file)} is damaged: about {decoder.lost:.0f} s of it cannot be decoded; "
+            "copy it again from where it was made, or record it again."
+        )
 
 
 def _converted(frames: Iterable[av.AudioFrame], rate: int, channels: int, file: File) -> Iterator[Samples]:
@@ -98,13 +121,17 @@ def _converted(frames: Iterable[av.AudioFrame], rate: int, channels: int, file: 
     yield resampler.finish()
 
 
+def _form(frame: av.AudioFrame) -> tuple[int, int, str, str]:
+    return frame.rate, frame.layout.nb_channels, frame.layout.name, frame.format.name
+
+
 def stream_file(file: File, longest: Seconds | None = None) -> Iterator[Samples]:
     """About a second at a time. The length is counted, since a header may give none or a wrong one."""
     count = 0
     with _sound_in(file) as sound:
         # Files that were joined end to end may change their form part way.
-        forms = itertools.groupby(_decoded(sound, file), lambda it: (it.rate, it.layout.nb_channels, it.format.name))
-        for (rate, channels, _), frames in forms:
+        forms = itertools.groupby(_decoded(sound, file), _form)
+        for (rate, channels, *_), frames in forms:
             for samples in _converted(frames, rate, channels, file):
                 if longest and (count := count + len(samples)) > (longest + 0.5) * SAMPLE_RATE:  # codecs pad the end
                     raise AudioError(f"{_name(file)} is longer than {longest / 60:.0f} minutes; cut it shorter.")
@@ -116,9 +143,32 @@ def read_file(file: File) -> Samples:
     return np.concatenate(list(stream_file(file, LONGEST)))
 
 
+def is_recording(path: Path) -> bool:
+    """Says whether a file that was found in a folder is to be read as a recording.
+
+    Any file that starts with sound is one. So is a file that has a recording's ending or cannot be opened, so that
+    reading it reports what is wrong, and a broken recording is not passed over as if it were a photo.
+    """
+    if path.is_dir():
+        return False
+    if path.suffix.lower() in SUFFIXES:
+        return True
+    if not path.is_file():  # opening a pipe would wait for ever
+        return False
+    try:
+        with _sound_in(path) as sound:
+            # FFmpeg takes some other files for MP3 or AMR, such as text in UTF-16, but gets little out of them.
+            seconds = itertools.accumulate(frame.samples / max(frame.rate, 1) for frame in _decoded(sound, path))
+            return any(heard >= _LEAST_SOUND for heard in seconds)
+    except _UnknownCodec:
+        return True
+    except AudioError:
+        return not os.access(path, os.R_OK)
+
+
 def sample_rate(file: File) -> int:
     with _sound_in(file) as sound:
-        return sound.rate
+        return sound.codec_context.sample_rate
 
 
 def low_rate_note(file: File) -> str | None:

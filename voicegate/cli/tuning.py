@@ -86,7 +86,7 @@ def tune(
     A folder named after a member is tried against their enrolment. Other folders are strangers.
     """
     with gate_of(context) as gate:
-        found = tune_gate(gate, folder, strangers=strangers or (), progress=show_progress)
+        found = tune_gate(gate, folder, strangers=strangers or (), tell=tell, progress=show_progress)
     advice, rate, roster = found.advice, found.rate, common.count_members(found.members)
     print(
         f"{found.attempts} attempts by enrolled people and {found.comparisons} comparisons with others, for {roster}."

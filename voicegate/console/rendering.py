@@ -8,6 +8,7 @@ import jinja2
 from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
+from voicegate.audio.files import SUFFIXES
 from voicegate.console import bodies
 from voicegate.console.rules_form import DAYS, Span
 from voicegate.store.audit import Entry
@@ -73,6 +74,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {"DAYS": DAYS, "NO_SPAN": Span(), "OUTCOMES": OUTCOMES, "REASONS": REASONS, "limits": bodies}
+_templates.globals["AUDIO_ENDINGS"] = SUFFIXES  # iOS hides a file from the picker unless its ending is listed
 _templates.filters |= {
     "clock": lambda when: f"{datetime.fromtimestamp(when):%H:%M:%S}",
     "counted": counted,

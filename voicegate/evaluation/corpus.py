@@ -1,12 +1,12 @@
 """Finds who said what in a folder."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from voicegate.access.names import clean_name, name_key
 from voicegate.audio import recordings
-from voicegate.audio.files import SUFFIXES
+from voicegate.audio.files import is_recording
 from voicegate.audio.recordings import Recording
 from voicegate.audio.units import SAMPLE_RATE
 from voicegate.errors import VoicegateError
@@ -17,6 +17,7 @@ MOST_RECORDINGS = 20_000
 STRANGERS = "strangers"
 """A folder of this name holds people who are never enrolled."""
 _SPEECH_TO_ENROL = 10.0
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -42,27 +43,56 @@ class Speaker:
         return replace(self, enrol=[], tests=self.tests or self.enrol, is_stranger=True)
 
 
-def _recordings(folder: Path) -> list[Path]:
-    found = folder.rglob("*")
-    return sorted(path for path in found if path.suffix.lower() in SUFFIXES and not path.name.startswith("."))
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return visible(folder)
+    except OSError as error:
+        raise VoicegateError(f"Cannot list {folder}: {error.strerror}; give a folder that you may read.") from error
 
 
-def _speaker(folder: Path) -> Speaker:
-    if name_key(folder.name) == STRANGERS:
-        return Speaker(clean_name(folder.name), [], _recordings(folder), is_stranger=True)
-    parts = [part for part in visible(folder) if part.name.lower() in ("enroll", "enrol")]
-    enrol = [path for part in parts for path in _recordings(part)]
-    tests = sorted(set(_recordings(folder)) - set(enrol))
+def _files(folder: Path) -> Iterator[Path]:
+    """Yields its files at any depth. Links to folders are not followed, since they may loop."""
+    for path in _entries(folder):
+        if not path.is_dir():
+            yield path
+        elif not path.is_symlink():
+            yield from _files(path)
+
+
+def _speaker(folder: Path, others: set[Path]) -> Speaker:
+    """Adds the files that are not recordings to `others`."""
+    is_stranger = name_key(folder.name) == STRANGERS
+    parts = [part for part in _entries(folder) if part.name.lower() in ("enroll", "enrol") and part.is_dir()]
+    for_enrolment = {path for part in parts for path in _files(part)}
+    files = {*_files(folder), *for_enrolment}
+    found = set(filter(is_recording, files))
+    others |= files - found
+    if is_stranger:
+        return Speaker(clean_name(folder.name), [], sorted(found), is_stranger=True)
+    enrol, tests = sorted(found & for_enrolment), sorted(found - for_enrolment)
     if any(part.lower() == "enroll" for path in tests for part in path.relative_to(folder).parts):
         raise VoicegateError(f"{folder} holds several speakers; give that folder itself.")
     return Speaker(clean_name(folder.name), enrol, tests)
 
 
-def find_speakers(root: Path, strangers: Iterable[str] = ()) -> list[Speaker]:
-    """Reads SPEAKER/enroll/* with SPEAKER/test/*, or just SPEAKER/*. `strangers` names folders not to enrol."""
+def _left_out(root: Path, others: set[Path]) -> str:
+    names = [repr(str(path.relative_to(root))) for path in sorted(others)[:_MOST_NAMED]]
+    more = f" and {len(others) - len(names):,} more" if len(others) > len(names) else ""
+    return f"Left out what is not a recording: {', '.join(names)}{more}."
+
+
+def find_speakers(
+    root: Path, strangers: Iterable[str] = (), tell: Callable[[str], None] = lambda _: None
+) -> list[Speaker]:
+    """Reads SPEAKER/enroll/* with SPEAKER/test/*, or just SPEAKER/*.
+
+    `strangers` names folders not to enrol. `tell` is given a line about any files that are not recordings.
+    """
     if not root.is_dir():
         raise VoicegateError(f"{root} is not a folder; give one that holds a folder of recordings for each speaker.")
-    speakers = [each for each in map(_speaker, filter(Path.is_dir, visible(root))) if each.enrol or each.tests]
+    others: set[Path] = set()
+    speakers = [_speaker(folder, others) for folder in _entries(root) if folder.is_dir()]
+    speakers = [each for each in speakers if each.enrol or each.tests]
     marked = {name_key(Path(name).name): name for name in strangers}
     for key in marked.keys() - {name_key(speaker.name) for speaker in speakers}:
         raise VoicegateError(f"{root} has no folder of recordings called {marked[key]!r}; correct --strangers.")
@@ -71,4 +101,6 @@ def find_speakers(root: Path, strangers: Iterable[str] = ()) -> list[Speaker]:
         raise VoicegateError(f"{root} has no recordings to try; lay them out as SPEAKER/*.wav, or SPEAKER/test/*.wav.")
     if sum(len(speaker.enrol) + len(speaker.tests) for speaker in speakers) > MOST_RECORDINGS:
         raise VoicegateError(f"{root} has more than {MOST_RECORDINGS:,} recordings; use a part of them.")
+    if others:
+        tell(_left_out(root, others))
     return speakers

@@ -95,12 +95,13 @@ def evaluate(
     progress: Progress = quietly,
 ) -> Evaluation:
     """With the gate's settings and front end, and the folder's own enrolments. The store is not changed."""
-    speakers, chosen, notes = find_speakers(folder, strangers), frontend_of(gate, frontend), []
+    notes = []
 
     def note(message: str) -> None:
         notes.append(message)
         tell(message)
 
+    speakers, chosen = find_speakers(folder, strangers, note), frontend_of(gate, frontend)
     prints, speakers = enrol_speakers(chosen, speakers, note, progress)
     everyone, has_strangers = Roster(chosen, prints), any(each.tests and each.name not in prints for each in speakers)
     doors = [everyone.of(names) for names in doors_for_all(everyone.names, door_size, has_strangers)]

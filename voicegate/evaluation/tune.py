@@ -1,6 +1,6 @@
 """Tries a folder of recordings against a gate's real members, and recommends a setting."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,9 +29,16 @@ class Tuning:
     comparisons_passing: int
 
 
-def tune(gate: Gate, folder: Path, *, strangers: Iterable[str] = (), progress: Progress = quietly) -> Tuning:
+def tune(
+    gate: Gate,
+    folder: Path,
+    *,
+    strangers: Iterable[str] = (),
+    tell: Callable[[str], None] = lambda _: None,
+    progress: Progress = quietly,
+) -> Tuning:
     """A folder named after a member is tried against their enrolment."""
-    speakers, frontend, store = find_speakers(folder, strangers), frontend_of(gate), gate.store
+    speakers, frontend, store = find_speakers(folder, strangers, tell), frontend_of(gate), gate.store
     prints = {member.name: store.voiceprints(member.name) for member in store.all()}
     speakers = [replace(each, name=found.name) if (found := store.find(each.name)) else each for each in speakers]
     # Visitors who can be enrolled for the measurement give many more pairs of people to compare.

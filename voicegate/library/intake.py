@@ -1,5 +1,6 @@
 """Enrols a folder of people. One who fails does not stop the rest."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from voicegate.access.names import name_key
-from voicegate.audio.files import SUFFIXES
+from voicegate.audio.files import is_recording
 from voicegate.errors import AlreadyEnrolled, AudioError, EnrolmentError, MemberError
 from voicegate.library.enrolling import Enrolled, Enrolling, check_doors, how_to_enrol
 from voicegate.library.membership import Membership
@@ -39,7 +40,7 @@ def enrol_folder(
 ) -> Intake:
     """Each NAME/ or NAME.wav is a person. Each is stored as they are done, so a second run takes up the rest."""
     how, intake, entries = how_to_enrol(add, replace), Intake(), _visible(folder)
-    people = [path for path in entries if path.is_dir() or path.suffix.lower() in SUFFIXES]
+    people = [path for path in entries if path.is_dir() or is_recording(path)]
     if not people:
         raise EnrolmentError(f"{folder} holds no recordings; put NAME.wav, or a folder NAME, in it for each person.")
     if len(people) > MOST_MEMBERS:
@@ -55,8 +56,11 @@ def enrol_folder(
             if uses[_key(names[path])] > 1:
                 raise MemberError("Another entry has this name too; put one person's recordings in one folder.")
             _refuse_if_known(membership, enrolling.name)
-            enrolling.add(_recordings(path))
-            intake.enrolled.append(enrolling.finish(doors=doors))
+            recordings, others = _files_of(path)
+            enrolling.add(recordings)
+            enrolled = enrolling.finish(doors=doors)
+            notes = [*enrolled.notes, *(f"Left out {other.name!r}: not a recording." for other in others)]
+            intake.enrolled.append(dataclasses.replace(enrolled, notes=notes))
         except AlreadyEnrolled:
             intake.skipped[path] = "already enrolled"
         except (AudioError, EnrolmentError, MemberError) as error:
@@ -88,14 +92,14 @@ def _visible(folder: Path) -> list[Path]:
         raise AudioError(f"Cannot list {folder}: {error.strerror}; give a folder that you may read.") from error
 
 
-def _recordings(person: Path) -> list[Path]:
-    """In the layout that `evaluate` reads, only NAME/enroll is taken."""
+def _files_of(person: Path) -> tuple[list[Path], list[Path]]:
+    """Returns their recordings and their other files. In the layout that `evaluate` reads, only NAME/enroll counts."""
     if not person.is_dir():
-        return [person]
+        return [person], []
     entries = _visible(person)
     for part in entries:
-        if part.name.lower() in ("enroll", "enrol"):
+        if part.name.lower() in ("enroll", "enrol") and part.is_dir():
             entries = _visible(part)
-    if found := [path for path in entries if path.suffix.lower() in SUFFIXES]:
-        return found
+    if found := [path for path in entries if is_recording(path)]:
+        return found, [path for path in entries if path not in found and not path.is_dir()]
     raise EnrolmentError("The folder holds no recordings; put this person's files directly in it.")

@@ -41,7 +41,7 @@ class _Mixer:
         if opposed.any():
             self._weights[opposed] *= -1
             self._weights *= np.sign(self._weights[0])
-        return frames @ self._weights
+        return np.asarray(frames @ self._weights)
 
     def finish(self) -> Samples:
         held, self._held = self._held, self._held[:0]

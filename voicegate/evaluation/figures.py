@@ -84,9 +84,9 @@ def confusion_matrix(counts: Mapping[tuple[str, str], int], names: Sequence[str]
         labels = [_shortened(name) for name in names]
         axes.set_xticks(range(len(names)), labels, rotation=90, fontsize=8)
         axes.set_yticks(range(len(names)), labels, fontsize=8)
-        for row, column in zip(*matrix.nonzero(), strict=True):
+        for row, column in np.argwhere(matrix).tolist():
             colour = "white" if shares[row, column] > 0.5 else "black"
-            axes.text(column, row, matrix[row, column], ha="center", va="center", fontsize=7, color=colour)
+            axes.text(column, row, str(matrix[row, column]), ha="center", va="center", fontsize=7, color=colour)
     axes.set(xlabel="best-scoring name", ylabel="who spoke")
     return figure
 

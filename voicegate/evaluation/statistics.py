@@ -53,7 +53,7 @@ def _share(counts: NDArray[np.int_], trials: NDArray[np.int_], axis: int) -> NDA
 
 def error_curve(own: Scores, others: Scores) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The shares of false accepts and of false rejects, at every threshold from low to high."""
-    thresholds = np.append(np.unique(np.concatenate((own, others))), np.inf)
+    thresholds = np.concatenate((np.unique(np.concatenate((own, others))), [np.inf]))
     accepts = 1 - np.searchsorted(np.sort(others), thresholds) / len(others)
     return accepts, np.searchsorted(np.sort(own), thresholds) / len(own)
 

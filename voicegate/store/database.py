@@ -40,7 +40,9 @@ class Database:
         self._turn = threading.RLock()
         self._patience, self._is_locked_out = PATIENCE, False
         with self._explained():
-            self.connection = sqlite3.connect(target, PATIENCE, uri=True, isolation_level=None, check_same_thread=False)
+            self.connection = sqlite3.connect(
+                target, timeout=PATIENCE, uri=True, isolation_level=None, check_same_thread=False
+            )
         for pragma in _PRAGMAS:
             self.query(f"PRAGMA {pragma}")
 

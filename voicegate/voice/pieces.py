@@ -23,7 +23,7 @@ def pieces_of(utterances: Sequence[Utterance]) -> list[Piece]:
         levels = np.log([it.frames.bands[it.usable].sum(axis=1).max() for block in blocks if (it := block.speech)])
         pauses = np.diff(spoken) - 1
         cuts = _cuts(pauses, 100 * pauses - levels[1:] - levels[:-1], 0, len(spoken))
-        edges = [0, *((spoken[cut - 1] + spoken[cut] + 1) // 2 for cut in cuts), len(blocks)]
+        edges = [0, *(int(spoken[cut - 1] + spoken[cut] + 1) // 2 for cut in cuts), len(blocks)]
         pieces += [blocks[start:end] for start, end in pairwise(edges)]
     return pieces
 

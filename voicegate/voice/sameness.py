@@ -63,7 +63,8 @@ def weights_of(pieces: Sequence[Piece], vectors: Vectors, repeats: tuple[float, 
 
 def log_size(first: Mask, weights: Vectors) -> float:
     """How much a comparison of the two sides rests on; 0 for about 4 s on each. Words alone make short sides differ."""
-    return float(np.log(min(1 / (1 / weights[first].sum() + 1 / weights[~first].sum()), _AMPLE_SIZE) / _USUAL_SIZE))
+    size = 1 / (1 / weights[first].sum() + 1 / weights[~first].sum())
+    return float(np.log(np.minimum(size, _AMPLE_SIZE) / _USUAL_SIZE))
 
 
 def best_split(vectors: Vectors, weights: Vectors, between: Vectors, turn_cost: float) -> tuple[Mask, float]:
@@ -82,14 +83,14 @@ def best_split(vectors: Vectors, weights: Vectors, between: Vectors, turn_cost: 
         ratio = 2 * between * size
         gain = (sides @ (weights[:, None] * centred)) ** 2 / size * ratio / (1 + ratio) - np.log1p(ratio)
         turns = np.count_nonzero(np.diff(sides), axis=1)
-        return np.where(turns, gain.sum(axis=1) / 2 - turn_cost * turns, -np.inf)
+        return np.asarray(np.where(turns, gain.sum(axis=1) / 2 - turn_cost * turns, -np.inf))
 
     def climb(ranks: NDArray[np.intp]) -> Mask:
         """From the best cut of a ranking, moves one piece at a time while that helps."""
         sides = ranks >= order[1:, None]
         best = -np.inf
         while (found := odds(sides)).max() > best + 1e-3:
-            best, side = found.max(), sides[found.argmax()]
+            best, side = float(found.max()), sides[found.argmax()]
             sides = side ^ np.eye(len(side), dtype=bool)
         return np.asarray(side)
 

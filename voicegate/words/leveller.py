@@ -21,9 +21,9 @@ class Leveller:
         frames = samples.reshape(-1, HOP)
         levels = 10 * np.log10(frames.var(axis=1) + 1e-12)
         # A click lasts one frame, and must not deafen the seconds after it.
-        held = np.minimum(levels, np.append(self._last, levels[:-1]) + 6)
+        held = np.minimum(levels, np.concatenate(([self._last], levels[:-1])) + 6)
         fall = _RELEASE * np.arange(len(frames) + 1)
-        peaks = np.maximum(np.maximum.accumulate(np.append(self._peak, held) + fall) - fall, _QUIETEST)
+        peaks = np.maximum(np.maximum.accumulate(np.concatenate(([self._peak], held)) + fall) - fall, _QUIETEST)
         self._peak, self._last = float(peaks[-1]), float(levels[-1])
         gains = (_PEAK_RMS * 10 ** (-peaks / 20)).astype(np.float32)[:, None]
         ramped = np.minimum(gains[:-1] + (gains[1:] - gains[:-1]) * _RAMP, 2 * gains[1:])

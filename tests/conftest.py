@@ -12,13 +12,41 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import hypothesis
 import pytest
 
-from tests.parts import SHARED, Site, audio, need, pcm, program, voice
+from tests.parts import PROJECT, SHARED, Site, audio, need, pcm, program, voice
 from voicegate.evaluation.trials import voiceprint_from
 from voicegate.voice.frontend import Roster
 from voicegate.voice.mfcc.frontend import Mfcc
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _failed_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _failed_if_skipped((yield))
+
+
+def _failed_if_skipped(report):
+    """In CI no test may be left out, whichever way it asks to be."""
+    if report.skipped and os.environ.get("VOICEGATE_TEST_EVERYTHING"):
+        report.outcome, report.longrepr = "failed", f"Nothing may be skipped here: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    """The wheel that CI has installed, or else one built from the checkout."""
+    if built := os.environ.get("VOICEGATE_WHEEL"):
+        return Path(built)
+    folder = tmp_path_factory.mktemp("wheel")
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, PROJECT]
+    subprocess.run(build, check=True)
+    return next(folder.glob("*.whl"))
 
 
 @pytest.fixture(scope="session")

@@ -135,14 +135,11 @@ def test_the_published_schema_is_the_generated_one():
     assert schema() == SCHEMA, "run python -m scripts.write_schema"
 
 
-def test_the_demo_and_the_documented_examples_run_from_a_wheel_outside_the_checkout(site):
+def test_the_demo_and_the_documented_examples_run_from_a_wheel_outside_the_checkout(site, wheel):
     folder = site.folder
-    subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, PROJECT], check=True
-    )
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
     packages = next(folder.glob("venv/lib/*/site-packages"))
-    shutil.unpack_archive(next(folder.glob("*.whl")), packages, "zip")
+    shutil.unpack_archive(wheel, packages, "zip")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
 
     def run(*arguments):

@@ -117,7 +117,7 @@ def test_a_paused_client_drops_the_old_accept_even_if_the_clock_stepped_back(sit
 def test_a_paused_lock_ignores_a_real_gates_old_accept(door, step_clock):
     gate, subscriber = door.set(publish={"valid_seconds": 1}).gate()
     lock, opened = command_lock(door, require_live=False)
-    subscriber.next("status")
+    subscriber.during(1)  # the lock says "Ready" before its subscription has reached the gate
     lock.pause()
     gate.hear(voice("ada-try"))
     subscriber.next("decision", speaker="ada")

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.rooms import add_noise, convolve, reverberate
-from scripts.fit_words.corpus import Labeller, digit_strings, held_out, is_accented, read
-from scripts.fit_words.moonshine import DIGIT_OF_WORD
+from fitting.digits.corpus import Labeller, digit_strings, held_out, is_accented, read
+from fitting.digits.moonshine import DIGIT_OF_WORD
+from fitting.rooms import add_noise, convolve, reverberate
 from voicegate.audio.units import SAMPLE_RATE
-from voicegate.sound.phrases import code_prompt
+from voicegate.daemon.prompts import code_prompt
 
 LEVEL = 0.03
 

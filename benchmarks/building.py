@@ -23,11 +23,11 @@ from paho.mqtt import client as paho
 
 from voicegate import Gate
 from voicegate.building import joining
-from voicegate.building.contact import ask
+from voicegate.building.contact import ask_sync
 from voicegate.building.sync import run_sync
-from voicegate.config.file import parse_settings
-from voicegate.demo.show import VOICES
 from voicegate.store import records
+from voicegate.system.config_file import parse_settings
+from voicegate.tools.demo.show import VOICES
 
 
 def open_door(folder, name, frontend, model):
@@ -63,7 +63,7 @@ def until_in_step(leader, followers):
     """Seconds until the leader has heard from every follower that it holds what the store holds now."""
     began = time.time()
     while time.time() < began + 900:
-        contacts = live.contacts.values() if (live := ask(leader.settings)) else []
+        contacts = live.contacts.values() if (live := ask_sync(leader.settings)) else []
         if sum(contact.in_step and contact.synced > began for contact in contacts) == followers:
             return time.time() - began
         time.sleep(0.1)

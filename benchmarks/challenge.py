@@ -17,18 +17,18 @@ import numpy as np
 
 from benchmarks.answers import Said, Stage, at_level, silence, unheard_answers
 from benchmarks.common import parser, share, table
-from scripts.fit_words.corpus import digit_strings, read
-from scripts.fit_words.moonshine import DIGIT_OF_WORD
+from fitting.digits.corpus import digit_strings, read
+from fitting.digits.moonshine import DIGIT_OF_WORD
 from voicegate import Gate
-from voicegate.access.allowances import Charge, CodeChances
 from voicegate.audio.units import SAMPLE_RATE
-from voicegate.audio.vad import BLOCK
-from voicegate.evaluation.corpus import find_speakers
-from voicegate.library.session import Fittings, Session
-from voicegate.sound.canceller import FRAME, Canceller
-from voicegate.sound.echo import EchoFilter
-from voicegate.sound.phrases import code_prompt
-from voicegate.words.codes import random_code
+from voicegate.audio.voice_activity import BLOCK
+from voicegate.daemon.echo import EchoFilter
+from voicegate.daemon.echo_canceller import FRAME
+from voicegate.daemon.prompts import code_prompt
+from voicegate.decision.allowances import Charge, CodeChances
+from voicegate.gate.session import Session
+from voicegate.recognition.digits.codes import random_code
+from voicegate.tools.evaluation.corpus import find_speakers
 
 DOOR = 30
 
@@ -159,8 +159,8 @@ def cancellers(gate, stage, answers):
 
     rows, sounds = [], [(said, stage.during_the_prompt(said, 1.0)) for said in answers]
     none = SimpleNamespace(cancel=lambda heard, _: heard)
-    for title, make in {"none": lambda: none, "WebRTC": webrtc, "Speex": speex, "voicegate": Canceller}.items():
-        with mock.patch("voicegate.sound.echo.Canceller", make):
+    for title, make in {"none": lambda: none, "WebRTC": webrtc, "Speex": speex, "voicegate": EchoCanceller}.items():
+        with mock.patch("voicegate.daemon.echo.EchoCanceller", make):
             tries = [
                 attempt(gate, [(said.code, sound.copy), ("0" * 6, silence(0.1).copy)], True)[0]
                 for said, sound in sounds

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from voicegate.voice.mfcc.frontend import Mfcc
-from voicegate.voice.neural.frontend import Neural
+from voicegate.recognition.voice.mfcc.model import MfccModel
+from voicegate.recognition.voice.neural.model import load_neural_model
 
 
 def parser(description):
@@ -15,7 +15,7 @@ def parser(description):
 
 
 def frontends(model):
-    return {"`neural`": Neural(model), "`mfcc`": Mfcc()}
+    return {"`neural`": load_neural_model(model), "`mfcc`": MfccModel()}
 
 
 def table(headings, rows):

@@ -7,15 +7,15 @@ import numpy as np
 
 from benchmarks.common import frontends, parser, share, table
 from benchmarks.peer import Sherpa
-from benchmarks.populations import speakers_of
 from benchmarks.site import RULES, Site
+from fitting.populations import speakers_of
 from voicegate.audio.files import read_file
-from voicegate.core.events import Verdict
-from voicegate.evaluation.corpus import Speaker
-from voicegate.evaluation.doors import Trial, cut_doors, share_in
-from voicegate.evaluation.statistics import equal_error
-from voicegate.evaluation.trials import take_in
-from voicegate.voice.frontend import Roster
+from voicegate.decision.events import Verdict
+from voicegate.recognition.voice.roster import Roster
+from voicegate.tools.evaluation.corpus import Speaker
+from voicegate.tools.evaluation.doors import Trial, cut_doors, share_in
+from voicegate.tools.evaluation.statistics import equal_error
+from voicegate.tools.evaluation.trials import replays_of
 
 SETS = (
     *("office", "doorway", "chapters", "aroused", "children", "learners", "raised"),
@@ -108,13 +108,13 @@ def with_a_second_state(site, speakers):
     added = copy.copy(site)
     added.everyone = Roster(frontend, prints)
     rest = [replace(each, tests=[part for index, part in enumerate(each.tests) if index % 8]) for each in speakers]
-    added.takes = list(take_in(rest, added.everyone))
+    added.takes = list(replays_of(rest, added.everyone))
     return added.play(added.doors(4))
 
 
 def outsiders(site, paths):
     visitors = [Speaker(path.parent.name, [], [read_file(path)]) for path in sorted(paths)]
-    return site.play(site.doors(4), list(take_in(visitors, site.everyone)))
+    return site.play(site.doors(4), list(replays_of(visitors, site.everyone)))
 
 
 def identification(site):

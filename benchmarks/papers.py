@@ -12,8 +12,8 @@ from benchmarks.common import table
 from voicegate.audio.files import read_file
 from voicegate.audio.spectrum import cosine_transform, mel_filters, power_spectra
 from voicegate.audio.units import SAMPLE_RATE
-from voicegate.evaluation.corpus import find_speakers
-from voicegate.voice.codebook import Codebooks, lbg
+from voicegate.recognition.voice.codebook import lbg
+from voicegate.tools.evaluation.corpus import find_speakers
 
 FRAME = 256
 CODEWORDS = 16

@@ -18,10 +18,9 @@ from voicegate import EnrolmentError, Gate
 from voicegate.audio.files import read_file
 from voicegate.audio.units import SAMPLE_RATE
 from voicegate.audio.utterance import utterances_in
-from voicegate.config.file import load_settings
-from voicegate.evaluation.corpus import find_speakers
-from voicegate.voice.frontends import FRONTENDS
-from voicegate.voice.sameness import pitch_of
+from voicegate.recognition.voice.speaker_change import pitch_of
+from voicegate.system.config_file import load_settings
+from voicegate.tools.evaluation.corpus import find_speakers
 
 PAIRED_SETS = ("office", "doorway", "children", "learners")
 CLEAN_SETS = (*PAIRED_SETS, "chapters", "aroused", "digits")

@@ -7,15 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from voicegate.audio.units import SAMPLE_RATE
-from voicegate.config.settings import Settings, Voice
-from voicegate.core.events import Verdict
-from voicegate.core.rules import Rules
+from voicegate.decision.events import Verdict
+from voicegate.decision.rules import Rules
 from voicegate.errors import EnrolmentError
-from voicegate.evaluation.doors import Trial, cut_doors
-from voicegate.evaluation.trials import enrol_speakers, take_in
-from voicegate.library.gate import Gate
-from voicegate.library.learning import learn_from
-from voicegate.voice.frontend import Roster
+from voicegate.gate.gate import Gate
+from voicegate.recognition.voice.roster import Roster
+from voicegate.system.settings import Settings, VoiceSettings
+from voicegate.tools.evaluation.doors import Trial, cut_doors
+from voicegate.tools.evaluation.trials import enrol_speakers, replays_of
 
 RULES = Rules()
 DRAWS_OF_20 = 10
@@ -25,8 +24,8 @@ class Site:
     def __init__(self, frontend, speakers, model):
         self.prints, speakers = enrol_speakers(frontend, speakers, print)
         self.everyone = Roster(frontend, self.prints)
-        self.takes = list(take_in(speakers, self.everyone))
-        self._settings = Settings(voice=Voice(model=model))
+        self.takes = list(replays_of(speakers, self.everyone))
+        self._settings = Settings(voice=VoiceSettings(model=model))
 
     def doors(self, size):
         names, rng = self.everyone.names, np.random.default_rng(0)

@@ -15,7 +15,7 @@ from benchmarks.common import parser, table
 from tests.conftest import VirtualMicrophone
 from tests.parts import Site, audio, room_tone
 from voicegate.client import request_attempt
-from voicegate.evaluation.corpus import find_speakers
+from voicegate.tools.evaluation.corpus import find_speakers
 
 SLOWER = 20
 CODE, ANSWER = "6558740", "spoken-digits/cen7-fcaw-b.flac"

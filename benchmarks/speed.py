@@ -22,14 +22,14 @@ from benchmarks.common import frontends, parser, table
 from benchmarks.peer import Sherpa
 from benchmarks.stream import make_hour
 from voicegate.audio.files import duration, read_file
-from voicegate.core.events import Verdict
-from voicegate.core.listener import Listener
-from voicegate.core.rules import Rules
-from voicegate.evaluation.corpus import find_speakers
-from voicegate.evaluation.trials import enrol_speakers
+from voicegate.decision.events import Verdict
+from voicegate.decision.listen_mode import ListenMode
+from voicegate.decision.rules import Rules
+from voicegate.recognition.voice.roster import Roster
 from voicegate.store.database import Database
 from voicegate.store.members import Members
-from voicegate.voice.frontend import Roster
+from voicegate.tools.evaluation.corpus import find_speakers
+from voicegate.tools.evaluation.trials import enrol_speakers
 
 MEMBERS = 10
 RUNS = 3
@@ -74,7 +74,7 @@ def install(folder, frontend, prints, model):
 
 def accept_times(roster, pcm):
     """The place in the stream plus the time that the deciding block took."""
-    listener = Listener(roster, Rules())
+    listener = ListenMode(roster, Rules())
     for index, block in enumerate(np.frombuffer(pcm, "<i2").reshape(-1, 1600), 1):
         began = time.process_time()
         for event in listener.feed(block / np.float32(32768)):
@@ -93,7 +93,7 @@ def cpu_per_attempt(rosters, attempts):
         for index, roster in enumerate(rosters):
             began = time.process_time()
             for _, samples in attempts:
-                Listener(roster, Rules()).feed(np.pad(samples, (0, 20_000)))
+                ListenMode(roster, Rules()).feed(np.pad(samples, (0, 20_000)))
             best[index] = min(best[index], (time.process_time() - began) / len(attempts))
     return best
 

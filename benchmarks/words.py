@@ -9,13 +9,13 @@ import pocketsphinx
 
 from benchmarks.answers import Stage, unheard_answers
 from benchmarks.common import share, table
-from scripts.fit_words.moonshine import DIGIT_OF_WORD
+from fitting.digits.moonshine import DIGIT_OF_WORD
 from voicegate.audio.units import SAMPLE_RATE
 from voicegate.audio.utterance import Block, Blocker
-from voicegate.audio.vad import VoiceDetector
-from voicegate.core.answer import Answer, Standing, most_readings
-from voicegate.words.codes import code_count
-from voicegate.words.reader import DigitRecogniser
+from voicegate.audio.voice_activity import VoiceActivityDetector
+from voicegate.decision.answer import Answer, AnswerState, most_readings
+from voicegate.recognition.digits.codes import code_count
+from voicegate.recognition.digits.reader import DigitRecogniser
 
 
 class Sphinx:
@@ -39,9 +39,9 @@ class Sphinx:
 
 def passes(recogniser, samples, code):
     answer = Answer(code, recogniser.begin(len(code)))
-    detector = VoiceDetector()
+    detector = VoiceActivityDetector()
     standings = (answer.push(Block(block, detector.push(block))) for block in Blocker().cut(samples))
-    return next((each for each in standings if each is not Standing.OPEN), None) is Standing.RIGHT
+    return next((each for each in standings if each is not AnswerState.OPEN), None) is AnswerState.RIGHT
 
 
 def codes_passed(recogniser, samples, length):

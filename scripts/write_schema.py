@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from voicegate.wire.events import KINDS, VERSION, Event, wire_fields
+from voicegate.protocol.events import KINDS, VERSION, Event, wire_fields
 
 TARGET = Path(__file__).parent.parent / "docs/events.schema.json"
 ONLY_AN_ACCEPT_NAMES_A_SPEAKER = {

@@ -8,11 +8,11 @@ import pytest
 from tests.test_mqtt import Mosquitto
 from voicegate.building import joining, links
 from voicegate.building.building import Building
+from voicegate.building.encryption import FollowerKeys
 from voicegate.building.follower import Follower
 from voicegate.building.leader import Leader
 from voicegate.building.messages import Health
-from voicegate.building.sealing import FollowerKeys
-from voicegate.store import database
+from voicegate.store import database, models
 from voicegate.store.database import FILE_NAME
 
 
@@ -21,7 +21,13 @@ def enrol(gate, name, how="new", identity=None):
     store = gate.store
     like = store.voiceprints(store.all()[0].name)[0]
     jitter = np.float32(1 + int.from_bytes(os.urandom(3)) / 2e8)
-    store.enrol(name, how, identity or store.identity(), {key: jitter * each for key, each in like.items()}, 20)
+    store.enrol(
+        name,
+        how,
+        identity or models.in_use(store.database)[0].id,
+        {key: jitter * each for key, each in like.items()},
+        20,
+    )
 
 
 def start_building(leader, new_site, *names, broker_config=""):

@@ -12,10 +12,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import hypothesis
 import pytest
 
-from tests.parts import PROJECT, SHARED, Site, audio, need, pcm, program, voice
-from voicegate.evaluation.trials import voiceprint_from
-from voicegate.voice.frontend import Roster
-from voicegate.voice.mfcc.frontend import Mfcc
+from tests.parts import PROJECT, SHARED, Site, audio, need, pcm, program, roster_of, voice
+from voicegate.recognition.voice.mfcc.model import MfccModel
+from voicegate.tools.evaluation.trials import voiceprint_from
 
 pytest_plugins = ["tests.building_parts"]
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -64,8 +63,8 @@ def speaker_model():
 
 @pytest.fixture(scope="session")
 def roster():
-    frontend = Mfcc()
-    return Roster(frontend, {name: [voiceprint_from(frontend, [voice(f"{name}-enrol")])] for name in ("ada", "ben")})
+    frontend = MfccModel()
+    return roster_of(frontend, {name: [voiceprint_from(frontend, [voice(f"{name}-enrol")])] for name in ("ada", "ben")})
 
 
 @pytest.fixture

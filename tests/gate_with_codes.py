@@ -5,8 +5,8 @@ import logging
 import sys
 from pathlib import Path
 
-from voicegate.config.file import load_settings
 from voicegate.daemon.main import run_gate
+from voicegate.system.config_file import load_settings
 
 logging.basicConfig(level=logging.INFO)
 config, source, *codes = sys.argv[1:]

@@ -12,7 +12,7 @@ from voicegate import Gate
 config = sys.argv[1]
 with Gate.open(config) as gate:
     journal = gate.settings.store.dir / "voicegate.db-journal"
-    identity, (voiceprint,) = gate.store.identity(), gate.store.voiceprints("ada")
+    identity, (voiceprint,) = gate.door.roster().groups[0].model.id, gate.store.voiceprints("ada")
 
 rng, in_mid_write = random.Random(0), 0
 for _ in range(200):

@@ -22,7 +22,8 @@ import zmq
 from tests.forked import Forked
 from voicegate import Gate
 from voicegate.audio.files import read_file
-from voicegate.demo.show import VOICES
+from voicegate.recognition.voice.roster import ModelGroup, Roster
+from voicegate.tools.demo.show import VOICES
 
 PROJECT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("VOICEGATE_SHARED", PROJECT.parent / "shared"))
@@ -48,6 +49,10 @@ def program(name):
 def voice(name):
     """A bundled synthetic recording, such as ada-enrol or stranger-try."""
     return VOICES / f"{name}.ogg"
+
+
+def roster_of(model, voiceprints):
+    return Roster([ModelGroup.of_voiceprints(model, voiceprints)])
 
 
 def room_tone(seconds):

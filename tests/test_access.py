@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from tests.parts import assert_refused, voice
 from voicegate import MemberError
-from voicegate.access.hours import Hours
-from voicegate.access.permit import Permit
+from voicegate.store.hours import Hours
+from voicegate.store.permit import Permit
 
 ADA = voice("ada-try")
 MONDAY = datetime(2029, 1, 1)

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.rooms import convolve
+from fitting.rooms import convolve
 from tests.parts import Site, audio, eventually, room_tone, validator
-from voicegate.access.allowances import DAILY_CHANCE, Spent
 from voicegate.client import request_attempt
-from voicegate.sound.echo import EchoFilter
-from voicegate.sound.phrases import code_prompt, remark_on
+from voicegate.daemon.echo import EchoFilter
+from voicegate.daemon.prompts import code_prompt, remark_on
+from voicegate.decision.allowances import DAILY_CHANCE, Spent
+from voicegate.protocol.events import Decision
 from voicegate.store import lockouts
-from voicegate.wire.events import Decision
 
 MEMBER_CODE, STRANGER_CODE = "6558740", "2683802"
 
@@ -127,7 +127,7 @@ def test_the_daemon_unlocks_locks_out_a_guesser_and_forgives_on_command(guarded,
 def test_after_a_day_of_unanswered_codes_the_daemon_alerts_and_wants_two_even_after_a_kill(guarded, said):
     with guarded.set(challenge={"on_speech": False}).open() as library:
         room_for_one = DAILY_CHANCE - 1.5e-6
-        lockouts.save_spent(library.store.database, Spent(codes=((3600, room_for_one),)))
+        lockouts.save_allowances(library.store.database, Spent(codes=((3600, room_for_one),)))
     gate, subscriber = guarded.gate(codes=[MEMBER_CODE])
     ask(guarded, subscriber)
     gate.kill()

@@ -12,42 +12,43 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.parts import Clock
-from voicegate.access.allowances import Charge
-from voicegate.access.lockout import FORGOTTEN_AFTER, FREE_FAILURES, Lockout, advance, wait_after
-from voicegate.audio.vad import BLOCK, Speech
-from voicegate.core import challenger, listener
-from voicegate.core.answer import GUESS_ODDS, most_readings
-from voicegate.core.challenger import CODES_PER_MINUTE, Challenger
-from voicegate.core.events import Code, Talk, Verdict
-from voicegate.core.rules import Rules
+from voicegate.audio.voice_activity import BLOCK, SpeechFrames
+from voicegate.decision import challenge_mode, listen_mode
+from voicegate.decision.allowances import Charge
+from voicegate.decision.answer import GUESS_ODDS, most_readings
+from voicegate.decision.challenge_mode import CODES_PER_MINUTE, ChallengeMode
+from voicegate.decision.events import CodeDrawn, SpeechProgress, Verdict
+from voicegate.decision.lockout import FORGOTTEN_AFTER, FREE_FAILURES, Lockout, advance, wait_after
+from voicegate.decision.rules import Rules
 from voicegate.errors import Fault
-from voicegate.library.policy import Policy, Unrecorded
+from voicegate.gate.policy import Policy
+from voicegate.gate.recorder import Recorder
+from voicegate.recognition.digits.codes import code_count, is_easy, random_code
+from voicegate.recognition.digits.reading import Heard, Reading
 from voicegate.store import lockouts
 from voicegate.store.database import Database
-from voicegate.words.codes import code_count, is_easy, random_code
-from voicegate.words.reading import Heard, Reading
 
 CODE, SECOND, THRESHOLD = "402738", "951627", 4.0
-ROSTER = SimpleNamespace(names=["ada", "ben"], frontend=SimpleNamespace(least_speech=0.5))
+ROSTER = SimpleNamespace(names=["ada", "ben"], least_speech=0.5)
 
 
 class Door:
     """Stands in for all that hears: a loud block is speech, and its digit and score are whatever the test says."""
 
-    def __init__(self, mode=Challenger, share=1.0, readings=56, **rules):
+    def __init__(self, mode=ChallengeMode, share=1.0, readings=56, **rules):
         self.score, self.scored, self.events, self._digit = 9.0, [], [], None
-        self.is_prompt = False
+        self.is_prompt = self.hears_itself = False
         codes = itertools.cycle([CODE, SECOND])
-        if mode is Challenger:
-            limits = (lambda *_: Charge(0.0, 0.0, readings)), (lambda _: share)
-            self.core = Challenger(
-                ROSTER, Rules(**rules), self, lambda: next(codes), *limits, lambda _: self.is_prompt, self
+        if mode is ChallengeMode:
+            limits = SimpleNamespace(charge_code=lambda *_: Charge(0.0, 0.0, readings), share_for=lambda _: share)
+            self.core = ChallengeMode(
+                ROSTER, Rules(**rules), self, lambda: next(codes), limits, lambda _: self.is_prompt, self
             )
         else:
             self.core = mode(ROSTER, Rules(**rules), None, self)
 
     def push(self, block):
-        return Speech(None, None, 10, 5.0, 30.0) if block.any() else None
+        return SpeechFrames(None, None, 10, 5.0, 30.0) if block.any() else None
 
     def begin(self, length):
         said, blocks = [], itertools.count()
@@ -76,7 +77,9 @@ class Door:
         events = []
         for sound in script:
             self._digit = sound if sound.isdigit() else None
-            events += self.core.feed(np.resize(np.float32([1, -1]), BLOCK) * {" ": 0, ",": 0.01}.get(sound, 0.1))
+            events += self.core.feed(
+                np.resize(np.float32([1, -1]), BLOCK) * {" ": 0, ",": 0.01}.get(sound, 0.1), self.hears_itself
+            )
         return self._outcomes(events)
 
     def request(self, claim=None):
@@ -84,16 +87,17 @@ class Door:
 
     def _outcomes(self, events):
         self.events += events
-        return [getattr(event, "reason", None) or event.code for event in events if not isinstance(event, Talk)]
+        return [
+            getattr(event, "reason", None) or event.code for event in events if not isinstance(event, SpeechProgress)
+        ]
 
 
 @pytest.fixture(scope="module")
 def door():
     doors = []
     with pytest.MonkeyPatch.context() as patch:
-        for module in (challenger, listener):
-            patch.setattr(module, "Attempt", lambda *arguments: doors[-1].attempt(*arguments))
-        patch.setattr(challenger, "decade", lambda _: 1.0)
+        for module in (challenge_mode, listen_mode):
+            patch.setattr(module, "Evidence", lambda *arguments: doors[-1].attempt(*arguments))
         yield lambda *arguments, **options: doors.append(Door(*arguments, **options)) or doors[-1]
 
 
@@ -161,7 +165,7 @@ def test_a_near_miss_earns_one_second_code_and_both_are_scored_together(door, to
     assert gate.hear(CODE + pause(3) + SECOND) == [reason]
     first, second = (event for event in gate.events if isinstance(event, Verdict))
     assert (first.answered, second.answered, gate.scored) == (False, True, [0.6, 1.2])
-    assert [event.second for event in gate.events if isinstance(event, Code)] == [False, True]
+    assert [event.is_second for event in gate.events if isinstance(event, CodeDrawn)] == [False, True]
 
 
 def test_a_far_miss_earns_none_and_a_second_code_left_unanswered_is_a_failure(door):
@@ -207,22 +211,22 @@ def test_a_greeting_is_heard_over_talk_that_never_pauses(door):
 
 def test_the_gates_own_voice_greets_nobody_and_takes_no_time_from_an_answer(door):
     gate = door(answer_seconds=2)
-    gate.core.hears_itself = True
+    gate.hears_itself = True
     gate.hear("w" * 20 + pause(0.3))
-    gate.core.hears_itself = False
+    gate.hears_itself = False
     gate.hear(pause(2))
     assert gate.events == []
     gate.request()
-    gate.core.prolong(3)
+    gate.core.attempt.seconds_allowed += 3
     assert gate.hear(pause(4) + CODE) == ["match"]
 
 
 def test_the_prompt_is_neither_a_right_answer_nor_a_wrong_one(door):
     gate = door()
     gate.request()
-    gate.core.hears_itself = gate.is_prompt = True
+    gate.hears_itself = gate.is_prompt = True
     assert gate.hear(CODE) == []
-    gate.core.hears_itself = gate.is_prompt = False
+    gate.hears_itself = gate.is_prompt = False
     assert gate.hear(pause(4) + CODE) == ["match"]
 
 
@@ -250,15 +254,17 @@ def test_every_code_ends_in_exactly_one_decision(door, steps):
             gate.hear(step)
     events = gate.events + gate.core.finish()
     kinds = [
-        type(each) for each in events if not isinstance(each, Talk) and getattr(each, "reason", "") != "locked_out"
+        type(each)
+        for each in events
+        if not isinstance(each, SpeechProgress) and getattr(each, "reason", "") != "locked_out"
     ]
-    assert kinds == [Code, Verdict] * (len(kinds) // 2)
-    talk = [each.state for each in events if isinstance(each, Talk)]
+    assert kinds == [CodeDrawn, Verdict] * (len(kinds) // 2)
+    talk = [each.state for each in events if isinstance(each, SpeechProgress)]
     assert talk == ["start", "end"] * (len(talk) // 2)
 
 
 def test_listening_gives_one_reject_for_a_turn_and_then_needs_more(door):
-    gate = door(listener.Listener)
+    gate = door(listen_mode.ListenMode)
     gate.score = 0.0
     assert gate.hear("w" * 120) == ["no_match"]
     gate.score = THRESHOLD + 0.5
@@ -268,7 +274,7 @@ def test_listening_gives_one_reject_for_a_turn_and_then_needs_more(door):
 
 
 def test_speech_just_after_lost_audio_is_not_judged(door):
-    gate = door(listener.Listener)
+    gate = door(listen_mode.ListenMode)
     gate.hear("www")
     assert [event.reason for event in gate.core.interrupt() if isinstance(event, Verdict)] == ["interrupted"]
     assert gate.hear("w" * 30 + pause(1)) == []
@@ -293,7 +299,7 @@ def test_a_day_of_guessing_is_worth_no_more_than_one_try_for_each_wait(every):
 
 
 def test_a_lockout_is_told_once_spares_other_names_and_outlasts_a_member():
-    policy = Policy(lambda _: None, lockout := Lockout(clock := Clock()), Unrecorded())
+    policy = Policy(lambda _: None, lockout := Lockout(clock := Clock()), Recorder())
     decided = [policy.decide(WRONG) for _ in range(7)]
     assert [verdict.retry_after for verdict, _ in decided] == [None] * 4 + [30] * 3
     assert [len(alerts) for _, alerts in decided] == [0, 0, 0, 0, 1, 0, 0]
@@ -311,7 +317,7 @@ def test_an_objection_or_a_failed_record_turns_an_accept_into_a_reject():
         yield
         raise Fault("disk_full", "The disk is full.")
 
-    assert Policy(lambda _: ("expired", None), Lockout(Clock()), Unrecorded()).decide(RIGHT)[0].reason == "expired"
+    assert Policy(lambda _: ("expired", None), Lockout(Clock()), Recorder()).decide(RIGHT)[0].reason == "expired"
     policy = Policy(lambda _: None, Lockout(Clock()), SimpleNamespace(writing=full_disk, keep=lambda *_: None))
     verdict, (alert,) = policy.decide(RIGHT)
     assert (verdict.reason, verdict.speaker, alert.name, policy.fault) == ("fault", None, "disk_full", "disk_full")

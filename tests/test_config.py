@@ -6,8 +6,8 @@ import tomllib
 import pytest
 
 from tests.parts import PROJECT, assert_refused
-from voicegate.config.file import as_table, load_settings
-from voicegate.config.settings import Settings
+from voicegate.system.config_file import as_table, load_settings
+from voicegate.system.settings import Settings
 
 
 def test_the_shipped_file_lists_every_key_with_its_default(monkeypatch):

@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.parts import audio, room_tone, voice
+from tests.parts import audio, room_tone, roster_of, voice
 from voicegate.audio.utterance import Utterance, utterances_in
-from voicegate.core.events import Talk, Verdict
-from voicegate.core.listener import FULL_TRIES, Listener
-from voicegate.core.recording import judge
-from voicegate.core.rules import Rules
-from voicegate.evaluation.trials import voiceprint_from
-from voicegate.voice.codebook import Codebooks, lbg
-from voicegate.voice.frontend import Roster
-from voicegate.voice.neural.frontend import Neural
+from voicegate.decision.events import SpeechProgress, Verdict
+from voicegate.decision.listen_mode import FULL_TRIES, ListenMode
+from voicegate.decision.rules import Rules
+from voicegate.gate.door import FixedDoor
+from voicegate.gate.session import RecordingSession
+from voicegate.recognition.voice.codebook import CodebookMatrix, lbg
+from voicegate.recognition.voice.neural.model import load_neural_model
+from voicegate.tools.evaluation.trials import voiceprint_from
 
 ADA, BEN, STRANGER = (audio(voice(f"{name}-try")) for name in ("ada", "ben", "stranger"))
 PAUSE = room_tone(1.5)
@@ -24,7 +24,7 @@ LENIENT = Rules(false_accept_rate=0.01)
 
 
 def events_of(roster, *chunks, rules=None, claim=None):
-    listener = Listener(roster, rules or Rules(), claim)
+    listener = ListenMode(roster, rules or Rules(), claim)
     return [event for chunk in chunks for event in listener.feed(chunk)] + listener.finish()
 
 
@@ -39,8 +39,8 @@ def cut(samples, sizes):
 
 @pytest.fixture(scope="module")
 def neural_roster(speaker_model):
-    frontend = Neural(speaker_model)
-    return Roster(frontend, {name: [voiceprint_from(frontend, [voice(f"{name}-enrol")])] for name in ("ada", "ben")})
+    frontend = load_neural_model(speaker_model)
+    return roster_of(frontend, {name: [voiceprint_from(frontend, [voice(f"{name}-enrol")])] for name in ("ada", "ben")})
 
 
 chunk_sizes = st.lists(st.integers(0, 20_000) | st.sampled_from([1, 160, 1599, 1600, 1601]), min_size=1, max_size=8)
@@ -66,21 +66,21 @@ def test_neural_events_do_not_depend_on_chunking(neural_roster, sizes):
 
 def test_neural_looks_at_most_four_times(neural_roster):
     events = events_of(neural_roster, audio(voice("ada-enrol")), rules=Rules(threshold=np.inf))
-    attempt = itertools.takewhile(lambda event: isinstance(event, Talk), events)
+    attempt = itertools.takewhile(lambda event: isinstance(event, SpeechProgress), events)
     assert [event.state for event in attempt] == ["start"] + ["progress"] * 4
 
 
 def test_accumulated_scores_equal_one_pass(roster):
     (whole,) = utterances_in(ADA)
-    growing, evidence = Utterance(whole.blocks[:8]), roster.begin()
+    growing, evidence = Utterance(whole.blocks[:8]), roster.groups[0].begin()
     for block in whole.blocks[8:]:
         growing.append(block)
-        scores = evidence.scores(growing)
-    assert scores == pytest.approx(roster.begin().scores(whole), abs=1e-3)
+        scores = evidence(growing).scores
+    assert scores == pytest.approx(roster.groups[0].begin()(whole).scores, abs=1e-3)
 
 
 def test_an_accept_comes_before_the_speaker_has_finished(roster):
-    assert any(isinstance(event, Verdict) for event in Listener(roster, Rules()).feed(ADA[: len(ADA) * 2 // 3]))
+    assert any(isinstance(event, Verdict) for event in ListenMode(roster, Rules()).feed(ADA[: len(ADA) * 2 // 3]))
 
 
 @pytest.mark.parametrize("speaker", ["ada", None])
@@ -96,8 +96,8 @@ def test_a_claim_is_checked_against_that_member_alone(roster):
 
 
 def test_members_who_sound_alike_are_not_guessed_between(roster):
-    same = [voiceprint_from(roster.frontend, [voice("ada-enrol")])]
-    twins = Roster(roster.frontend, {"one": same, "two": same})
+    same = [voiceprint_from(roster.groups[0].model, [voice("ada-enrol")])]
+    twins = roster_of(roster.groups[0].model, {"one": same, "two": same})
     assert verdicts(twins, ADA)[0].reason == "ambiguous"
     assert verdicts(twins, ADA, claim="two")[0].speaker == "two"
 
@@ -108,7 +108,7 @@ def test_reasons(roster):
     assert verdicts(roster, ADA[:11000])[0].reason == "too_short"
     assert verdicts(roster, np.pad(STRANGER, (16000, 0)) + noise)[0].reason == "too_noisy"
     assert verdicts(None, ADA)[0].reason == "no_members"
-    assert judge(Listener(roster, Rules()), [PAUSE]).verdict.reason == "no_speech"
+    assert RecordingSession(FixedDoor(roster, Rules())).judge([PAUSE]).verdict.reason == "no_speech"
 
 
 SECONDS = np.arange(160_000) / 16000
@@ -123,7 +123,7 @@ STEADY = {
 
 @pytest.mark.parametrize("kind", STEADY)
 def test_steady_sound_is_not_accepted_and_holds_nothing_open(roster, kind):
-    listener = Listener(roster, Rules())
+    listener = ListenMode(roster, Rules())
     events = listener.feed(np.concatenate([PAUSE, STEADY[kind]]).astype(np.float32))
     assert not any(isinstance(event, Verdict) and event.accepted for event in events)
     assert listener.segmenter.utterance is None
@@ -137,7 +137,9 @@ def test_a_member_is_heard_over_mains_hum(roster):
 def test_no_noise_clip_is_accepted(roster, speech):
     clips = sorted(speech.glob("noise/*.flac"))
     assert clips
-    assert not [clip for clip in clips if judge(Listener(roster, Rules()), [audio(clip)]).verdict.accepted]
+    assert not [
+        clip for clip in clips if RecordingSession(FixedDoor(roster, Rules())).judge([audio(clip)]).verdict.accepted
+    ]
 
 
 def test_long_talk_raises_the_bar_but_a_member_still_gets_in(roster):
@@ -160,7 +162,7 @@ def test_unsteady_noise_between_two_members_does_not_join_them(roster, speech, c
 
 
 def test_speech_that_spans_an_interruption_is_not_judged(roster):
-    listener = Listener(roster, Rules())
+    listener = ListenMode(roster, Rules())
     events = (
         listener.feed(ADA[:9000]) + listener.interrupt() + listener.feed(np.concatenate([ADA[9000:], ADA, PAUSE, BEN]))
     )
@@ -171,7 +173,7 @@ def test_speech_that_spans_an_interruption_is_not_judged(roster):
 def test_lbg_gives_the_size_asked_and_less_distortion_than_one_codeword(seed, size):
     vectors = np.random.default_rng(seed).normal(size=(200, 5)).astype(np.float32)
     one, many = lbg(vectors, 1), lbg(vectors, size)
-    distortion = Codebooks([one, many]).distortion(vectors)
+    distortion = CodebookMatrix([one, many]).distortion(vectors)
     assert len(many) == size
     assert distortion[:, 1].mean() < distortion[:, 0].mean()
     assert distortion[:, 1] == pytest.approx(((vectors[:, None] - many) ** 2).sum(axis=2).min(axis=1), abs=1e-3)

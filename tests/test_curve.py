@@ -6,10 +6,10 @@ import pytest
 import zmq
 
 from tests.parts import Subscriber, assert_refused, eventually, free_port, voice
-from voicegate.bus.publisher import Curve, Publisher
 from voicegate.client import Client, Level
-from voicegate.config.settings import Publish
+from voicegate.daemon.publisher import Curve, Publisher
 from voicegate.errors import Fault
+from voicegate.system.settings import PublishSettings
 
 
 def add_key(site, name):
@@ -24,7 +24,7 @@ def new_keys(gate_public):
 
 @pytest.mark.parametrize("address", ["0.0.0.0", "*", "eth0", "[::]", "door.example"])
 def test_any_address_beyond_loopback_uses_curve(address):
-    assert Publish(endpoint=f"tcp://{address}:5556").uses_curve
+    assert PublishSettings(endpoint=f"tcp://{address}:5556").uses_curve
 
 
 def test_a_gate_beyond_loopback_does_not_start_without_keys(door):

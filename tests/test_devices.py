@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from voicegate.bus.lending import Lender
-from voicegate.checkup.findings import Caution
-from voicegate.checkup.sound import channels
-from voicegate.config.settings import Audio
+from voicegate.daemon.devices import find_device, working_rate
+from voicegate.daemon.microphone import Microphone
+from voicegate.daemon.shared_microphone import Lender
 from voicegate.errors import Fault
-from voicegate.sound.devices import find_device, working_rate
-from voicegate.sound.microphone import Microphone
+from voicegate.system.settings import AudioSettings
+from voicegate.tools.doctor.findings import Notice
+from voicegate.tools.doctor.sound import channels
 
 
 class PortAudioError(Exception):
@@ -55,7 +55,7 @@ def cards(monkeypatch):
 
 def test_each_direction_gets_a_rate_that_works(cards):
     headset = cards.add("Headset", capture=(8000, 16_000))
-    assert (Microphone(Audio("headset")).rate, working_rate(headset, "output", 2)) == (16_000, 48_000)
+    assert (Microphone(AudioSettings("headset")).rate, working_rate(headset, "output", 2)) == (16_000, 48_000)
     assert working_rate(cards.add("a", default=8000, capture=(8000, 32_000)), "input", 1) == 32_000
     assert working_rate(cards.add("b", capture=(8000,)), "input", 1) == 8000
     with pytest.raises(Fault, match=r"loudspeaker 'c' \(Invalid sample rate\)"):
@@ -77,7 +77,7 @@ def test_a_name_still_matches_when_its_card_has_another_number(cards):
 )
 def test_only_the_chosen_channel_is_heard_and_doctor_gets_the_level_of_each(cards, inputs, channel, loudness):
     cards.add("Array: - (hw:1,0)", inputs, 16_000, (16_000,))
-    microphone, lender, gains = Microphone(Audio("array", channel)), Lender(), 0.1 * np.arange(1, inputs + 1)
+    microphone, lender, gains = Microphone(AudioSettings("array", channel)), Lender(), 0.1 * np.arange(1, inputs + 1)
     cards.deliver(np.resize([1, -1], 1600)[:, None] * gains)
     capture = microphone.read()
     assert capture.samples.std() == pytest.approx(loudness, 0.01)
@@ -90,8 +90,8 @@ def test_only_the_chosen_channel_is_heard_and_doctor_gets_the_level_of_each(card
 def test_a_channel_that_is_missing_or_should_be_chosen_is_named(cards):
     cards.add("Stereo", 2)
     with pytest.raises(Fault, match="no channel 3, only 2"):
-        Microphone(Audio("stereo", 3))
+        Microphone(AudioSettings("stereo", 3))
     assert channels([0.01, 0.02], None).endswith("mixed")
     for powers in ([0.01, 0], [0.01] * 6):
-        with pytest.raises(Caution, match=r"set \[audio\] channel"):
+        with pytest.raises(Notice, match=r"set \[audio\] channel"):
             channels(powers, None)

@@ -9,9 +9,9 @@ import pytest
 
 from tests.parts import audio, room_tone, voice
 from voicegate.building.joining import invite
-from voicegate.checkup import sound, tone
-from voicegate.checkup.building import examine_building
-from voicegate.checkup.findings import check
+from voicegate.tools.doctor import sound, tone
+from voicegate.tools.doctor.building import examine_building
+from voicegate.tools.doctor.findings import check
 
 
 def test_doctor_listens_and_hears_its_own_tone(door, microphone):

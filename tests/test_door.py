@@ -8,28 +8,29 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.populations import speakers_of
+from fitting.populations import speakers_of
 from tests.parts import assert_refused, audio, room_tone, voice
-from voicegate.access.lockout import Lockout
 from voicegate.audio.utterance import utterances_in
-from voicegate.checkup.findings import check
-from voicegate.checkup.voices import CHECKS
-from voicegate.core.attempt import Attempt
-from voicegate.core.events import Verdict
-from voicegate.core.rules import Rules
-from voicegate.evaluation.replay import Take
-from voicegate.evaluation.trials import enrol_speakers, take_in
-from voicegate.library.frontends import load_frontend
-from voicegate.library.record import StoreRecord
+from voicegate.decision.events import Observation, Verdict
+from voicegate.decision.evidence import Evidence
+from voicegate.decision.lockout import Lockout
+from voicegate.decision.rules import Rules
+from voicegate.gate.models import load_model
+from voicegate.gate.recorder import StoreRecorder
+from voicegate.recognition.voice.codebook import unit
+from voicegate.recognition.voice.learning import MOST_CAUTION, MOST_SHARE, LearntVoice, NearMisses
+from voicegate.recognition.voice.roster import ModelGroup
 from voicegate.store import learnt
-from voicegate.voice.frontend import Roster, unit
-from voicegate.voice.learning import MOST_CAUTION, MOST_SHARE, LearntVoice, Lesson, Wariness
+from voicegate.tools.doctor.findings import check
+from voicegate.tools.doctor.voices import CHECKS
+from voicegate.tools.evaluation.replay import Replay
+from voicegate.tools.evaluation.trials import enrol_speakers, replays_of
 
 ADA, STRANGER = audio(voice("ada-try")), audio(voice("stranger-try"))
 
 
 def keep(gate, verdict, times=1):
-    record = StoreRecord(gate.membership)
+    record = StoreRecorder(gate.door)
     with record.writing():
         for _ in range(times):
             record.keep(verdict, Lockout(lambda: 0.0))
@@ -38,7 +39,7 @@ def keep(gate, verdict, times=1):
 def answer(gate, samples, rules=None):
     """The verdict on a whole utterance, as for the answer to a challenge."""
     (utterance,) = utterances_in(samples)
-    verdict = Attempt(gate.membership.refresh(), rules or Rules()).advance(utterance, final=True)[-1]
+    verdict = Evidence(gate.door.roster(), rules or Rules()).advance(utterance, is_final=True)[-1]
     return replace(verdict, answered=True)
 
 
@@ -51,14 +52,14 @@ def findings(gate):
 )
 def test_what_people_share_does_not_make_strangers_into_members(site, speech, speaker_model, name, population):
     with site.set(voice={"model": str(speaker_model)}).open() as gate:
-        frontend = load_frontend(gate.settings, name)
+        frontend = load_model(gate.settings, name)
     people = [replace(each, tests=each.tests[:2]) for each in itertools.islice(speakers_of(speech, population), 5)]
     prints, people = enrol_speakers(frontend, people, print)
-    everyone = Roster(frontend, prints)
-    doors = [everyone.of(names) for size in (1, 4) for names in itertools.combinations(prints, size)]
+    everyone = ModelGroup.of_voiceprints(frontend, prints)
+    doors = [everyone.only(names) for size in (1, 4) for names in itertools.combinations(prints, size)]
     admitted = [
         (take.speaker, speaker)
-        for take in take_in(people, everyone)
+        for take in replays_of(people, everyone)
         for door in doors
         if (speaker := take.play(Rules(), door).verdict.speaker)
     ]
@@ -67,43 +68,43 @@ def test_what_people_share_does_not_make_strangers_into_members(site, speech, sp
 
 
 def test_alike_members_make_a_door_stricter_and_unlike_ones_relax_it_only_so_far(gate):
-    frontend, ada, ben = gate.membership.refresh().frontend, *map(gate.store.voiceprints, ("ada", "ben"))
+    frontend, ada, ben = gate.door.roster().groups[0].model, *map(gate.store.voiceprints, ("ada", "ben"))
     noise = unit(np.random.default_rng(0).normal(size=(3, *ada[0]["means"].shape)))
     unlike = [[ben[0] | {"means": 3 * each - unit(ada[0]["means"])}] for each in noise]
 
     def score(others):
-        roster = Roster(frontend, {"ada": ada} | {str(n): prints for n, prints in enumerate(others)})
-        return Take("ada", ADA, roster).peak_scores(roster)[0]
+        roster = ModelGroup.of_voiceprints(frontend, {"ada": ada} | {str(n): prints for n, prints in enumerate(others)})
+        return Replay("ada", ADA, roster).peak_scores(roster)[0]
 
     alone, calibration = score([]), frontend.calibration
     assert score([ada] * 3) < alone - 0.5
-    assert alone < score(unlike) <= alone + calibration.most_relief / calibration.per_decade + 1e-3
+    assert alone < score(unlike) <= alone + calibration.most_relief / calibration.slope + 1e-3
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(1, 300)), max_size=8))
 def test_nothing_heard_lowers_the_threshold_or_raises_it_without_bound(runs):
-    wariness = Wariness()
+    counts = NearMisses()
     for near_miss in (near_miss for near_miss, length in runs for _ in range(length)):
-        before, wariness = wariness, wariness.after(near_miss)
-        assert before.caution <= wariness.caution <= MOST_CAUTION
+        before, counts = counts, counts.after(near_miss)
+        assert before.caution <= counts.caution <= MOST_CAUTION
 
 
 def test_near_misses_at_the_calibrated_rate_leave_a_door_as_it_is():
-    wariness = Wariness()
+    counts = NearMisses()
     for near_miss in np.random.default_rng(0).random(5000) < 0.02:
-        wariness = wariness.after(near_miss)
-    assert wariness.caution == 0
+        counts = counts.after(near_miss)
+    assert counts.caution == 0
 
 
 def test_a_door_that_hears_near_misses_grows_stricter_until_the_owner_resets_it(door, gate):
     usual = gate.verify(ADA, 16_000).threshold
-    assert findings(gate)["strangers"].text.startswith("At most about 1 attempt in 1,000 gets in")
-    keep(gate, Verdict("no_match", lesson=Lesson(True, None)), 40)
-    keep(gate, Verdict("no_match", lesson=Lesson(False, None)), 400)
+    assert findings(gate)["strangers"].text.startswith("The door is set to let in about 1 stranger's attempt in 1,000,")
+    keep(gate, Verdict("no_match", observation=Observation(True)), 40)
+    keep(gate, Verdict("no_match", observation=Observation(False)), 400)
     assert gate.verify(ADA, 16_000).threshold == pytest.approx(usual + MOST_CAUTION, abs=0.01)
     found = findings(gate)["strangers"]
     assert (found.mark, "unlearn" in found.text) == ("note", True)
-    assert Rules(threshold=3.0).threshold_at(gate.membership.refresh()) == 3.0
+    assert Rules(threshold=3.0).threshold_for(2, gate.door.roster().caution) == 3.0
     assert_refused(door.run("unlearn", "nobody"), "nobody")
     door.ok("unlearn")
     assert gate.verify(ADA, 16_000).threshold == usual
@@ -116,10 +117,10 @@ def test_the_daemon_counts_what_it_hears_and_the_library_keeps_nothing(door, gat
     assert any(event.topic == "decision" for event in gate.session().feed(np.concatenate([ADA, room_tone(2)])))
     assert (door.store / "voicegate.db").read_bytes() == before
     door.ok("run", "--input", voice("stranger-try"))
-    assert learnt.wariness(gate.store.database) == Wariness(attempts=1)
+    assert learnt.near_misses(gate.store.database) == NearMisses(attempts=1)
     assert learnt.voices(gate.store.database) == {}
     door.set(decision={"learn": False}).ok("run", "--input", voice("stranger-try"))
-    assert learnt.wariness(gate.store.database) == Wariness(attempts=1)
+    assert learnt.near_misses(gate.store.database) == NearMisses(attempts=1)
 
 
 def test_only_clear_live_accepts_teach_a_voiceprint_and_only_so_far(site, speaker_model):
@@ -157,6 +158,6 @@ def test_a_learnt_voice_stays_among_its_lessons(seed, count):
 
 def test_doctor_names_members_who_are_easily_confused(gate):
     assert findings(gate)["look-alikes"].mark == "ok"
-    gate.store.enrol("eve", "new", gate.store.identity(), gate.store.voiceprints("ada")[0], 15)
+    gate.store.enrol("eve", "new", gate.door.roster().groups[0].model.id, gate.store.voiceprints("ada")[0], 15)
     found = findings(gate)["look-alikes"]
     assert (found.mark, "'ada' and 'eve'" in found.text, "ben" in found.text) == ("note", True, False)

@@ -11,14 +11,12 @@ from benchmarks.second_voice import behind
 from tests.parts import PROJECT, assert_refused, audio, voice
 from voicegate import EnrolmentError, Gate
 from voicegate.audio.utterance import utterances_in
-from voicegate.config.file import parse_settings
-from voicegate.evaluation.corpus import find_speakers
-from voicegate.voice.enrolment import Enrolment
-from voicegate.voice.frontends import FRONTENDS
-from voicegate.voice.mfcc.frontend import Mfcc
-from voicegate.voice.one_voice import one_voice
-from voicegate.voice.pieces import pieces_of
-from voicegate.voice.sameness import Split, best_split
+from voicegate.recognition.voice.enrolment import EnrolmentSpeech
+from voicegate.recognition.voice.mfcc.model import MfccModel
+from voicegate.recognition.voice.single_speaker import single_speaker
+from voicegate.recognition.voice.speaker_change import Split, best_split, segments_of
+from voicegate.system.config_file import parse_settings
+from voicegate.tools.evaluation.corpus import find_speakers
 
 
 def test_real_noise_is_refused(gate, speech):
@@ -87,7 +85,7 @@ def said(paths):
     return samples * (0.03 / samples.std())
 
 
-@pytest.fixture(params=FRONTENDS)
+@pytest.fixture(params=["mfcc", "neural"])
 def empty(request, speaker_model):
     text = f'[voice]\nfrontend = "{request.param}"\nmodel = "{speaker_model}"'
     with Gate(parse_settings(text, None), in_memory=True) as gate:
@@ -142,10 +140,11 @@ def test_a_voice_is_added_only_to_its_own_name_in_a_store_of_format_1(site):
         assert gate.verify(voice("ada-try")).speaker == "ada"
 
 
-class Unsure:
+class Unsure(MfccModel):
     """Doubts the pieces after a share `cut` of them."""
 
     def __init__(self, cut):
+        super().__init__()
         self.cut = cut
 
     def split(self, pieces):
@@ -153,10 +152,9 @@ class Unsure:
 
 
 @pytest.mark.parametrize(("cut", "keeps_the_start"), [(0.8, True), (0.4, True), (0.2, False)])
-def test_in_doubt_the_first_speaker_stays_unless_far_outspoken(monkeypatch, cut, keeps_the_start):
-    monkeypatch.setattr("voicegate.voice.one_voice._sameness", lambda _: Unsure(cut))
+def test_in_doubt_the_first_speaker_stays_unless_far_outspoken(cut, keeps_the_start):
     utterances = list(utterances_in(audio(voice("ada-enrol"))))
-    taken = one_voice(Mfcc(), utterances)
+    taken = single_speaker(Unsure(cut), utterances)
     assert (taken.utterances[0].blocks[0] is utterances[0].blocks[0]) == keeps_the_start
     share = taken.speech_seconds / (taken.speech_seconds + taken.left_out)
     assert share == pytest.approx(cut if keeps_the_start else 1 - cut, abs=0.1)
@@ -175,10 +173,10 @@ def test_shared_speakers_enrol_and_pieces_lose_nothing(speech):
     """A few of each set. `benchmarks/second_voice.py` enrols them all."""
     for name in ("office", "doorway", "chapters", "aroused", "digits", "children", "learners"):
         for speaker in find_speakers(speech / name)[::20]:
-            enrolment = Enrolment()
+            enrolment = EnrolmentSpeech()
             for path in speaker.enrol:
                 enrolment.add_recording([audio(path)])
             utterances = enrolment.utterances()
-            blocks = [id(block) for piece in pieces_of(utterances) for block in piece]
+            blocks = [id(block) for piece in segments_of(utterances) for block in piece]
             assert blocks == [id(block) for utterance in utterances for block in utterance.blocks]
-            assert one_voice(Mfcc(), utterances).speech_seconds >= 3
+            assert single_speaker(MfccModel(), utterances).speech_seconds >= 3

@@ -11,8 +11,8 @@ import pytest
 import zmq
 
 from tests.parts import assert_refused, audio, pcm, voice
-from voicegate.bus.publisher import Publisher
 from voicegate.client import Alert, request_attempt
+from voicegate.daemon.publisher import Publisher
 
 ADA = voice("ada-try")
 

@@ -21,8 +21,8 @@ from voicegate.audio import files
 from voicegate.audio.files import is_recording, low_rate_note, read_file
 from voicegate.audio.resample import Resampler
 from voicegate.audio.utterance import Blocker
-from voicegate.config.file import load_settings
-from voicegate.evaluation.corpus import find_speakers
+from voicegate.system.config_file import load_settings
+from voicegate.tools.evaluation.corpus import find_speakers
 
 PICTURE = "-f lavfi -i color=s=16x16:r=1:d=1"
 FORMS = {
@@ -187,7 +187,9 @@ def test_a_long_file_is_refused_before_it_is_judged_even_with_no_length(gate, fo
     assert files.LONGEST == 600
     monkeypatch.setattr(files, "LONGEST", 1)
     monkeypatch.setattr("voicegate.audio.recordings.LONGEST", 1)
-    monkeypatch.setattr("voicegate.audio.vad.VoiceDetector.push", lambda *_: pytest.fail("it was judged"))
+    monkeypatch.setattr(
+        "voicegate.audio.voice_activity.VoiceActivityDetector.push", lambda *_: pytest.fail("it was judged")
+    )
     for name in ("no-length.flac", "no-length.mp3", "browser.webm", "cut-off.wav"):
         with pytest.raises(AudioError, match="longer than"):
             gate.verify(folder / name)

@@ -13,22 +13,22 @@ import numpy as np
 import pytest
 
 from tests.parts import Clock
-from voicegate.access.allowances import DAILY_CHANCE, DAY
 from voicegate.audio.utterance import Block
-from voicegate.audio.vad import BLOCK, Speech
-from voicegate.core import challenger, stream
-from voicegate.core.answer import GUESS_ODDS, most_readings, possible_codes
-from voicegate.core.events import Verdict
+from voicegate.audio.voice_activity import BLOCK, SpeechFrames
+from voicegate.decision import challenge_mode, stream
+from voicegate.decision.allowances import DAILY_CHANCE, DAY
+from voicegate.decision.answer import GUESS_ODDS, most_readings, possible_codes
+from voicegate.decision.events import Verdict
 from voicegate.errors import Fault, StoreError
-from voicegate.library import session
-from voicegate.library.record import StoreRecord
+from voicegate.gate import session
+from voicegate.gate.recorder import StoreRecorder
+from voicegate.recognition.digits.codes import is_easy
+from voicegate.recognition.digits.reading import Heard, Reading
 from voicegate.store import lockouts
-from voicegate.words.codes import is_easy
-from voicegate.words.reading import Heard, Reading
 
 THRESHOLD, MEMBER, NEARLY, STRANGER = 3.0, 9.0, 2.5, -3.0
 CLAIMS = [None, "ada", "ben"]
-WORD = Block(np.resize(np.float32([0.1, -0.1]), BLOCK), Speech(None, None, 10, 5.0, 30.0))
+WORD = Block(np.resize(np.float32([0.1, -0.1]), BLOCK), SpeechFrames(None, None, 10, 5.0, 30.0))
 
 
 class Door:
@@ -41,13 +41,13 @@ class Door:
         monkeypatch.setattr(lockouts, "time", SimpleNamespace(time=self.clock))
         monkeypatch.setattr(stream.Core, "now", property(lambda core: self.clock.now - self._started))
         monkeypatch.setattr(session, "_recogniser", lambda: self)
-        monkeypatch.setattr(challenger, "Attempt", self._attempt)
+        monkeypatch.setattr(challenge_mode, "Evidence", self._attempt)
         self.restart()
 
     def restart(self):
         """As after a power cut: an open code gets no decision."""
-        self._started, self.code, self.record = self.clock.now, None, StoreRecord(self.gate.membership)
-        self.session = session.Session(self.gate.membership, 16_000, self._draw, session.Fittings(self.record))
+        self._started, self.code, self.record = self.clock.now, None, StoreRecorder(self.gate.door)
+        self.session = session.Session(self.gate.door, 16_000, self._draw, session.DaemonHooks(self.record))
 
     def _draw(self):
         digits = self.gate.settings.challenge.digits
@@ -85,7 +85,7 @@ class Door:
         """Says the open code, after other readings. `together` is the score of both answers."""
         self._readings = [f"x{number}" for number in range(misreadings)] + [self.code]
         self._score, self._together = score, score if together is None else together
-        return self.take(self.session._publishable(self.session.core._take(WORD)))
+        return self.take(self.session._publish(self.session._core._take_block(WORD)))
 
     def let_in_member(self):
         """Returns how many codes that took."""
@@ -149,7 +149,7 @@ def test_a_recording_that_waits_for_its_code_gets_in_on_one_day_in_a_thousand(si
     while door.clock.now < days * DAY:
         door.clock.now += door.rng.uniform(0, 2 * every)
         if door.ask(next(claims)):
-            alone = door.session.core.phase.charge.readings / possible_codes(digits)
+            alone = door.session._core.attempt.charge.readings / possible_codes(digits)
             chances.append((door.clock.now, alone + (word_odds - alone) * word_odds))
         meddle(door, 800 // every + 20)
     assert 7.5e-4 < worst_day(chances) < 1e-3
@@ -158,7 +158,7 @@ def test_a_recording_that_waits_for_its_code_gets_in_on_one_day_in_a_thousand(si
 
 
 def test_the_bound_holds_at_the_highest_rate_of_codes():
-    assert DAILY_CHANCE + challenger.CODES_PER_MINUTE * 24 * 60 / GUESS_ODDS**2 < 1e-3
+    assert DAILY_CHANCE + challenge_mode.CODES_PER_MINUTE * 24 * 60 / GUESS_ODDS**2 < 1e-3
 
 
 def test_the_door_admits_on_one_code_exactly_the_readings_that_it_charged_for(simulate):
@@ -233,7 +233,7 @@ def test_an_accept_forgives_wrong_codes_but_not_the_voices_that_failed(simulate)
     door = simulate()
     for _ in range(4):
         door.ask()
-        door.take(door.session._publishable(door.session.core._wrong(door.session.core.phase)))
+        door.take(door.session._publish(door.session._core._wrong_code(door.session._core.attempt)))
     door.let_in_member()
     assert [fail(door).retry_after for _ in range(4)] == [None] * 4
     door.let_in_member()

@@ -11,6 +11,7 @@ from datetime import datetime
 import pytest
 
 from tests.building_parts import enrol
+from voicegate.recognition.voice.model import MFCC
 from voicegate.store import records
 
 TIMES = [datetime(2029, 1, day, hour) for day in (1, 2, 9) for hour in (7, 13)]  # Monday, Tuesday, and Tuesday again
@@ -74,7 +75,7 @@ class Model:
 
 
 def voiceprints(door):
-    held = records.digests_in_use(door.database)
+    held = records.sorted_digests(door.database)
     return {(uid, digest) for uid in held for digest in held[uid]}
 
 
@@ -101,7 +102,7 @@ class History:
         self.models = {door: Model() for door in (self.leader, self.alone, *self.followers.values())}
         self.backups, self.exports, self.steps = [], [], 0
         self.knows_followers = True
-        self.like = self.leader.gate.store.voiceprints("ada")[0], self.leader.gate.store.identity()
+        self.like = self.leader.gate.store.voiceprints("ada")[0], MFCC.id
         for name in self.leader.names:
             self.note_voice(self.leader, name)
         self.back_up()

@@ -8,9 +8,9 @@ import subprocess
 import pytest
 
 from tests.parts import assert_refused, need, program, voice
-from voicegate.checkup.lock import examine_lock
-from voicegate.config.file import load_settings
-from voicegate.config.settings import Lock
+from voicegate.system.config_file import load_settings
+from voicegate.system.settings import LockSettings
+from voicegate.tools.doctor.lock import examine_lock
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_a_relay_without_its_polarity_is_refused_everywhere(site):
     assert_refused(site.run("service", "install", "--root", site.folder, "--relay-pin", 22), "--active-low")
     for release in ([], ["--release"]):
         assert_refused(site.set(lock={"pin": 22}).run("lock", *release), "active_high", "To find out")
-    (finding,) = examine_lock(Lock(pin=22), pulse=True)
+    (finding,) = examine_lock(LockSettings(pin=22), pulse=True)
     assert (finding.mark, "active_high" in finding.text) == ("FAIL", True)
 
 

@@ -18,10 +18,10 @@ from paho.mqtt import client as paho
 from tests.fake_gate import FakeGate
 from tests.parts import PROJECT, eventually, free_port, program, voice
 from voicegate.client import Decision
-from voicegate.config.settings import Mqtt
 from voicegate.consumers.mqtt.broker import Broker
 from voicegate.consumers.mqtt.home_assistant import Entity, event_payload
 from voicegate.system.clock import steady_time
+from voicegate.system.settings import MqttSettings
 
 # From Home Assistant's page on the MQTT event integration.
 EVENT_KEYS = {"availability_topic", "device", "device_class", "event_types", "name", "qos", "state_topic", "unique_id"}
@@ -119,7 +119,7 @@ def test_two_gates_appear_in_home_assistant_and_keep_apart(door, new_site, broke
 
 
 def connected(port, **settings):
-    settings = Mqtt(host="127.0.0.1", port=port, **settings)
+    settings = MqttSettings(host="127.0.0.1", port=port, **settings)
     bridge = Broker(settings, Entity("front", settings))
     bridge.set_available(True)
     return closing(bridge)
@@ -213,6 +213,6 @@ def test_the_documented_automation_stays_locked_if_home_assistants_clock_is_wron
 def test_only_a_live_accept_is_called_accept_and_names_stay_out_of_topics():
     fields = {"gate": "g", "boot": "b", "seq": 1, "time": 0, "expires": 2, "speaker": "ada", "reason": "match"}
     assert event_payload(Decision(decision="accept", live=True, **fields))["event_type"] == "accept"
-    topics = {Entity(name, Mqtt()).event_topic for name in ("a/#", "a/+", "a_", "A_")}
+    topics = {Entity(name, MqttSettings()).event_topic for name in ("a/#", "a/+", "a_", "A_")}
     assert len(topics) == 4
     assert all(re.fullmatch(r"voicegate/\w+/event", topic) for topic in topics)

@@ -1,24 +1,35 @@
 """The neural front end: choosing it, fetching it, moving to it, and models that are not the calibrated one."""
 
-import copy
 import hashlib
 import http.server
+import json
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
 
-from tests.parts import assert_refused, free_port, voice
-from voicegate.audio.fitted import fitted
-from voicegate.config.file import load_settings
-from voicegate.errors import ConfigError, ModelError
-from voicegate.evaluation.trials import voiceprint_from
-from voicegate.voice.frontend import PROBES, Identity
-from voicegate.voice.neural.embedder import Embedder
-from voicegate.voice.neural.frontend import Neural
+from tests.building_parts import Wire
+from tests.parts import assert_refused, audio, free_port, voice
+from tests.test_door import answer
+from tests.test_store import execute, placed
+from tests.web.consoles import Visitor, console_at
+from voicegate.audio.utterance import utterances_in
+from voicegate.building import follower
+from voicegate.decision.lockout import Lockout
+from voicegate.errors import ModelError
+from voicegate.gate.moving import ANSWERS_TO_MOVE
+from voicegate.gate.recorder import StoreRecorder
+from voicegate.recognition.voice.model import CAMPPLUS, MFCC, ModelId
+from voicegate.recognition.voice.neural.model import load_neural_model
+from voicegate.store import arrays
+from voicegate.system.config_file import load_settings
+from voicegate.tools.doctor.findings import check
+from voicegate.tools.doctor.voices import CHECKS
+from voicegate.tools.evaluation.trials import voiceprint_from
 
 ADA, BEN, STRANGER = voice("ada-try"), voice("ben-try"), voice("stranger-try")
 
@@ -27,10 +38,9 @@ def use(site, model):
     return site.set(voice={"frontend": None, "model": str(model)})
 
 
-def holding(site, voiceprint, identity=None, name="ada"):
+def holding(site, voiceprint, model=CAMPPLUS.id, name="ada"):
     with site.open() as gate:
-        identity = identity or Identity("neural", fitted(PROBES)["right"])
-        gate.membership.members(create=True).enrol(name, "new", identity, voiceprint, 15)
+        gate.door.members(create=True).enrol(name, "new", model, voiceprint, 15)
     return site
 
 
@@ -41,7 +51,7 @@ def speakers(site, *recordings):
 
 @pytest.fixture(scope="module")
 def ada(speaker_model):
-    return voiceprint_from(Neural(speaker_model), [voice("ada-enrol")])
+    return voiceprint_from(load_neural_model(speaker_model), [voice("ada-enrol")])
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +89,11 @@ def test_a_new_store_takes_mfcc_and_says_so_when_the_hub_is_out_of_reach(site):
     assert (
         "Using the built-in mfcc" in site.set(voice={"frontend": None}).run("enroll", "ada", voice("ada-enrol")).stderr
     )
-    assert site.run("enroll", "ben", voice("ben-enrol")).stderr == ""
+    found = next(check("model", lambda: CHECKS["model"](load_settings(site.config))))
+    assert (found.mark, "knows ada" in found.text, "voicegate model" in found.text) == ("note", True, True)
+    with console_at(site) as url, Visitor(url) as owner:
+        owner.sign_in()
+        assert "Only the built-in mfcc front end knows ada" in owner.get("/").text
     assert site.verify(ADA)[0]["speaker"] == "ada"
 
 
@@ -98,14 +112,16 @@ def test_a_download_is_kept_only_if_its_hash_is_right(site):
     with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         site.env |= {"HF_HUB_OFFLINE": "0", "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}
-        done = site.run("model", "speaker")
+        done = site.run("model")
         assert (done.returncode, "hash check" in done.stderr) == (2, True)
         assert not list(site.folder.glob("voicegate/models/*/*"))
-        pinned = f"PinnedModel('m', 'm', 'a/b', '{'0' * 40}', {{'m.onnx': '{hashlib.sha256(b'weights').hexdigest()}'}})"
-        fetch = f"from voicegate.models.hub import *; {pinned}.fetch(Path('{site.folder}'))"
+        pin = f"download.PINNED['sha256'] = '{hashlib.sha256(b'weights').hexdigest()}'"
+        fetch = (
+            f"from voicegate.recognition import download; {pin}; download.fetch_network(download.Path('{site.folder}'))"
+        )
         subprocess.run([sys.executable, "-c", fetch], env=site.env, check=True)
         server.shutdown()
-    assert (site.folder / "m/m.onnx").read_bytes() == b"weights"
+    assert [path.read_bytes() for path in site.folder.glob("campplus/*")] == [b"weights"]
 
 
 def test_a_neural_store_stops_without_its_model_and_never_switches(site, speaker_model, other_model, ada):
@@ -114,81 +130,134 @@ def test_a_neural_store_stops_without_its_model_and_never_switches(site, speaker
     for model, words in {site.config: "ONNX", other_model: "another neural model"}.items():
         with pytest.raises(ModelError, match=words):
             speakers(use(site, model), ADA)
-    with pytest.raises(ConfigError, match="belongs to the neural"):
-        speakers(site.set(voice={"frontend": "mfcc"}), ADA)
+    assert_refused(site.set(voice={"model": None}).run("enroll", "ben", voice("ben-enrol")), "Cannot fetch")
 
 
 def test_added_speech_becomes_a_further_codeword(site, speaker_model, ada):
     with holding(use(site, speaker_model), ada).open() as gate:
         gate.enroll("ada", ADA, add=True)
-        assert list(gate.membership.refresh().voices.owners) == [0, 0]
+        assert (gate.member("ada").voiceprints, gate.door.roster().names) == (2, ["ada"])
     assert speakers(site, ADA, STRANGER, BEN) == ["ada", None, None]
 
 
-def test_moving_to_neural_loses_nothing_until_it_is_complete(door, speaker_model):
+def test_members_move_to_neural_one_at_a_time_at_a_running_gate(door, speaker_model):
     gate, subscriber = use(door, speaker_model).gate()
     assert "Still to enrol with --neural: ben" in door.ok("enroll", "ada", voice("ada-enrol"), "--neural")
     assert_refused(door.run("migrate"), "ben")
+    subscriber.next("status", frontend="neural", members=2)
+    for recording, name in [(ADA, "ada"), (BEN, "ben"), (STRANGER, None)]:
+        gate.hear(recording)
+        assert subscriber.next("decision")["speaker"] == name
+    assert [row["frontend"] for row in json.loads(door.ok("list", "--json"))] == ["neural", "mfcc"]
+    assert "Now run `voicegate migrate`" in door.ok("enroll", "ben", voice("ben-enrol"), "--neural")
+    door.ok("migrate")
+    with door.open() as library:
+        assert [member.models for member in library.members()] == [("campplus",)] * 2
     gate.hear(BEN)
     assert subscriber.next("decision")["speaker"] == "ben"
-    with door.open() as library:
-        enrolling = library.begin_enrolment("ben", for_migration=True)
-        enrolling.add(voice("ben-enrol"))
-        enrolling.finish()
-    assert subscriber.next("status")["frontend"] == "mfcc"
-    door.ok("migrate")
-    subscriber.next("status", frontend="neural")
-    gate.hear(ADA)
-    assert subscriber.next("decision")["speaker"] == "ada"
-    assert "neural" in door.ok("list")
-    assert speakers(door, BEN) == ["ben"]
 
 
-def test_another_model_accepts_nobody_until_it_is_tuned(site, other_model, speech):
+def test_a_missing_model_shuts_out_only_those_who_have_no_other(door, speaker_model, ada):
+    with use(door, speaker_model).open() as gate:
+        gate.enroll("ben", voice("ben-enrol"), replace=True)
+        gate.store.enrol("ada", "new", CAMPPLUS.id, ada, 15, for_move=True)
+    gate, subscriber = door.set(voice={"model": None}).gate()
+    subscriber.during(0.2)
+    assert any("ben cannot get in" in event.get("detail", "") for event in subscriber.events)
+    assert speakers(door, ADA, BEN) == ["ada", None]
+
+
+def test_clear_live_accepts_make_a_members_neural_voiceprint(door, speaker_model):
+    with use(door, speaker_model).open() as gate:
+        recorder, (sentence,) = StoreRecorder(gate.door), utterances_in(audio(voice("ada-enrol")))
+        parts = [np.concatenate([block.samples for block in sentence.blocks[at : at + 30]]) for at in range(0, 120, 12)]
+
+        def hear(verdict):
+            with recorder.writing():
+                recorder.keep(verdict, Lockout(lambda: 0.0))
+            recorder.catch_up()
+
+        clear = [answer(gate, part) for part in parts]
+        assert all(verdict.speaker == "ada" for verdict in clear)
+        for verdict in clear:  # neither a recording in listen mode nor a barred member's answer counts
+            hear(replace(verdict, answered=False))
+            hear(replace(verdict, reason="disabled"))
+        for verdict in clear[: ANSWERS_TO_MOVE - 1]:
+            hear(verdict)
+        assert gate.member("ada").models == ("mfcc",)
+        gate.store.enrol(
+            "ada", "replace", MFCC.id, gate.store.voiceprints("ada")[0], 15
+        )  # it may be another person now
+        for count, verdict in enumerate(clear[:ANSWERS_TO_MOVE], 1):
+            hear(verdict)
+            assert gate.member("ada").frontend == ("neural" if count == ANSWERS_TO_MOVE else "mfcc")
+        assert [gate.verify(each).speaker for each in (ADA, BEN, STRANGER)] == ["ada", "ben", None]
+        assert "moved" in gate.log(name="ada", outcome="change")[-1].what
+        assert gate.store.database.query("SELECT * FROM drafts") == []
+
+
+def test_a_follower_without_the_model_goes_on_with_the_old_voiceprints(door, new_site, speaker_model, ada, monkeypatch):
+    monkeypatch.setattr(follower, "_RETRY_MODEL_EVERY", 0)
+    wire = Wire(use(door, speaker_model), new_site)
+    back = wire.add("back", voice={"frontend": None, "model": "later.onnx"})
+    wire.leader.gate.store.enrol("ada", "new", CAMPPLUS.id, ada, 15, for_move=True)
+    assert wire.state(back) == "in_step" and "is missing" in back.side.contacts(False)[""].problem
+    assert (back.gate.member("ada").models, back.gate.verify(ADA).speaker) == (("mfcc",), "ada")
+    (back.site.folder / "later.onnx").symlink_to(speaker_model)
+    assert [wire.state(back) for _ in range(2)] == ["in_step"] * 2 and back.side.contacts(False)[""].problem is None
+    assert (back.gate.member("ada").models, back.gate.verify(ADA).speaker) == (("campplus", "mfcc"), "ada")
+
+
+def test_another_model_accepts_nobody_until_it_is_tuned(site, other_model, speaker_model, speech):
     with use(site, other_model).open() as gate:
         assert "tune" in gate.enroll("mblw", sorted(speech.glob("office/mblw/enroll/*"))).notes[-1]
     attempts = [speech / "office/mblw/test/00.flac", speech / "office/mcfl/test/00.flac"]
     with pytest.raises(ModelError, match="tune"):
         speakers(site, *attempts)
     (site.folder / "recordings").mkdir()
-    for name in ("mblw", "mcfl", "fcaw", "fejs", "marh", "mdxs"):
+    for name in {"mblw", "mcfl", *sorted(folder.name for folder in (speech / "office").iterdir())[:12]}:
         (site.folder / "recordings" / name).symlink_to(speech / "office" / name)
     site.ok("tune", "recordings", "--write")
     assert speakers(site, *attempts) == ["mblw", None]
-    for threshold in (3.6, 0):  # a score from the calibrated model, and a cosine that half of all strangers reach
-        with pytest.raises(ModelError, match="takes a cosine"):
-            speakers(site.set(decision={"threshold": threshold}), *attempts)
-    assert_refused(site.run("evaluate", "recordings"), "takes a cosine")
+    assert site.verify(attempts[0])[0]["threshold"] >= 3
+    with pytest.raises(ModelError, match="wrong scale"):
+        speakers(site.set(decision={"threshold": 0.6}), *attempts)
+
+    # From this model to the shipped one, with both in use meanwhile.
+    site.set(decision={"threshold": None}).ok("enroll", "mcfl", *sorted(speech.glob("office/mcfl/enroll/*")))
+    site.set(voice={"model": str(speaker_model), "previous_model": str(other_model)})
+    site.ok("enroll", "mblw", *sorted(speech.glob("office/mblw/enroll/*")), "--neural")
+    with site.open() as gate:
+        assert [group.names for group in gate.door.roster().groups] == [["mblw"], ["mcfl"]]
+    assert speakers(site, *attempts) == ["mblw", "mcfl"]
 
 
-def test_an_import_from_another_front_end_or_model_is_refused_by_name(door, new_site, speaker_model, ada):
+def test_an_import_needs_its_model_and_may_then_join_another_kind(door, new_site, speaker_model, ada):
     neural = holding(use(new_site(), speaker_model), ada, name="eve")
-    other = holding(new_site(), ada, Identity("neural", fitted(PROBES)["right"][::-1]), name="eve")
-    for target, source, words in [(door, neural, ["neural", "mfcc", "eve"]), (neural, other, ["another neural model"])]:
+    other = holding(new_site(), ada, ModelId.of_unknown("neural", CAMPPLUS.id.probe[::-1]), name="eve")
+    for target, source, words in [(door, neural, ["eve", "missing"]), (neural, other, ["another neural model"])]:
         with source.open() as gate:
             gate.export(source.folder / "eve.vg")
         before = (target.store / "voicegate.db").read_bytes()
         assert_refused(target.run("import", source.folder / "eve.vg", "--replace"), *words)
         assert (target.store / "voicegate.db").read_bytes() == before
+    door.ok("remove", "ada")
+    use(door, speaker_model).ok("import", neural.folder / "eve.vg")
+    assert speakers(door, ADA, BEN) == ["eve", "ben"]
 
 
-def test_a_runtime_that_computes_wrongly_is_refused_and_what_it_enrolled_still_works(
-    site, speaker_model, miscomputed_model
+@pytest.mark.parametrize("staged", [0, 1])
+def test_what_was_enrolled_under_a_runtime_that_computes_wrongly_still_works(
+    site, speaker_model, miscomputed_model, staged
 ):
-    with pytest.raises(ModelError, match="computes the speaker model wrongly"):
-        Neural(miscomputed_model)
-    old = copy.copy(Neural(speaker_model))
-    old.embedder = Embedder(miscomputed_model)
-    old.identity = Identity("neural", old.embedder.probe)
-    holding(use(site, speaker_model), voiceprint_from(old, [voice("ada-enrol")]), old.identity)
-    assert speakers(site, ADA, STRANGER) == ["ada", None]
-
-    # Under that runtime the model went unrecognised, so `tune` wrote a cosine, which must stay one.
-    with site.set(decision={"threshold": 0.6}).open() as gate:
-        gate.enroll("ben", voice("ben-enrol"))
-        gate.remove("ada")
-        assert 0.6 < gate.verify(BEN).score <= 1
-        assert gate.verify(STRANGER).speaker is None
-        for threshold, is_cosine in [(3.6, False), (0.6, True), (None, False)]:  # as on SIGHUP
-            gate.membership.retune(load_settings(site.set(decision={"threshold": threshold}).config))
-            assert (gate.verify(BEN).score <= 1, gate.verify(BEN).speaker) == (is_cosine, "ben")
+    old = load_neural_model(miscomputed_model)
+    assert not old.calibration.is_fitted
+    blob = arrays.pack(voiceprint_from(old, [voice("ada-enrol")]) | {"probe": old.id.probe})
+    execute(
+        placed(site, 2),
+        f"DELETE FROM voiceprints WHERE NOT {staged}",
+        f"INSERT INTO voiceprints VALUES (NULL, 'ada', {staged}, 'neural', 15, x'{blob.hex()}')",
+    )
+    assert speakers(use(site, speaker_model), ADA, STRANGER) == ["ada", None]
+    with site.open() as gate:
+        assert gate.member("ada").models == ("campplus", "mfcc")[: 1 + staged]

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from voicegate.access.hours import Hours
-from voicegate.access.record import RULES, STAMP_LENGTH, Fact, MemberRecord, merge, readmitted
+from voicegate.store.hours import Hours
+from voicegate.store.merge import RULES, STAMP_LENGTH, Fact, MemberRecord, merge, readmitted
 
 ADA = MemberRecord("uid", 0, Fact("ada")).edited("enrolment", voiceprints=("first",))
 WEEK = [datetime(2029, 1, 1) + timedelta(minutes=30 * half) for half in range(7 * 48)]

@@ -19,16 +19,16 @@ from hypothesis import strategies as st
 
 from tests.fake_gate import FakeGate
 from tests.parts import PROJECT, eventually
-from voicegate.checkup.lock import examine_lock
-from voicegate.config.file import load_settings
-from voicegate.config.settings import Lock, Settings
 from voicegate.consumers import lock
 from voicegate.consumers.relay.boot import boot_problem, with_idle_level
 from voicegate.consumers.relay.pin import find_pin, hold
 from voicegate.consumers.relay.safety import UnsafePin, require_safe_pin
 from voicegate.consumers.relay.wiring import EXAMPLE_PIN, PolarityUnknown, Wiring
 from voicegate.errors import VoicegateError
-from voicegate.service import install
+from voicegate.system.config_file import load_settings
+from voicegate.system.settings import LockSettings, Settings
+from voicegate.tools.doctor.lock import examine_lock
+from voicegate.tools.installer import install
 
 
 class Board:
@@ -96,7 +96,7 @@ def board(tmp_path, monkeypatch):
     monkeypatch.setattr("voicegate.consumers.relay.pin.DEVICES", tmp_path)
     monkeypatch.setattr("voicegate.consumers.relay.safety.ROOT", tmp_path)
     monkeypatch.setattr(gpiod, "Chip", board.open)
-    monkeypatch.setattr("voicegate.checkup.lock._WARNING_SECONDS", 0)
+    monkeypatch.setattr("voicegate.tools.doctor.lock._WARNING_SECONDS", 0)
     return board
 
 
@@ -129,7 +129,7 @@ def test_the_relay_closes_only_for_an_accept_or_a_test_and_opens_if_stopped_in_m
 
 @pytest.mark.parametrize("active_high", [True, False])
 def test_release_needs_no_config_after_a_kill(board, tmp_path, monkeypatch, active_high):
-    settings = Lock(pin=22, active_high=active_high)
+    settings = LockSettings(pin=22, active_high=active_high)
     lock.release_relay(lambda: Settings(lock=settings))
     (folder := tmp_path / "voicegate-lock").mkdir()
     monkeypatch.setenv("RUNTIME_DIRECTORY", str(folder))
@@ -140,17 +140,17 @@ def test_release_needs_no_config_after_a_kill(board, tmp_path, monkeypatch, acti
 
 
 def test_without_a_polarity_the_pin_is_neither_driven_nor_pulled(board):
-    with pytest.raises(PolarityUnknown), lock.open_actuator(Lock(pin=22)):
+    with pytest.raises(PolarityUnknown), lock.open_actuator(LockSettings(pin=22)):
         pass
     with pytest.raises(PolarityUnknown):
-        lock.release_relay(lambda: Settings(lock=Lock(pin=22)))
+        lock.release_relay(lambda: Settings(lock=LockSettings(pin=22)))
     assert board.levels == ["open", "open"]
 
 
 def test_a_lock_that_refuses_its_settings_still_leaves_the_relay_open(board):
     with (
         pytest.raises(VoicegateError, match="exactly one"),
-        lock.open_actuator(Lock(22, None, False, command=["true"])),
+        lock.open_actuator(LockSettings(22, None, False, command=["true"])),
     ):
         pass
     assert set(board.levels) == {"high"}
@@ -174,7 +174,7 @@ def test_doctor_looks_at_the_pin_and_pulses_it_only_when_asked(board, tmp_path, 
     def findings(pulse=False):
         return {found.title: f"{found.mark} {found.text}" for found in examine_lock(settings, pulse)}
 
-    settings, wiring = Lock(pin=22, active_high=False, pulse_seconds=0.05), Wiring(None, 22, False)
+    settings, wiring = LockSettings(pin=22, active_high=False, pulse_seconds=0.05), Wiring(None, 22, False)
     assert findings()["relay"].startswith("note No lock holds pin 22 of pinctrl-rp1, active low")
     assert board.levels == []
     assert findings(pulse=True)["pulse"].startswith("ok")
@@ -184,7 +184,7 @@ def test_doctor_looks_at_the_pin_and_pulses_it_only_when_asked(board, tmp_path, 
     with hold(Wiring(None, 22, True)):
         assert "FAIL The running lock has the other polarity" in findings()["relay"]
 
-    monkeypatch.setattr("voicegate.checkup.lock.boot_file", lambda: tmp_path / "config.txt")
+    monkeypatch.setattr("voicegate.tools.doctor.lock.boot_file", lambda: tmp_path / "config.txt")
     for written, mark in [(wiring, "ok"), (Wiring(None, 22, True), "FAIL"), (Wiring(None, 4, False), "FAIL")]:
         (tmp_path / "config.txt").write_bytes(with_idle_level(b"", written))
         assert findings()["relay boot"].startswith(mark)
@@ -279,18 +279,18 @@ def test_a_lock_command_finishes_its_own_pulse(site, number):
 def test_a_lock_command_that_fails_or_hangs_is_reported(monkeypatch):
     monkeypatch.setattr(lock, "COMMAND_TIMEOUT", 0.5)
     for command, error in [(["false"], subprocess.CalledProcessError), (["sleep", "60"], subprocess.TimeoutExpired)]:
-        with pytest.raises(error), lock.open_actuator(Lock(command=command)) as actuator:
+        with pytest.raises(error), lock.open_actuator(LockSettings(command=command)) as actuator:
             actuator(SimpleNamespace(speaker="ada", gate="front"))
 
 
 def test_doctors_remedy_for_the_wrong_polarity_suits_how_the_lock_runs(board, tmp_path, monkeypatch):
     def remedy():
-        return list(examine_lock(Lock(pin=22, active_high=True, pulse_seconds=0.05), pulse=True))[-1].text
+        return list(examine_lock(LockSettings(pin=22, active_high=True, pulse_seconds=0.05), pulse=True))[-1].text
 
-    monkeypatch.setattr("voicegate.checkup.lock._UNIT", tmp_path / "voicegate-lock.service")
-    monkeypatch.setattr("voicegate.checkup.lock._is_open_to_gpio_group", lambda _: True)
+    monkeypatch.setattr("voicegate.tools.doctor.lock._UNIT", tmp_path / "voicegate-lock.service")
+    monkeypatch.setattr("voicegate.tools.doctor.lock._is_open_to_gpio_group", lambda _: True)
     assert "set [lock] active_high = false and run `voicegate lock --release`" in remedy()
-    lock.release_relay(lambda: Settings(lock=Lock(pin=22, active_high=False)))
+    lock.release_relay(lambda: Settings(lock=LockSettings(pin=22, active_high=False)))
     assert board.levels[-1] == "high"
     (tmp_path / "voicegate-lock.service").touch()
     assert "run `sudo voicegate service install --active-low`" in remedy()
@@ -392,13 +392,13 @@ def test_a_pin_that_a_bus_takes_at_the_next_boot_is_refused(tmp_path, text, owne
 @pytest.mark.parametrize(("pin", "words"), [(37, "header pin 37 is GPIO 26"), (14, "serial@7e215040"), (10, "spi@")])
 def test_the_lock_and_doctor_refuse_a_pin_without_touching_it(board, tmp_path, pin, words):
     write_tree(tmp_path / "sys/firmware/devicetree/base", PI_4)
-    settings = Lock(pin=pin, active_high=True)
+    settings = LockSettings(pin=pin, active_high=True)
     with pytest.raises(UnsafePin, match=words), lock.open_actuator(settings):
         pass
     with pytest.raises(UnsafePin, match=words):
         lock.release_relay(lambda: Settings(lock=settings))
     with pytest.raises(PolarityUnknown):
-        lock.release_relay(lambda: Settings(lock=Lock(pin=pin)))
+        lock.release_relay(lambda: Settings(lock=LockSettings(pin=pin)))
     (finding,) = examine_lock(settings, pulse=True)
     assert (finding.mark, words in finding.text, board.levels) == ("FAIL", True, [])
 
@@ -408,7 +408,7 @@ def test_a_relay_that_is_already_on_an_unsafe_pin_is_held_open_and_never_pulsed(
     """Both pins are high when they are left alone."""
     (tmp_path / "boot").mkdir()
     (tmp_path / "boot/config.txt").write_bytes(with_idle_level(b"enable_uart=1", Wiring(None, 14, True)))
-    with lock.open_actuator(Lock(pin=pin, active_high=True)) as actuator:
+    with lock.open_actuator(LockSettings(pin=pin, active_high=True)) as actuator:
         lock._act_on(Mock(speaker="ada", why_not_unlock=lambda require_live: None), actuator, True)
         assert (board.holder, board.levels) == ("voicegate-lock", ["low"])
     assert f"Could not unlock for ada: GPIO {pin} " in caplog.text
@@ -427,7 +427,11 @@ def test_the_installer_refuses_a_pin_that_a_driver_holds(board, tmp_path):
     ("pin", "active_high", "words"), [(22, False, "reboot"), (4, True, "pulled up"), (22, True, "")]
 )
 def test_doctor_notes_wiring_that_may_close_at_boot(board, pin, active_high, words):
-    notes = [found.text for found in examine_lock(Lock(pin, None, active_high), False) if found.title == "relay wires"]
+    notes = [
+        found.text
+        for found in examine_lock(LockSettings(pin, None, active_high), False)
+        if found.title == "relay wires"
+    ]
     assert [words in note for note in notes] == [True] * bool(words)
 
 

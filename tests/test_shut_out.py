@@ -11,10 +11,11 @@ from tests.building_parts import Wire, enrol
 from tests.parts import assert_refused, voice
 from tests.test_store import STORES, execute, placed
 from voicegate import MemberError
-from voicegate.building import alerts, parts, rivals
-from voicegate.building.sealing import LeaderKeys, Unreadable
+from voicegate.building import parts, rivals
+from voicegate.building.encryption import LeaderKeys, Unreadable
+from voicegate.gate.warnings import leader_faults
+from voicegate.recognition.voice.learning import LearntVoice, NearMisses
 from voicegate.store import database, doors, keys, learnt
-from voicegate.voice.learning import LearntVoice, Wariness
 
 ADA, BEN = voice("ada-try"), voice("ben-try")
 
@@ -199,17 +200,17 @@ def test_a_newer_backup_revokes_a_door_that_an_older_one_brought_back(wire, tmp_
 
 def test_a_restore_keeps_the_doors_caution_and_learnt_voices(door, gate, new_site):
     store, taught = gate.store.database, LearntVoice(np.ones(3, np.float32), 7)
-    learnt.save_wariness(store, Wariness(50, 20, 0.5))
+    learnt.save_near_misses(store, NearMisses(50, 20, 0.5))
     for name in ("ada", "ben"):
         learnt.save_voice(store, name, taught)
     gate.backup(door.folder / "copy.db")
     gate.unlearn("ben")
     gate.restore(door.folder / "copy.db", replace=True)
-    assert (learnt.wariness(store).caution, list(learnt.voices(store))) == (0.5, ["ada"])
+    assert (learnt.near_misses(store).caution, list(learnt.voices(store))) == (0.5, ["ada"])
     with new_site().open() as other:
         other.restore(door.folder / "copy.db")
-        assert learnt.wariness(other.store.database).caution == 0.5
-        assert {name: each.lessons for name, each in learnt.voices(other.store.database).items()} == {
+        assert learnt.near_misses(other.store.database).caution == 0.5
+        assert {name: each.accepts for name, each in learnt.voices(other.store.database).items()} == {
             "ada": 7,
             "ben": 7,
         }
@@ -281,7 +282,7 @@ def test_a_leader_raises_an_alert_for_a_door_that_stays_out_of_touch(wire):
     def faults_after(minutes, leading_since=0):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(time, "time", lambda: now + 60 * minutes)
-            return [str(fault) for fault in alerts.leader_faults(leader.database, leading_since)]
+            return [str(fault) for fault in leader_faults(leader.database, leading_since)]
 
     leader.side.save(now=True)
     assert faults_after(14) == faults_after(16, leading_since=now + 120) == []

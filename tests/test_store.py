@@ -9,11 +9,13 @@ from contextlib import closing
 
 import pytest
 
+from tests.building_parts import enrol
 from tests.parts import PROJECT, assert_refused, voice
 from voicegate import MemberError, StoreError
-from voicegate.access.permit import Permit
+from voicegate.recognition.voice.mfcc.model import MfccModel
 from voicegate.store import database, records
 from voicegate.store.migrations import FORMAT_VERSION, statements_between
+from voicegate.store.permit import Permit
 
 ADA, BEN = voice("ada-try"), voice("ben-try")
 STORES = PROJECT / "tests/stores"
@@ -60,6 +62,10 @@ def test_a_store_of_each_format_opens_whole(site, version):
     for table, rows in before.items():
         if table in ("voiceprints", "learnt"):
             rows = [row | {"member": uids.get(row["member"])} for row in rows]
+        if table == "voiceprints":
+            assert [(row.pop("frontend"), row.pop("staged")) for row in rows] == [
+                (row["model"], 0) for row in after[table]
+            ]
         assert all(any(row.items() <= now.items() for now in after[table]) for row in rows), table
     assert execute(path, "PRAGMA user_version") == [(FORMAT_VERSION,)]
 
@@ -215,3 +221,30 @@ def test_a_removal_during_enrolment_stands(gate):
     with pytest.raises(MemberError, match="removed"):
         enrolling.finish()
     assert [member.name for member in gate.members()] == ["ben"]
+
+
+def test_an_unexpected_error_of_sqlite_is_not_called_corruption(gate):
+    with pytest.raises(StoreError) as raised:
+        gate.store.database.query("INSERT INTO meta VALUES ('revision', 'twice')")
+    assert raised.value.name == "store_error" and "restore" not in str(raised.value)
+
+
+def test_a_store_that_lacks_a_table_is_corrupt_and_is_mended_by_a_restore(door, gate):
+    gate.backup(door.folder / "copy.db")
+    gate.disable("ada")
+    execute(door.store / "voicegate.db", "DROP TABLE learnt")
+    assert_refused(door.run("run", "--input", ADA), "corrupt", "restore")
+    assert "ada (disabled)" in door.ok("restore", "copy.db")
+    assert door.verify(BEN)[0]["speaker"] == "ben"
+
+
+def test_a_change_to_one_member_prepares_no_other_again(gate, monkeypatch):
+    before, prepared, prepare = gate.door.roster(), [], MfccModel.codebooks
+    monkeypatch.setattr(MfccModel, "codebooks", lambda *given: prepared.append(len(given[1])) or prepare(*given))
+    gate.allow("ada", until="2999-01-01")
+    gate.disable("ben")
+    assert gate.door.roster() is before
+    gate.rename("ben", "Ben B")
+    assert (gate.door.roster().names, prepared) == (["ada", "Ben B"], [])
+    enrol(gate, "ada", "add")
+    assert (gate.verify(ADA).speaker, gate.verify(BEN).reason, prepared) == ("ada", "disabled", [2])

@@ -10,8 +10,8 @@ import pytest
 
 from tests.parts import PROJECT, free_port, need, program, voice
 from tests.web.consoles import Visitor, set_quick_password
-from voicegate.checkup.swap import examine_swap
-from voicegate.config.file import load_settings
+from voicegate.system.config_file import load_settings
+from voicegate.tools.doctor.swap import examine_swap
 
 HEADINGS = "Filename Type Size Used Priority\n"
 WITH_A_LIMIT = ["setpriv", "--bounding-set=-ipc_lock,-sys_resource", "prlimit", "--memlock=65536"]

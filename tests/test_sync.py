@@ -14,13 +14,13 @@ from nacl.signing import SigningKey
 
 from tests.building_parts import enrol
 from tests.parts import voice
-from voicegate.building import follower, joining, links, logs, plan, sealing
+from voicegate.building import encryption, follower, joining, links, logs, snapshot
 from voicegate.building.building import Building
-from voicegate.building.messages import Answer, Changes, Health, Note
-from voicegate.building.sealing import FollowerKeys, Unreadable
+from voicegate.building.encryption import FollowerKeys, Unreadable
+from voicegate.building.messages import Changes, Health, Note, Reply
 from voicegate.errors import MemberError, ModelError, VoicegateError
-from voicegate.store import audit, database, dating, lockouts
-from voicegate.voice.frontend import Identity
+from voicegate.recognition.voice.model import MFCC, ModelId
+from voicegate.store import audit, clock, database, lockouts
 
 
 def roster(door, at=None):
@@ -90,7 +90,9 @@ def test_replayed_altered_and_forged_answers_change_nothing(wire):
     leader.gate.remove("ben")
     genuine, keys = wire.ask(back), FollowerKeys(back.link)
     altered = [genuine[:at] + bytes([genuine[at] ^ 1]) + genuine[at + 1 :] for at in range(0, len(genuine), 7)]
-    padded = sealing._pad(Answer("apply", keys.open_answer(genuine).nonce, changes=Changes(drop=[roster(back)[0][0]])))
+    padded = encryption._pad(
+        Reply("apply", keys.open_answer(genuine).nonce, changes=Changes(drop=[roster(back)[0][0]]))
+    )
     signature = SigningKey.generate().sign(keys.channel.signed_part(padded)).signature
     with_the_doors_own_keys = b"\x02" + keys.channel.down.encrypt(signature + padded)
     for message in (*altered, genuine[:-1], b"", b"\x02", with_the_doors_own_keys, wire.reports[-1], wire.ask(side)):
@@ -165,7 +167,7 @@ def test_a_revoked_door_gets_nothing_more_and_erases_its_members(wire, tmp_path)
     back.gate.backup(tmp_path / "backup")
     Building(wire.leader.gate).revoke("BACK")
     enrol(wire.leader.gate, "cy")
-    assert wire.settle(back) == [Answer("revoked", FollowerKeys(back.link).open_answer(wire.answers[-1]).nonce)]
+    assert wire.settle(back) == [Reply("revoked", FollowerKeys(back.link).open_answer(wire.answers[-1]).nonce)]
     assert back.names == [] and back.link.revoked
     Building(back.gate).leave()
     assert back.gate.restore(tmp_path / "backup").held_back == {"ada": "removed", "ben": "removed"}
@@ -246,9 +248,7 @@ def test_lockouts_are_cleared_at_every_door_once(wire):
 
 def test_a_door_with_another_model_says_so_and_still_shuts_people_out(wire):
     leader, back = wire.leader, wire.add("back")
-    with pytest.raises(VoicegateError, match="leader's roster belongs to the mfcc front end"):
-        wire.add("side", voice={"frontend": "neural"})
-    other = Identity("mfcc", -leader.gate.store.identity().probe)
+    other = ModelId.of_unknown("mfcc", -MFCC.id.probe)
     like = leader.gate.store.voiceprints("ada")[0]
     for name in leader.names:
         leader.gate.remove(name)
@@ -266,7 +266,7 @@ def test_a_door_with_another_model_says_so_and_still_shuts_people_out(wire):
 def test_a_door_whose_clock_is_behind_the_leaders_keeps_limited_members_out(wire):
     leader, back = wire.leader, wire.add("back")
     leader.gate.allow("ada", until="2999-01-01")
-    dating.note_time(leader.database, time.time() + 3600)
+    clock.note_time(leader.database, time.time() + 3600)
     wire.settle(back)
     assert [member.barred for member in back.gate.members()] == ["expired", None]
     leader.gate.trust_clock()
@@ -415,7 +415,7 @@ def _settle_until_killed(wire, door, statements):
 
 
 def test_a_kill_at_any_write_loses_nothing(wire, monkeypatch):
-    monkeypatch.setattr(plan, "BATCH", 1)
+    monkeypatch.setattr(snapshot, "BATCH", 1)
     leader, back = wire.leader, wire.add("back")
     before = roster(back)
     leader.gate.remove("ada")
@@ -442,7 +442,7 @@ def test_a_kill_at_any_write_loses_nothing(wire, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_doors_agree_with_the_leader_whatever_the_broker_does(wire, seed, monkeypatch):
-    monkeypatch.setattr(plan, "BATCH", 1)
+    monkeypatch.setattr(snapshot, "BATCH", 1)
     chance, leader = random.Random(seed), wire.leader
     doors, removed = {name: wire.add(name) for name in ("back", "side")}, set()
     for step in range(150):

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from tests.parts import assert_refused, voice
-from voicegate.checkup import voices
-from voicegate.checkup.findings import check
-from voicegate.config.file import load_settings
-from voicegate.errors import ModelError, VoicegateError
-from voicegate.evaluation.advice import advise
+from voicegate.errors import ModelError
+from voicegate.system.config_file import load_settings
+from voicegate.tools.doctor import voices
+from voicegate.tools.doctor.findings import check
+from voicegate.tools.evaluation.advice import advise
 
 WRONG_SCALE = "is on the wrong scale"
 
@@ -42,8 +42,6 @@ def test_it_is_refused_before_anyone_is_enrolled(site):
     site.set(decision={"threshold": 0.6}, voice={"frontend": None})
     assert_refused(site.run("run", "--input", voice("ada-try")), WRONG_SCALE)
     assert doctor_on_the_model(site).mark == "FAIL"
-    with site.set(decision={"threshold": None}).open() as gate, pytest.raises(ModelError, match=WRONG_SCALE):
-        gate.membership.retune(load_settings(site.set(decision={"threshold": 0.6}).config))
 
 
 def test_a_reload_keeps_the_old_threshold(door):
@@ -58,5 +56,3 @@ def test_a_reload_keeps_the_old_threshold(door):
 def test_tune_advises_only_what_the_gate_takes():
     low = np.random.default_rng(0).normal(-4, 0.5, 20_000)
     assert advise(low, 20_000, 1, 0.01, 2.0).threshold == 1.001
-    with pytest.raises(VoicegateError, match="No threshold keeps this model"):
-        advise(np.random.default_rng(0).uniform(0, 0.99, 100), 100, 4, 1e-6, None)

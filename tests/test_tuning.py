@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from tests.parts import assert_refused, audio, voice
 from voicegate import Gate
 from voicegate.errors import VoicegateError
-from voicegate.evaluation.advice import advise
-from voicegate.evaluation.evaluate import evaluate
-from voicegate.evaluation.statistics import equal_error, fit_tail, rate_of
-from voicegate.evaluation.summary import summarise
+from voicegate.tools.evaluation.advice import advise
+from voicegate.tools.evaluation.evaluate import evaluate
+from voicegate.tools.evaluation.statistics import equal_error, fit_tail, rate_of
+from voicegate.tools.evaluation.summary import summarise
 
 
 @pytest.fixture

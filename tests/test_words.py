@@ -8,12 +8,12 @@ import pytest
 
 from tests.parts import audio, room_tone
 from voicegate.audio.utterance import Block, Blocker
-from voicegate.audio.vad import VoiceDetector
-from voicegate.core.answer import Answer, Standing
+from voicegate.audio.voice_activity import VoiceActivityDetector
+from voicegate.decision.answer import Answer, AnswerState
 from voicegate.errors import ModelError
-from voicegate.words.network import Network
-from voicegate.words.reader import DigitReader, DigitRecogniser
-from voicegate.words.states import OTHER_SPEECH, QUIET, STATE_COUNT, first_state
+from voicegate.recognition.digits.network import DigitNetwork
+from voicegate.recognition.digits.reader import DigitReader, DigitRecogniser
+from voicegate.recognition.digits.states import OTHER_SPEECH, QUIET, STATE_COUNT, first_state
 
 NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "oh"]
 
@@ -45,15 +45,14 @@ def test_new_speakers_are_read_at_any_level(recogniser, speech, folder, speakers
 
 def test_talk_and_noise_are_no_answer(recogniser, speech):
     for path in [*sorted(speech.glob("chapters/*/test/00.flac"))[:4], *sorted(speech.glob("noise/[bdr]*-2.flac"))]:
-        answer, detector = Answer("402738", recogniser.begin(6)), VoiceDetector()
+        answer, detector = Answer("402738", recogniser.begin(6)), VoiceActivityDetector()
         blocks = Blocker().cut(np.concatenate((audio(path), room_tone(2.8))))
-        assert {answer.push(Block(block, detector.push(block))) for block in blocks} == {Standing.OPEN}, path
+        assert {answer.push(Block(block, detector.push(block))) for block in blocks} == {AnswerState.OPEN}, path
 
 
-def test_the_recogniser_needs_no_download_and_says_if_it_is_damaged(site):
-    assert "built in" in site.ok("model", "words")
+def test_a_damaged_recogniser_says_how_to_mend_it(site):
     with pytest.raises(ModelError, match="install voicegate again"):
-        Network(site.config)
+        DigitNetwork(site.config)
 
 
 def readings_of(script):

@@ -18,8 +18,8 @@ from voicegate.errors import (
 )
 
 if TYPE_CHECKING:
-    from voicegate.library.gate import Gate
-    from voicegate.library.session import Session
+    from voicegate.gate.gate import Gate
+    from voicegate.gate.session import Session
 
 __version__ = "0.2.0"
 __all__ = [
@@ -43,5 +43,5 @@ logging.getLogger(__name__).addHandler(logging.NullHandler())
 def __getattr__(name: str) -> object:
     """The library loads on first use, so that `voicegate.client` needs only pyzmq."""
     if name in ("Gate", "Session"):
-        return getattr(importlib.import_module(f"voicegate.library.{name.lower()}"), name)
+        return getattr(importlib.import_module(f"voicegate.gate.{name.lower()}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -20,10 +20,10 @@ from typing import Any, Self
 import zmq
 
 from voicegate.errors import VoicegateError
+from voicegate.protocol.events import QUIET_SECONDS, Alert, Challenge, Decision, Event, Level, Speech, Status, decode
+from voicegate.protocol.requests import attempt_request
 from voicegate.system.clock import steady_time
-from voicegate.wire.endpoints import control_endpoint, default_endpoint
-from voicegate.wire.events import QUIET_SECONDS, Alert, Challenge, Decision, Event, Level, Speech, Status, decode
-from voicegate.wire.requests import attempt_request
+from voicegate.system.endpoints import control_endpoint, default_endpoint
 
 __all__ = [
     "QUIET_SECONDS",

@@ -50,7 +50,7 @@ def install_the_package() -> None:
 def each_direction_finds_its_rate() -> None:
     (own := Path("/root/.asoundrc")).write_text(HEADSET)
     rates = "[working_rate(find_device('headset', way), way, 1) for way in ('input', 'output')]"
-    shown = sh(f'HOME=/root {sys.executable} -c "from voicegate.sound.devices import *; print({rates})"')
+    shown = sh(f'HOME=/root {sys.executable} -c "from voicegate.daemon.devices import *; print({rates})"')
     own.unlink()
     assert "[16000, 48000]" in shown
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from scripts.synthesise_audio import DEMO_LEVEL, DIGIT_NAMES, MOST_TAKES, load_voice, speak
+from fitting.synthesise_audio import DEMO_LEVEL, DIGIT_NAMES, MOST_TAKES, load_voice, speak
 from voicegate.audio.units import SAMPLE_RATE, Samples
-from voicegate.words.reader import DigitRecogniser
+from voicegate.recognition.digits.reader import DigitRecogniser
 
 
 def _in_a_row(words: list[Samples]) -> Samples:

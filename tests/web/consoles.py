@@ -8,10 +8,10 @@ import argon2
 import httpx
 
 from tests.parts import PATIENCE, free_port
-from voicegate.config.file import load_settings
-from voicegate.console import password
-from voicegate.console.app import opened
-from voicegate.console.state import Console
+from voicegate.system.config_file import load_settings
+from voicegate.web.console import password
+from voicegate.web.console.app import opened
+from voicegate.web.console.state import Console
 
 PASSWORD = "correct horse battery"
 
@@ -20,7 +20,7 @@ def set_quick_password(site, text=PASSWORD):
     """A hash carries its own cost, and this one has next to none."""
     with site.open() as gate:
         hashed = argon2.PasswordHasher(1, 8, 1).hash(text)
-        gate.membership.members(create=True).database.set_setting(password.CONSOLE_PASSWORD, hashed)
+        gate.door.members(create=True).database.set_setting(password.CONSOLE_PASSWORD, hashed)
 
 
 @contextmanager

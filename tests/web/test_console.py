@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from tests.building_parts import start_building
 from tests.parts import audio, eventually, room_tone, voice
 from tests.web.consoles import PASSWORD, console_at, set_quick_password
-from voicegate.store import audit, dating, lockouts
+from voicegate.store import audit, clock, lockouts
 
 AWKWARD = '../<b>x</b> & "y"?#'
 
@@ -118,7 +118,7 @@ def test_the_log_is_filtered_paged_and_saved(gate, door, page, visit, sees):
         for age in range(120):
             audit.append(database, audit.Entry(time.time() - 3600 * age, "reject", None, "no_match", 1.5))
         audit.record(database, "accept", "=Zoë", "match", 7.0, True)
-        dating.note_time(database, time.time() + 86_400)
+        clock.note_time(database, time.time() + 86_400)
     visit(door)
     sees("The clock is behind")
     press(page, "Log")

@@ -13,14 +13,14 @@ from starlette.datastructures import FormData
 
 from tests.parts import Clock, assert_refused, free_port, voice
 from tests.web.consoles import PASSWORD, Visitor, console_at, set_quick_password
-from voicegate.access.hours import Hours
-from voicegate.access.permit import Permit
-from voicegate.console import password, sessions, throttle
-from voicegate.console.bodies import LARGEST_UPLOAD
-from voicegate.console.pages import doors, enrol, log, members
-from voicegate.console.plan import Plan
-from voicegate.console.rules_form import RulesForm
 from voicegate.errors import MemberError, VoicegateError
+from voicegate.store.hours import Hours
+from voicegate.store.permit import Permit
+from voicegate.web.console import password, sign_ins, throttle
+from voicegate.web.console.bodies import LARGEST_UPLOAD
+from voicegate.web.console.enrolment_form import EnrolmentForm
+from voicegate.web.console.pages import doors, enrol, log, members
+from voicegate.web.console.rules_form import RulesForm
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def clock():
 
 @pytest.fixture
 def url(door, clock):
-    with console_at(door, sessions=sessions.Sessions(clock), throttle=throttle.Throttle(clock)) as url:
+    with console_at(door, sessions=sign_ins.SignIns(clock), throttle=throttle.Throttle(clock)) as url:
         yield url
 
 
@@ -98,16 +98,16 @@ def test_no_page_and_no_change_without_a_session_its_token_and_its_origin(url, c
 
 
 def test_a_session_ends(caretaker, clock, door):
-    clock.now += sessions.IDLE_LIFE - 1
+    clock.now += sign_ins.IDLE_LIFE - 1
     assert caretaker.get("/overview").status_code == 200  # the page asks for this by itself
     clock.now += 1
     assert not caretaker.is_signed_in
 
     caretaker.sign_in()
     for _ in range(23):
-        clock.now += sessions.LONGEST_LIFE / 24
+        clock.now += sign_ins.LONGEST_LIFE / 24
         assert caretaker.is_signed_in
-    clock.now += sessions.LONGEST_LIFE / 24
+    clock.now += sign_ins.LONGEST_LIFE / 24
     assert not caretaker.is_signed_in
 
     caretaker.sign_in()
@@ -181,7 +181,7 @@ def test_recording_again_extends_a_member_and_brings_back_nobody(caretaker, gate
     ada, memo = gate.member("ada"), {"recording": ("memo.ogg", voice("ada-enrol").read_bytes())}
     caretaker.submit(f"/enrol?id={ada.uid}", memo, source="upload", consent="on")
     assert (gate.member("ada").voiceprints, gate.member("ada").permit) == (2, ada.permit)
-    enrolling = (plan := Plan("ada", "agreed", ada.uid, replace=True)).begin(gate)
+    enrolling = (plan := EnrolmentForm("ada", "agreed", ada.uid, replace=True)).begin(gate)
     enrolling.add(voice("ada-enrol"))
     gate.remove("ada")
     with pytest.raises(MemberError, match="removed"):

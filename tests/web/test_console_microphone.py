@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from tests.parts import audio, eventually, room_tone, voice
 from tests.web.consoles import PASSWORD, Visitor, console_at
 from tests.web.test_console import press, say
-from voicegate.console import microphone
+from voicegate.web.console import microphone
 
 READING = audio(voice("ada-enrol"))
 BANNER = "The microphone is in use to enrol ada"

@@ -10,12 +10,12 @@ from playwright.sync_api import expect
 
 from tests.parts import PATIENCE, assert_refused, audio, eventually, free_port, voice
 from voicegate.client import Challenge, Decision, Speech, Status
-from voicegate.consumers.kiosk.screen import Screen
-from voicegate.consumers.kiosk.server import showing
+from voicegate.protocol.events import Stamper
+from voicegate.system.endpoints import control_endpoint
+from voicegate.web.kiosk.screen import Screen
+from voicegate.web.kiosk.server import showing
 from voicegate.web.streams import MOST_PAGES
 from voicegate.web.wording import spoken_duration
-from voicegate.wire.endpoints import control_endpoint
-from voicegate.wire.events import Stamper
 
 
 class Scripted:

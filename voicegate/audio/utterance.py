@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from voicegate.audio.units import Decibels, Samples, Seconds
-from voicegate.audio.vad import BLOCK, BLOCK_SECONDS, FRAME_SECONDS, Speech, VoiceDetector
+from voicegate.audio.voice_activity import BLOCK, BLOCK_SECONDS, FRAME_SECONDS, SpeechFrames, VoiceActivityDetector
 
 PRE_ROLL_BLOCKS = 3
 HANGOVER: Seconds = 1.0
@@ -20,7 +20,7 @@ _LEAST_OFFSET = 0.001
 @dataclass(frozen=True, slots=True)
 class Block:
     samples: Samples
-    speech: Speech | None
+    speech: SpeechFrames | None
 
 
 class Utterance:
@@ -93,9 +93,9 @@ class Blocker:
 
 
 class Segmenter:
-    def __init__(self, hangover: Seconds = HANGOVER, detector: VoiceDetector | None = None) -> None:
+    def __init__(self, hangover: Seconds = HANGOVER, detector: VoiceActivityDetector | None = None) -> None:
         self.hangover = hangover
-        self.detector = detector or VoiceDetector()
+        self.detector = detector or VoiceActivityDetector()
         self.utterance: Utterance | None = None
         """The utterance that the last block belongs to."""
         self.ended = False

@@ -8,15 +8,15 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from voicegate.access.names import name_key
 from voicegate.audio.units import Seconds
-from voicegate.building import holdings, links
-from voicegate.building.contact import Contact, Live, ask
+from voicegate.building import inventory, links
+from voicegate.building.contact import Contact, SyncState, ask_sync
 from voicegate.building.messages import Health
 from voicegate.errors import VoicegateError
-from voicegate.library.gate import Gate
+from voicegate.gate.gate import Gate
+from voicegate.protocol.names import name_key
 from voicegate.store import audit, doors, unheard
-from voicegate.store.dating import stamp_after
+from voicegate.store.clock import stamp_after
 from voicegate.store.members import Member
 from voicegate.store.unheard import Unheard
 from voicegate.system.clock import steady_time
@@ -43,7 +43,7 @@ _UNITS = (("days", 86_400), ("h", 3600), ("min", 60))
 
 
 @dataclass(frozen=True)
-class Door:
+class DoorStatus:
     name: str
     here: bool
     state: State
@@ -109,33 +109,33 @@ class Building:
         return pending
 
     def _any_in_touch(self, pending: list[Unheard]) -> bool:
-        contacts, waited_for = (ask(self._gate.settings) or Live()).contacts, {each.door for each in pending}
+        contacts, waited_for = (ask_sync(self._gate.settings) or SyncState()).contacts, {each.door for each in pending}
         followers = doors.followers(self._gate.store.database)
         return any(door.name in waited_for and contacts.get(door.id, Contact()).is_recent for door in followers)
 
-    def doors(self, meters: bool = False) -> list[Door]:
+    def doors(self, meters: bool = False) -> list[DoorStatus]:
         """This door, and on a leader, its followers. `meters` has them send levels for the next few seconds."""
         database, settings = self._gate.store.database, self._gate.settings
         link = links.current(database)
         if link is None:
-            return [Door(settings.gate.name, True, "single")]
+            return [DoorStatus(settings.gate.name, True, "single")]
         if isinstance(link, links.Following) and link.revoked:
-            return [Door(link.invitation.door, True, "revoked", problem=_REVOKED)]
-        live = ask(settings, meters) or Live(_NOT_RUNNING)
+            return [DoorStatus(link.invitation.door, True, "revoked", problem=_REVOKED)]
+        live = ask_sync(settings, meters) or SyncState(_NOT_RUNNING)
         if isinstance(link, links.Following):
             contact = live.contacts.get(doors.HERE, Contact())
             synced = contact.synced or doors.last_in_step(database)
             problem = live.problem or (
                 contact.problem if contact.is_recent else _NO_ANSWER.format(topic=link.invitation.topic)
             )
-            if self._gate.membership.trust_fault():
+            if self._gate.door.trust_fault():
                 problem = f"It admits nobody, as [building] trust_hours has run out. {problem or ''}".strip()
-            return [Door(link.invitation.door, True, _state_of(contact), synced, problem)]
+            return [DoorStatus(link.invitation.door, True, _state_of(contact), synced, problem)]
         followers = doors.followers(database)
         revoked = {name_key(door.name): door for door in followers if door.state == "revoked"}
         shown = [door for door in followers if door.state != "revoked"]
         shown += [revoked[key] for key in sorted(revoked.keys() - doors.in_use(database).keys())]
-        here = Door(settings.gate.name, True, "leader", problem=live.problem if doors.in_use(database) else None)
+        here = DoorStatus(settings.gate.name, True, "leader", problem=live.problem if doors.in_use(database) else None)
         silent, pending = None if live.problem else _SILENT.format(topic=link.topic), self.unheard()
         return [here, *(_follower(door, live.contacts.get(door.id, Contact()), silent, pending) for door in shown)]
 
@@ -172,7 +172,7 @@ class Building:
             if self.role != "follower":
                 raise VoicegateError("This door follows no other; a leader lets a door go with `building revoke`.")
             if not keep_members:
-                holdings.erase_members(database)
+                inventory.erase_members(database)
             doors.stop_following(database)
             database.set_setting(doors.LEFT, "1")
 
@@ -191,14 +191,14 @@ def _state_of(contact: Contact) -> State:
     return "in_step" if contact.in_step else "catching_up"
 
 
-def _follower(door: doors.Follower, contact: Contact, if_silent: str | None, pending: list[Unheard]) -> Door:
+def _follower(door: doors.FollowerDoor, contact: Contact, if_silent: str | None, pending: list[Unheard]) -> DoorStatus:
     synced = contact.synced or door.synced
     if door.state == "revoked":
-        return Door(door.name, False, door.state, synced)
+        return DoorStatus(door.name, False, door.state, synced)
     missed = tuple(each for each in pending if each.door == door.name)
     if door.state == "unconfirmed":
-        return Door(door.name, False, door.state, synced, _UNCONFIRMED, unheard=missed)
+        return DoorStatus(door.name, False, door.state, synced, _UNCONFIRMED, unheard=missed)
     if door.public_key is None:
-        return Door(door.name, False, "invited")
+        return DoorStatus(door.name, False, "invited")
     problem, health = (contact.problem, contact.health) if contact.is_recent else (if_silent, None)
-    return Door(door.name, False, _state_of(contact), synced, problem, health, missed)
+    return DoorStatus(door.name, False, _state_of(contact), synced, problem, health, missed)

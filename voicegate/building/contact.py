@@ -10,9 +10,9 @@ from msgspec import Struct, field
 from voicegate.audio.units import Seconds
 from voicegate.building.messages import Health
 from voicegate.client import shared_context
-from voicegate.config.settings import Settings
 from voicegate.system.clock import follow_time_zone, steady_time
-from voicegate.wire.endpoints import admin_endpoint, ipc_path
+from voicegate.system.endpoints import admin_endpoint, ipc_path
+from voicegate.system.settings import Settings
 
 QUIET_AFTER: Seconds = 6.0
 _PATIENCE_MS = 3000
@@ -31,7 +31,7 @@ class Contact(Struct, frozen=True):
         return steady_time() < self.heard + QUIET_AFTER
 
 
-class Live(Struct, frozen=True):
+class SyncState(Struct, frozen=True):
     problem: str | None = None
     """With the broker or the store."""
     contacts: dict[str, Contact] = field(default_factory=dict)
@@ -47,7 +47,7 @@ def sync_endpoint(settings: Settings) -> str:
     return admin_endpoint(settings.local_endpoint).removesuffix(".admin") + ".sync"
 
 
-def ask(settings: Settings, meters: bool = False) -> Live | None:
+def ask_sync(settings: Settings, meters: bool = False) -> SyncState | None:
     """None if no sync process answers."""
     endpoint = sync_endpoint(settings)
     with socket.socket(socket.AF_UNIX) as probe:  # ZeroMQ would wait at a socket that a killed process left behind
@@ -58,4 +58,4 @@ def ask(settings: Settings, meters: bool = False) -> Live | None:
         request.linger = 0
         request.connect(endpoint)
         request.send_json({"meters": meters})
-        return msgspec.json.decode(request.recv(), type=Live) if request.poll(_PATIENCE_MS) else None
+        return msgspec.json.decode(request.recv(), type=SyncState) if request.poll(_PATIENCE_MS) else None

@@ -8,16 +8,18 @@ import time
 from msgspec.structs import replace
 
 from voicegate.audio.units import Seconds
-from voicegate.building import holdings, links, logs, makers
+from voicegate.building import inventory, links, logs
 from voicegate.building.contact import QUIET_AFTER, Contact, utc_offset
-from voicegate.building.messages import Answer, Changes, Cursors, Health, Maker, Note, Report
-from voicegate.building.plan import Known, known
-from voicegate.building.sealing import FollowerKeys
-from voicegate.config.settings import Settings
+from voicegate.building.encryption import FollowerKeys
+from voicegate.building.messages import Changes, Cursors, Health, Note, Reply, Report
+from voicegate.building.snapshot import HashedInventory, hashed
 from voicegate.errors import VoicegateError
-from voicegate.store import audit, dating, doors, learnt, lockouts
+from voicegate.gate.models import usable_model
+from voicegate.store import audit, clock, doors, lockouts, models
 from voicegate.store.members import Members
+from voicegate.store.models import StoredModel
 from voicegate.system.clock import Moment, steady_time
+from voicegate.system.settings import Settings
 
 _ASK_EVERY: Seconds = 1.0
 _WITH_METERS: Seconds = 0.2
@@ -40,11 +42,12 @@ class Follower:
         self.wants_meters = self.is_busy = False
         self._questions: dict[bytes, Moment] = {}
         """When each report since the last answer was made, by its nonce."""
-        self._last: Answer | None = None
-        self._held: tuple[object, Known] | None = None
+        self._last: Reply | None = None
+        self._held: tuple[object, HashedInventory] | None = None
         self._cursors: Cursors | None = None
-        self._usable = makers.maker_of(members) or link.invitation.maker
-        self._unusable: str | None = None
+        self._usable: set[StoredModel] = set()
+        self._unusable: dict[str, str] = {}
+        """By name, the leader's models that this door cannot use, and why."""
         self._retry_model_at = self._save_at = -math.inf
         self._contact = Contact()
         self._saved: float | None = None
@@ -63,19 +66,19 @@ class Follower:
             held.digest,
             holdings=held.holdings if last.step == "list" else None,
             notes=self._notes(last.wanted_notes) if last.step == "return" else None,
-            takes_voiceprints=not self._unusable,
+            unusable_models=list(self._unusable),
             log={} if last.cursors is None else logs.undelivered(self._database, last.cursors),
             health=health,
-            problem=fault or self._unusable,
+            problem=fault or self._model_problem,
             clock=max(now.wall, 0),
             utc_offset=utc_offset(),
         )
         return self._keys.seal_report(report)
 
-    def _holdings(self) -> Known:
+    def _holdings(self) -> HashedInventory:
         revision = self._database.setting("revision")
         if self._held is None or self._held[0] != revision:
-            self._held = revision, known(holdings.held_by_follower(self._database))
+            self._held = revision, hashed(inventory.held_by_follower(self._database))
         return self._held[1]
 
     def _notes(self, keys: list[bytes]) -> list[Note]:
@@ -92,68 +95,70 @@ class Follower:
         self.is_busy = answer.step in ("again", "list", "return", "apply")
         if answer.step == "revoked":
             self._give_up_members()
-        if answer.maker:
-            self._check(answer.maker)
-        if answer.changes and not (answer.changes.voiceprints and self._unusable):
-            self._apply(answer.changes)
+        if answer.models or answer.step == "in_step":
+            self._check_models(answer.models)
+        if answer.changes and not any(each.model in self._unusable for each in answer.changes.voiceprints):
+            self._apply(answer.changes, answer.models)
         if answer.step == "in_step":
-            self._unusable = None
             self._follow_lockouts_and_clock(answer)
         if answer.cursors is not None:
             self._cursors = answer.cursors
             self.is_busy = bool(logs.undelivered(self._database, answer.cursors))
         if answer.step != "again":
             synced = asked.wall if answer.step == "in_step" else self._contact.synced
-            problem = _REFUSALS.get(answer.step) or self._unusable
+            problem = _REFUSALS.get(answer.step) or self._model_problem
             self._contact = Contact(asked.steady, synced, answer.step == "in_step", problem)
             self.wants_meters = answer.meters
         self._last = answer
         self.due = steady_time() + (0 if self.is_busy else _WITH_METERS if self.wants_meters else _ASK_EVERY)
 
-    def _check(self, maker: Maker) -> None:
-        if makers.is_same(self._usable, maker):
-            self._unusable = None
-        elif steady_time() >= self._retry_model_at or not self._unusable:
+    @property
+    def _model_problem(self) -> str | None:
+        return next((f"It cannot use all of the leader's voiceprints. {why}" for why in self._unusable.values()), None)
+
+    def _check_models(self, leaders: list[StoredModel]) -> None:
+        """Loads each model that is new. One that cannot be used is tried again now and then."""
+        before, may_retry = self._unusable, steady_time() >= self._retry_model_at
+        self._unusable = {each.name: before[each.name] for each in leaders if each.name in before and not may_retry}
+        for model in (each for each in leaders if each not in self._usable and each.name not in self._unusable):
             self._retry_model_at = steady_time() + _RETRY_MODEL_EVERY
             try:
-                makers.require_usable(maker, self._settings)
+                usable_model(self._settings, model.id, [*leaders, *models.stored(self._database)])
+                self._usable.add(model)
             except VoicegateError as error:
-                if not self._unusable:
-                    audit.record(self._database, "alert", None, "model_differs")
-                self._unusable = str(error)
-            else:
-                if self._usable:  # what the door has learnt is on the old model's scale
-                    learnt.forget(self._database, None)
-                self._usable, self._unusable = maker, None
+                self._unusable[model.name] = str(error)
+        if self._unusable.keys() - before.keys():
+            audit.record(self._database, "alert", None, "model_differs")
 
-    def _apply(self, changes: Changes) -> None:
+    def _apply(self, changes: Changes, leaders_models: list[StoredModel]) -> None:
         self._held, self._save_at = None, -math.inf
         with self._database.transaction():
             if links.current(self._database) != self._link:  # the owner has just made this door leave
                 return
-            holdings.apply(self._database, changes)
+            models.add(self._database, leaders_models)
+            inventory.apply(self._database, changes)
 
     def _give_up_members(self) -> None:
         """A door that will hear of no more removals must not go on admitting people."""
         with self._database.transaction():
             if links.current(self._database) == self._link:
                 with audit.change(self._database, None, "revoked by the leader; members erased"):
-                    holdings.erase_members(self._database)
+                    inventory.erase_members(self._database)
                     doors.stop_following(self._database)
                     links.save(self._database, replace(self._link, revoked=True))
 
-    def _follow_lockouts_and_clock(self, answer: Answer) -> None:
+    def _follow_lockouts_and_clock(self, answer: Reply) -> None:
         database, now = self._database, time.time()
         if answer.cleared and answer.cleared != float(database.setting(doors.CLEARED) or 0):
             with database.transaction():
                 lockouts.clear_all(database)
                 database.set_setting(doors.CLEARED, repr(answer.cleared))
                 database.mark_changed()
-        is_behind = dating.clock_fault(database) is not None
-        if answer.clock > now + dating.SLACK and not is_behind:
-            dating.note_time(database, answer.clock)
-        elif is_behind and abs(answer.clock - now) <= dating.SLACK:
-            dating.trust_clock(database)
+        is_behind = clock.clock_fault(database) is not None
+        if answer.clock > now + clock.SLACK and not is_behind:
+            clock.note_time(database, answer.clock)
+        elif is_behind and abs(answer.clock - now) <= clock.SLACK:
+            clock.trust_clock(database)
 
     def contacts(self, meters: bool) -> dict[str, Contact]:
         return {doors.HERE: self._contact}
@@ -167,7 +172,7 @@ class Follower:
         with self._database.transaction():
             if links.current(self._database) == self._link:
                 self._database.set_setting(doors.SYNCED, repr(contact.synced))
-                dating.note_time(self._database, contact.synced)
+                clock.note_time(self._database, contact.synced)
                 delivered = logs.delivered(self._database, self._cursors or {})
                 self._database.set_setting(audit.DELIVERED, json.dumps(delivered))
         self._saved = contact.synced

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from voicegate.building.messages import Health as Health
 from voicegate.client import Client, Decision, Event, Level, Quiet, Speech, Status
 from voicegate.errors import StoreError
-from voicegate.library.gate import Gate
+from voicegate.gate.gate import Gate
 
 _TOPICS = ("status", "speech", "decision")
 
 
-class Watch:
+class HealthMonitor:
     """Use it from one thread, about once a second or more."""
 
     def __init__(self, gate: Gate) -> None:

@@ -9,18 +9,18 @@ import msgspec
 from msgspec.structs import astuple
 from msgspec.structs import replace as replaced
 
-from voicegate.access.names import name_key, new_name
-from voicegate.building import links, makers, notes
-from voicegate.building.sealing import FollowerKeys, LeaderKeys
-from voicegate.config.file import read_text
+from voicegate.building import links, notes
+from voicegate.building.encryption import FollowerKeys, LeaderKeys
 from voicegate.errors import VoicegateError
-from voicegate.library.frontends import fetch_frontend
-from voicegate.library.gate import Gate
-from voicegate.store import audit, doors
+from voicegate.gate.gate import Gate
+from voicegate.gate.models import fetch_model, usable_model
+from voicegate.protocol.names import name_key, new_name
+from voicegate.recognition.voice.model import CAMPPLUS
+from voicegate.store import audit, doors, models
+from voicegate.store.clock import stamp_after
 from voicegate.store.database import Database
-from voicegate.store.dating import stamp_after
+from voicegate.system.config_file import read_text
 from voicegate.system.files import require_new, write_private
-from voicegate.voice.frontends import FRONTENDS
 
 MOST_FOLLOWERS = 100
 
@@ -34,8 +34,7 @@ def invite(gate: Gate, name: str, path: Path, broker: str | None = None) -> None
         )
     address = None if broker is None else links.parse_address(broker)
     require_new(path)
-    members = gate.membership.members(create=True)
-    database = members.database
+    database = gate.door.members(create=True).database
     with audit.change(database, None, f"door invited: {name}"):
         if doors.role(database) == "follower":
             raise VoicegateError("This door follows another; invite from the leader.")
@@ -47,7 +46,7 @@ def invite(gate: Gate, name: str, path: Path, broker: str | None = None) -> None
             if any(door.public_key for door in doors.in_use(database).values()):
                 raise VoicegateError("This building uses another broker; leave --broker out, or give it to `join`.")
             link = replaced(link, broker=address)
-        door = doors.Follower(os.urandom(12).hex(), name, "admitted", time.time())
+        door = doors.FollowerDoor(os.urandom(12).hex(), name, "admitted", time.time())
         links.save(database, link)
         doors.save(database, door)
         keys = LeaderKeys(link.secret)
@@ -60,7 +59,7 @@ def invite(gate: Gate, name: str, path: Path, broker: str | None = None) -> None
             exchange_key=keys.exchange_key,
             topic=link.topic,
             broker=link.broker,
-            maker=makers.maker_of(members),
+            models=tuple(models.in_use(database)),
             note=notes.seal(keys, notes.Admission(door.id, name, door.changed, None)),
         )
         write_private(path, msgspec.json.encode(invitation) + b"\n")
@@ -92,23 +91,19 @@ def join(
         invitation = msgspec.json.decode(read_text(path), type=links.Invitation)
         link = links.Following(invitation, os.urandom(32), invitation.broker)
         FollowerKeys(link)
-        if invitation.maker:
-            makers.is_same(invitation.maker, invitation.maker)
     except (msgspec.DecodeError, ValueError, RuntimeError) as error:
         raise VoicegateError(f"{path} is not an invitation; make one with `voicegate building invite`.") from error
     if broker is not None:
         link = replaced(link, broker=links.parse_address(broker))
     _require_free(gate, invitation, replace)
-    if maker := invitation.maker:
-        if maker.frontend in FRONTENDS and gate.settings.voice.frontend in (None, maker.frontend):
-            fetch_frontend(gate.settings, maker.frontend, tell)
-        makers.require_usable(maker, gate.settings)
-    members = gate.membership.members(create=True)
-    database = members.database
+    for model in invitation.models:
+        if model.name == CAMPPLUS.name:
+            fetch_model(gate.settings, model.frontend, tell)
+        usable_model(gate.settings, model.id, [*invitation.models, *models.stored(gate.store.database)])
+    database = gate.door.members(create=True).database
     with audit.change(database, None, f"joined {invitation.leader} as {invitation.door}"):
         _require_free(gate, invitation, replace)
         doors.start_following(database, astuple(invitation.note))
-        members.drop_staged()
         links.save(database, link)
     return invitation
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from voicegate.audio.units import Seconds
 from voicegate.building import logs, notes
 from voicegate.building.contact import Contact, utc_offset
+from voicegate.building.encryption import LeaderKeys
 from voicegate.building.links import Leading
-from voicegate.building.messages import MOST_RETURNED_NOTES, Answer, Changes, Report
-from voicegate.building.plan import Known, Plan, known, outdated
+from voicegate.building.messages import MOST_RETURNED_NOTES, Changes, Reply, Report, Step
 from voicegate.building.rivals import Rivals
-from voicegate.building.sealing import LeaderKeys
-from voicegate.store import dating, doors, unheard
+from voicegate.building.snapshot import HashedInventory, Snapshot, hashed, outdated
+from voicegate.store import clock, doors, unheard
 from voicegate.store.members import Members
 from voicegate.system.clock import Moment, steady_time
 
@@ -30,7 +30,7 @@ class _Talk:
     ticket: bytes = field(default_factory=lambda: os.urandom(16))
     issued: Moment = field(default_factory=Moment.now)
     """A report with the ticket was made after this, however long the broker has held it."""
-    may_hold: list[Known] = field(default_factory=list)
+    may_hold: list[HashedInventory] = field(default_factory=list)
     asked: set[tuple[bytes, float]] = field(default_factory=set)
     returned: set[tuple[bytes, float]] = field(default_factory=set)
     was_admitted: bool = False
@@ -43,7 +43,7 @@ class Leader:
         self._keys, self._topic = LeaderKeys(link.secret), link.topic
         self.rivals = Rivals(self._keys)
         self._talks: dict[str, _Talk] = {}
-        self._plan: Plan | None = None
+        self._plan: Snapshot | None = None
         self._meters_until = -math.inf
         self._save_at = steady_time()
         self._saved: dict[str, float] = {}
@@ -55,42 +55,42 @@ class Leader:
         answer.nonce = report.nonce
         return self._keys.seal_answer(door_id, answer)
 
-    def _admit(self, door_id: str, public_key: bytes, report: Report) -> Answer:
+    def _admit(self, door_id: str, public_key: bytes, report: Report) -> Reply:
         door = self._current_plan().doors.get(door_id)
         if door and door.public_key not in (None, public_key):
-            return Answer("spent")
+            return Reply("spent")
         if door and door.state == "revoked":
             self._talks.pop(door_id, None)
-            return Answer("revoked")
+            return Reply("revoked")
         if door_id not in self._talks or self._talks[door_id].public_key != public_key:
             self._talks[door_id] = _Talk(public_key)
         talk = self._talks[door_id]
         if report.ticket != talk.ticket:
-            return Answer("again", ticket=talk.ticket)
+            return Reply("again", ticket=talk.ticket)
         self._take(door_id, door, talk, report)
         self._confirm_heard(door_id, talk, report)
         with self._database.transaction("DEFERRED"):
             answer = self._next_step(door_id, talk, report)
-            answer.clock = max(time.time(), dating.newest_time(self._database))
+            answer.clock = max(time.time(), clock.newest_time(self._database))
         talk.contact = _contact(talk, report, answer.step == "in_step")
         talk.ticket, talk.issued = os.urandom(16), Moment.now()
         answer.ticket, answer.meters = talk.ticket, steady_time() < self._meters_until
         return answer
 
-    def _current_plan(self) -> Plan:
+    def _current_plan(self) -> Snapshot:
         if self._plan is None or self._plan.revision != self._database.setting("revision"):
             with self._database.transaction("DEFERRED"):
-                self._plan = Plan(self._members, self._keys, self._plan)
+                self._plan = Snapshot(self._members, self._keys, self._plan)
         return self._plan
 
-    def _take(self, door_id: str, door: doors.Follower | None, talk: _Talk, report: Report) -> None:
+    def _take(self, door_id: str, door: doors.FollowerDoor | None, talk: _Talk, report: Report) -> None:
         if door and door.public_key is None:
             with self._database.transaction():
                 doors.pin(self._database, door_id, talk.public_key)
         if door and door.state == "admitted" and report.log:
             logs.take(self._database, door, report.log)
         if report.holdings:
-            talk.may_hold = [known(report.holdings)]
+            talk.may_hold = [hashed(report.holdings)]
         if report.notes is not None and talk.asked:
             notes.take_back(self._database, notes.opened(self._keys, report.notes), door_id)
             talk.returned, talk.asked = talk.returned | talk.asked, set()
@@ -108,33 +108,35 @@ class Leader:
                     self._database, door_id, pending - outdated(held.holdings.members, wanted.holdings.members)
                 )
 
-    def _next_step(self, door_id: str, talk: _Talk, report: Report) -> Answer:
+    def _next_step(self, door_id: str, talk: _Talk, report: Report) -> Reply:
         plan = self._current_plan()
         door = plan.doors.get(door_id)
         if door and door.state == "revoked":
-            return Answer("revoked")
+            return Reply("revoked")
         wanted = [plan.wanted_at(door.name)] if door and door.state == "admitted" else []
         held = next((each for each in wanted + talk.may_hold if each.digest == report.digest), None)
         if held is None:
-            return Answer("list")
+            return Reply("list")
         talk.may_hold = [held]
         if wanted and held is wanted[0]:
             talk.returned.clear()
-            return Answer("in_step", cursors=logs.cursors_of(self._database, door_id), cleared=plan.cleared)
+            return Reply("in_step", cursors=logs.cursors_of(self._database, door_id), cleared=plan.cleared)
         if talk.was_admitted != bool(wanted):  # its word on other doors counts only now
             talk.was_admitted, talk.returned = bool(wanted), set()
         other_notes = plan.other_notes_in(held.holdings)
         talk.returned &= other_notes
         if asked := set(itertools.islice(other_notes - talk.returned, MOST_RETURNED_NOTES)):
             talk.asked = asked
-            return Answer("return", wanted_notes=[key for key, _ in asked])
+            return Reply("return", wanted_notes=[key for key, _ in asked])
         if not (door and wanted):
-            return Answer("unconfirmed")
-        changes, after = plan.changes_for(door.name, held.holdings, report.takes_voiceprints)
-        if changes == Changes():
-            return Answer("behind", cursors=logs.cursors_of(self._database, door_id), maker=plan.maker)
-        talk.may_hold.append(wanted[0] if after == wanted[0].holdings else known(after))
-        return Answer("apply", changes=changes, maker=plan.maker if changes.voiceprints else None)
+            return Reply("unconfirmed")
+        changes, after = plan.changes_for(door.name, held.holdings, report.unusable_models)
+        if changes == Changes():  # it lacks only voiceprints that it cannot use, and may have others of those members
+            step: Step = "in_step" if after.members.keys() == wanted[0].holdings.members.keys() else "behind"
+            cursors = logs.cursors_of(self._database, door_id)
+            return Reply(step, cursors=cursors, cleared=plan.cleared, models=plan.models)
+        talk.may_hold.append(wanted[0] if after == wanted[0].holdings else hashed(after))
+        return Reply("apply", changes=changes, models=plan.models if changes.voiceprints else [])
 
     def contacts(self, meters: bool) -> dict[str, Contact]:
         """By the id of each door that has reported."""
@@ -154,7 +156,7 @@ class Leader:
         if synced != self._saved and (now or is_back or steady_time() >= self._save_at):
             with self._database.transaction():
                 doors.save_synced(self._database, synced)
-                dating.note_time(self._database, time.time())
+                clock.note_time(self._database, time.time())
             self._saved, self._save_at = synced, steady_time() + _SAVE_EVERY
 
     def problem(self) -> str | None:
@@ -172,7 +174,7 @@ class Leader:
 
 def _contact(talk: _Talk, report: Report, in_step: bool) -> Contact:
     problem = report.problem and logs.plain(report.problem)
-    if not talk.issued.wall - dating.SLACK < report.clock < time.time() + dating.SLACK:
+    if not talk.issued.wall - clock.SLACK < report.clock < time.time() + clock.SLACK:
         problem = problem or "Its clock differs from the leader's; run `timedatectl set-ntp true` on both."
     if report.utc_offset != utc_offset():
         problem = problem or "Its time zone differs from the leader's, and so do its hours; see `timedatectl`."

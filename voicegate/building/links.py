@@ -6,11 +6,12 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from voicegate.building.messages import Maker, Note, Short
-from voicegate.config.settings import Mqtt
+from voicegate.building.messages import Note, Short
 from voicegate.errors import VoicegateError
 from voicegate.store import doors
 from voicegate.store.database import Database
+from voicegate.store.models import StoredModel
+from voicegate.system.settings import MqttSettings
 
 Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
 DoorId = Annotated[str, Meta(pattern=r"^[0-9a-f]{24}\Z")]
@@ -34,9 +35,10 @@ class Invitation(Struct, frozen=True):
     exchange_key: Key
     topic: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_/-]{1,128}\Z")]
     broker: Address | None
-    maker: Maker | None
     note: Note
     """Shows who this door is to a leader that has been restored from before the invitation."""
+    models: tuple[StoredModel, ...] = ()
+    """Those of the leader's members, so that the door can fetch or refuse them when it joins."""
 
 
 class Following(Struct, frozen=True):
@@ -77,6 +79,6 @@ def parse_address(text: str) -> Address | None:
     return found[1] or found[2], port
 
 
-def broker_settings(link: Leading | Following, configured: Mqtt) -> Mqtt:
+def broker_settings(link: Leading | Following, configured: MqttSettings) -> MqttSettings:
     """The password of `[mqtt]` never goes to another broker, or over a plain connection that it did not choose."""
-    return Mqtt(*link.broker, tls=False) if link.broker else configured
+    return MqttSettings(*link.broker, tls=False) if link.broker else configured

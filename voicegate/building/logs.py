@@ -5,9 +5,9 @@ from there, so neither a lost message nor a kill on either side can skip or repe
 import json
 from typing import get_args
 
-from voicegate.access.names import clean_name
-from voicegate.building.messages import LONGEST_TEXT, MOST_ENTRIES, Cursors, Line, Lines
+from voicegate.building.messages import LONGEST_TEXT, MOST_ENTRIES, Cursors, LogBatch, LogLine
 from voicegate.errors import MemberError
+from voicegate.protocol.names import clean_name
 from voicegate.store import audit, doors
 from voicegate.store.database import Database
 
@@ -22,27 +22,27 @@ def delivered(database: Database, cursors: Cursors) -> dict[audit.Kind, int]:
     return serials
 
 
-def undelivered(database: Database, cursors: Cursors) -> dict[audit.Kind, Lines]:
+def undelivered(database: Database, cursors: Cursors) -> dict[audit.Kind, LogBatch]:
     log = {}
     for kind, serial in delivered(database, cursors).items():
         if found := audit.own_from(database, kind, serial + 1, MOST_ENTRIES):
-            log[kind] = Lines([_line(*each) for each in found], after_gap=0 < serial < found[0][0] - 1)
+            log[kind] = LogBatch([_line(*each) for each in found], after_gap=0 < serial < found[0][0] - 1)
     return log
 
 
-def _line(serial: int, entry: audit.Entry) -> Line:
+def _line(serial: int, entry: audit.Entry) -> LogLine:
     """Within the leader's limits, or one odd entry would hold up the rest for good."""
     score = entry.score if entry.score is not None and abs(entry.score) <= 1e12 else None
     name, actor = (text and text[:256] for text in (entry.name, entry.actor))
-    return Line(serial, max(entry.time, 0), name, entry.what[:LONGEST_TEXT], score, entry.live, actor)
+    return LogLine(serial, max(entry.time, 0), name, entry.what[:LONGEST_TEXT], score, entry.live, actor)
 
 
 def cursors_of(database: Database, door_id: str) -> Cursors:
-    cursors: Cursors = json.loads(database.query("SELECT cursors FROM doors WHERE id = ?", [door_id])[0][0])
+    cursors: Cursors = json.loads(doors.log_cursors(database, door_id))
     return cursors
 
 
-def take(database: Database, door: doors.Follower, log: dict[audit.Kind, Lines]) -> None:
+def take(database: Database, door: doors.FollowerDoor, log: dict[audit.Kind, LogBatch]) -> None:
     """The entries go under the name that the leader has for the door, whatever the door calls itself."""
     with database.transaction():
         cursors = cursors_of(database, door.id)
@@ -52,10 +52,10 @@ def take(database: Database, door: doors.Follower, log: dict[audit.Kind, Lines])
                 entries.insert(0, audit.Entry(entries[0].time, "alert", None, "log_gap", door=door.name))
             audit.extend(database, [entry for entry in entries if not audit.holds(database, entry)])
             cursors[kind] = batch.lines[-1].serial, batch.lines[-1].time
-        database.query("UPDATE doors SET cursors = ? WHERE id = ?", [json.dumps(cursors), door.id])
+        doors.save_log_cursors(database, door.id, json.dumps(cursors))
 
 
-def _entry(kind: audit.Kind, line: Line, door: str) -> audit.Entry:
+def _entry(kind: audit.Kind, line: LogLine, door: str) -> audit.Entry:
     try:
         name = line.name and clean_name(line.name)
     except MemberError:

@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from voicegate.access.record import MemberRecord
 from voicegate.store.audit import Kind
+from voicegate.store.merge import MemberRecord
+from voicegate.store.models import StoredModel
 from voicegate.store.records import StoredVoiceprint
 
 LARGEST_REPORT = 8 << 20
@@ -23,7 +24,7 @@ Token = Annotated[bytes, Meta(max_length=32)]
 Number = Annotated[float, Meta(ge=-1e12, le=1e12)]
 Time = Annotated[float, Meta(ge=0, le=2e11)]
 Serial = Annotated[int, Meta(ge=0, le=1 << 53)]
-HeldMembers = dict[Short, tuple[Token, Annotated[tuple[Short, ...], Meta(max_length=16)]]]
+HeldMembers = dict[Short, tuple[Token, Annotated[tuple[Short, ...], Meta(max_length=32)]]]
 """By uid, the digest of a member's record and the sorted digests of their voiceprints."""
 NoteVersion = Annotated[float, Meta(ge=0, le=1 << 53)]
 Cursors = dict[Kind, tuple[Serial, Time]]
@@ -46,7 +47,7 @@ class Health(Struct, frozen=True):
     """The seconds left for each claimed name. "" stands for attempts without a claim."""
 
 
-class Holdings(Struct, frozen=True):
+class Inventory(Struct, frozen=True):
     """What a door has, or should have."""
 
     members: Annotated[HeldMembers, Meta(max_length=1000)]
@@ -74,15 +75,7 @@ class Changes(Struct, omit_defaults=True):
     notes: list[Note] = field(default_factory=list)
 
 
-class Maker(Struct, frozen=True):
-    """The front end and model that made the building's voiceprints."""
-
-    frontend: Short
-    probe: list[float]
-    shape: tuple[int, ...]
-
-
-class Line(Struct, frozen=True, array_like=True):
+class LogLine(Struct, frozen=True, array_like=True):
     """An entry of a follower's log."""
 
     serial: Serial
@@ -94,8 +87,8 @@ class Line(Struct, frozen=True, array_like=True):
     actor: Short | None
 
 
-class Lines(Struct, frozen=True):
-    lines: Annotated[list[Line], Meta(min_length=1, max_length=MOST_ENTRIES)]
+class LogBatch(Struct, frozen=True):
+    lines: Annotated[list[LogLine], Meta(min_length=1, max_length=MOST_ENTRIES)]
     after_gap: bool
 
 
@@ -105,10 +98,11 @@ class Report(Struct, omit_defaults=True):
     ticket: Token = b""
     """From the last answer, and good once. Without it, the leader heeds nothing else here."""
     digest: Token = b""
-    holdings: Holdings | None = None
+    holdings: Inventory | None = None
     notes: Annotated[list[Note], Meta(max_length=MOST_RETURNED_NOTES)] | None = None
-    takes_voiceprints: bool = True
-    log: dict[Kind, Lines] = field(default_factory=dict)
+    unusable_models: Annotated[list[Short], Meta(max_length=100)] = field(default_factory=list)
+    """The names of the models whose voiceprints this door has no use for."""
+    log: dict[Kind, LogBatch] = field(default_factory=dict)
     health: Health = Health()
     problem: Text | None = None
     clock: Time = 0.0
@@ -119,13 +113,14 @@ Step = Literal["again", "list", "return", "apply", "in_step", "behind", "unconfi
 """docs/building.md explains each."""
 
 
-class Answer(Struct, omit_defaults=True):
+class Reply(Struct, omit_defaults=True):
     step: Step
     nonce: bytes = b""
     ticket: bytes = b""
     wanted_notes: list[bytes] = field(default_factory=list)
     changes: Changes | None = None
-    maker: Maker | None = None
+    models: list[StoredModel] = field(default_factory=list)
+    """The building's speaker models. They come with voiceprints, and for as long as the door lacks any."""
     cursors: Cursors | None = None
     cleared: float = 0.0
     clock: float = 0.0

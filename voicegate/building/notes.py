@@ -12,11 +12,11 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 from nacl.exceptions import CryptoError
 
-from voicegate.access.record import RULES, Fact, MemberRecord, merge
+from voicegate.building.encryption import LeaderKeys
 from voicegate.building.messages import Note
-from voicegate.building.sealing import LeaderKeys
 from voicegate.store import audit, doors, keys, records, unheard
 from voicegate.store.database import Database
+from voicegate.store.merge import RULES, Fact, MemberRecord, merge
 from voicegate.store.migrations import format_2
 
 MOST_FORMER_MEMBERS = 5000
@@ -174,15 +174,15 @@ def _take_member(database: Database, theirs: MemberRecord) -> None:
 
 
 def _door_after(
-    content: Admission | Revocation, door: doors.Follower | None, sender: str, may_vouch: bool
-) -> doors.Follower | None:
+    content: Admission | Revocation, door: doors.FollowerDoor | None, sender: str, may_vouch: bool
+) -> doors.FollowerDoor | None:
     """None if the note changes nothing."""
     if door and door.state == "revoked":
         return None
     if isinstance(content, Revocation):
-        return doors.Follower(content.id, content.name, "revoked", content.changed)
+        return doors.FollowerDoor(content.id, content.name, "revoked", content.changed)
     if may_vouch and (door is None or door.state == "unconfirmed" or content.changed > door.changed):
-        return doors.Follower(content.id, content.name, "admitted", content.changed, content.public_key)
+        return doors.FollowerDoor(content.id, content.name, "admitted", content.changed, content.public_key)
     if door is None and content.id == sender:
-        return doors.Follower(content.id, content.name, "unconfirmed", content.changed, content.public_key)
+        return doors.FollowerDoor(content.id, content.name, "unconfirmed", content.changed, content.public_key)
     return None

@@ -9,8 +9,8 @@ import os
 from collections import deque
 
 from voicegate.audio.units import Seconds
+from voicegate.building.encryption import LeaderKeys
 from voicegate.building.messages import Beacon
-from voicegate.building.sealing import LeaderKeys
 from voicegate.system.clock import steady_time
 
 BEACON_ID = "leader"

@@ -9,22 +9,22 @@ import zmq
 
 from voicegate.audio.units import Seconds
 from voicegate.building import links
-from voicegate.building.contact import Contact, Live, ask, sync_endpoint
+from voicegate.building.contact import Contact, SyncState, ask_sync, sync_endpoint
+from voicegate.building.encryption import Unreadable
 from voicegate.building.follower import Follower
-from voicegate.building.health import Health, Watch
+from voicegate.building.health import HealthMonitor
 from voicegate.building.leader import Leader
-from voicegate.building.post import Post
+from voicegate.building.messages import Health
 from voicegate.building.rivals import BEACON_ID
-from voicegate.building.sealing import Unreadable
-from voicegate.bus.binding import sole_owner
-from voicegate.bus.requests import RequestSocket
-from voicegate.config.settings import Settings
+from voicegate.building.transport import Transport
 from voicegate.errors import StoreError, VoicegateError
-from voicegate.library.gate import Gate
-from voicegate.library.policy import PASSING_FAULTS
+from voicegate.gate.gate import Gate
+from voicegate.gate.policy import PASSING_FAULTS
+from voicegate.protocol.requests import Message
+from voicegate.protocol.sockets import RequestSocket, sole_owner
 from voicegate.system.clock import steady_time
-from voicegate.wire.endpoints import ipc_path
-from voicegate.wire.requests import Message
+from voicegate.system.endpoints import ipc_path
+from voicegate.system.settings import Settings
 
 _TURN: Seconds = 0.1
 _REVIEW_EVERY: Seconds = 1.0
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 def run_sync(settings: Settings) -> None:
     """Runs until it is interrupted. It takes up an invitation, a join, a leave or a restore by itself."""
     endpoint = sync_endpoint(settings)
-    if ask(settings):
+    if ask_sync(settings):
         raise VoicegateError("`voicegate building sync` is already running for this door; stop that one first.")
     path = ipc_path(endpoint)
     assert path
@@ -56,10 +56,10 @@ def run_sync(settings: Settings) -> None:
 class _Sync:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._watch: Watch | None = None
+        self._watch: HealthMonitor | None = None
         self._basis: object = None
         self._side: Leader | Follower | None = None
-        self._post: Post | None = None
+        self._post: Transport | None = None
         self._review_at = self._warn_at = self._fault_until = 0.0
         self._fault = self._said = ""
 
@@ -104,7 +104,7 @@ class _Sync:
             self._log_news(*self._side.contacts(False).values())
 
     def _health(self, meters: bool) -> Health:
-        self._watch = self._watch or Watch(self._gate)
+        self._watch = self._watch or HealthMonitor(self._gate)
         return self._watch.health(meters)
 
     def _log_news(self, contact: Contact) -> None:
@@ -121,16 +121,18 @@ class _Sync:
             log.info("Ready: this door is in no building; waiting for `voicegate building invite` or `join`.")
         elif isinstance(link, links.Leading):
             self._side = Leader(members, link)
-            self._post = Post(links.broker_settings(link, settings.mqtt), link.topic)
+            self._post = Transport(links.broker_settings(link, settings.mqtt), link.topic)
             log.info("Ready: leading.")
         elif link.revoked:
             log.warning("The leader has revoked this door, which admits nobody; see `voicegate building status`.")
         else:
             self._side = Follower(members, link, settings)
-            self._post = Post(links.broker_settings(link, settings.mqtt), link.invitation.topic, link.invitation.id)
+            self._post = Transport(
+                links.broker_settings(link, settings.mqtt), link.invitation.topic, link.invitation.id
+            )
             log.info("Ready: following %s as %s.", link.invitation.leader, link.invitation.door)
 
-    def _exchange(self, side: Leader | Follower, post: Post) -> None:
+    def _exchange(self, side: Leader | Follower, post: Transport) -> None:
         if isinstance(side, Leader):
             self._lead(side, post)
             return
@@ -140,7 +142,7 @@ class _Sync:
         if (letter := post.receive(wait)) and self._is_current():
             side.take(letter[1])
 
-    def _lead(self, leader: Leader, post: Post) -> None:
+    def _lead(self, leader: Leader, post: Transport) -> None:
         if post.is_connected and (beacon := leader.rivals.beacon_if_due()):
             post.send(beacon, BEACON_ID, "up")
         if not ((letter := post.receive(_TURN)) and self._is_current()):
@@ -162,7 +164,7 @@ class _Sync:
         problem = self._recent_fault() or (self._post.problem if self._post else None)
         problem = problem or (self._side.problem() if isinstance(self._side, Leader) else None)
         contacts = self._side.contacts(request.get("meters") is True) if self._side else {}
-        reply: Message = msgspec.to_builtins(Live(problem, contacts))
+        reply: Message = msgspec.to_builtins(SyncState(problem, contacts))
         return reply
 
     def _hang_up(self) -> None:

@@ -7,9 +7,9 @@ import typer
 
 from voicegate.building.building import Building
 from voicegate.cli.common import count_members, gate_of, settings_of, tell_unheard
-from voicegate.library import backups
-from voicegate.library.gate import Gate
-from voicegate.library.log import readable_time
+from voicegate.gate import backups
+from voicegate.gate.gate import Gate
+from voicegate.gate.log import readable_time
 from voicegate.store import keys
 from voicegate.store.transfer import Transfer
 

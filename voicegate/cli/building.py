@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from voicegate.building.building import Building, Door
+from voicegate.building.building import Building, DoorStatus
 from voicegate.building.logs import plain
 from voicegate.cli.common import Json, gate_of, print_json, print_table, settings_of, tell, until_stopped
 from voicegate.errors import VoicegateError
@@ -87,7 +87,7 @@ def status(context: typer.Context, as_json: Json = False) -> None:
                 print(door.still_admits)
 
 
-def _gate_at(door: Door) -> str | None:
+def _gate_at(door: DoorStatus) -> str | None:
     if (health := door.health) is None:
         return None
     return plain(", ".join(filter(None, [health.state, health.fault, "lockout" * bool(health.lockouts)])))

@@ -14,9 +14,9 @@ from rich.progress import track
 from rich.table import Table
 
 from voicegate.building.building import Building, describe_unheard
-from voicegate.config.file import find_config, load_settings
-from voicegate.config.settings import Settings
-from voicegate.library.gate import Gate
+from voicegate.gate.gate import Gate
+from voicegate.system.config_file import find_config, load_settings
+from voicegate.system.settings import Settings
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Name = Annotated[str, typer.Argument(help="The member's name.")]

@@ -8,12 +8,12 @@ from typing import Annotated
 import typer
 
 from voicegate.cli.common import config_of, gate_of, settings_of, until_stopped
-from voicegate.config.file import user_config
-from voicegate.console.app import run_console
-from voicegate.console.password import LONGEST, set_password
-from voicegate.console.tls import is_local, own_names, read_pair, self_signed, set_up_tls, url_of
 from voicegate.errors import VoicegateError
+from voicegate.system.config_file import user_config
 from voicegate.system.memory import keep_memory_off_disk
+from voicegate.web.console.app import run_console
+from voicegate.web.console.password import LONGEST, set_password
+from voicegate.web.console.tls import is_local, own_names, read_pair, self_signed, set_up_tls, url_of
 
 app = typer.Typer(invoke_without_command=True)
 

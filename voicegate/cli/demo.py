@@ -1,6 +1,6 @@
 """demo."""
 
-from voicegate.demo.show import run_demo
+from voicegate.tools.demo.show import run_demo
 
 
 def demo() -> None:

@@ -5,9 +5,9 @@ from typing import Annotated
 import msgspec
 import typer
 
-from voicegate.checkup.examine import examine, examine_all_but_lock
 from voicegate.cli.common import Json, config_of, print_json, settings_of, until_stopped
 from voicegate.system.memory import keep_memory_off_disk
+from voicegate.tools.doctor.examine import examine, examine_all_but_lock
 
 
 def doctor(

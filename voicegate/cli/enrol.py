@@ -8,13 +8,14 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from voicegate.bus.listening import chunks, open_microphone
 from voicegate.cli.common import console, gate_of, show_progress, tell, tell_unheard
 from voicegate.cli.meters import bar, level_bar
+from voicegate.daemon.shared_microphone import chunks, open_microphone
 from voicegate.errors import VoicegateError
-from voicegate.library.enrolling import PROMPTS, Enrolled, Enrolling, Progress, check_doors
-from voicegate.library.gate import Gate
-from voicegate.library.intake import Intake
+from voicegate.gate.enrolment import PROMPTS, Enrolled, Enrolment, Progress, check_doors
+from voicegate.gate.folder_enrolment import FolderEnrolment
+from voicegate.gate.gate import Gate
+from voicegate.gate.moving import not_yet_moved
 from voicegate.system.memory import keep_memory_off_disk
 
 
@@ -24,7 +25,7 @@ def enroll(
     files: Annotated[list[Path] | None, typer.Argument(help="Recordings. None: the microphone.")] = None,
     add: Annotated[bool, typer.Option("--add", help="Add a state of the voice: out of breath, a cold.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the member's voiceprints.")] = False,
-    neural: Annotated[bool, typer.Option("--neural", help="Enrol again, for `voicegate migrate`.")] = False,
+    neural: Annotated[bool, typer.Option("--neural", help="Move a member to the neural model.")] = False,
     folder: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Enrol everyone in it: a folder or a file for each name.")
     ] = None,
@@ -51,7 +52,7 @@ def enroll(
             return 2 if intake.failed else 0
         assert name is not None
         enrolling = gate.begin_enrolment(name, add=add, replace=replace, for_migration=neural)
-        check_doors(gate.membership, doors)
+        check_doors(gate.door, doors)
         if files:
             enrolling.add(files)
             _finish(gate, enrolling, doors)
@@ -65,7 +66,7 @@ def _announce(enrolled: Enrolled) -> None:
     print(f"Enrolled {enrolled.name} from {enrolled.speech_seconds:.1f} s of speech ({enrolled.frontend}).", flush=True)
 
 
-def _report(intake: Intake) -> None:
+def _report(intake: FolderEnrolment) -> None:
     for enrolled in intake.enrolled:
         _announce(enrolled)
         for note in enrolled.notes:
@@ -77,18 +78,18 @@ def _report(intake: Intake) -> None:
     print(f"{len(intake.enrolled)} enrolled, {len(intake.skipped)} skipped, {len(intake.failed)} failed.")
 
 
-def _finish(gate: Gate, enrolling: Enrolling, doors: list[str] | None) -> None:
+def _finish(gate: Gate, enrolling: Enrolment, doors: list[str] | None) -> None:
     enrolled = enrolling.finish(doors=doors)
     for note in enrolled.notes:
         tell(note)
     _announce(enrolled)
-    if enrolling.staged:
-        waiting = [member.name for member in gate.members() if not member.staged]
+    if len(gate.member(enrolled.name).models) > 1:
+        waiting = not_yet_moved(gate.store, enrolling.model.id)
         print(f"Still to enrol with --neural: {', '.join(waiting)}." if waiting else "Now run `voicegate migrate`.")
 
 
-def _at_the_microphone(gate: Gate, enrolling: Enrolling, doors: list[str] | None) -> None:
-    _ = enrolling.frontend  # a missing model must show before anyone reads aloud
+def _at_the_microphone(gate: Gate, enrolling: Enrolment, doors: list[str] | None) -> None:
+    _ = enrolling.model  # a missing model must show before anyone reads aloud
     with open_microphone(gate.settings) as source:
         print("Stand where you will stand at the door, and read aloud until the bar is full:\n")
         print(*(f"    {prompt}" for prompt in PROMPTS), "", sep="\n", flush=True)

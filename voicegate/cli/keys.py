@@ -24,7 +24,7 @@ def add(
 
     file = file or Path("".join(letter if letter.isalnum() else "-" for letter in name) + ".key")
     require_new(file)
-    with gate_of(context) as gate, gate.membership.members(create=True).database.transaction():
+    with gate_of(context) as gate, gate.door.members(create=True).database.transaction():
         write_private(file, json.dumps(keys.add_client(gate.store.database, name), indent=1).encode())
     print(f"Wrote {file}. Move it to the client and set [subscribe] key there; it is secret.")
 

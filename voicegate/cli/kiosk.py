@@ -3,7 +3,7 @@
 import typer
 
 from voicegate.cli.common import settings_of, until_stopped
-from voicegate.consumers.kiosk.server import run_kiosk
+from voicegate.web.kiosk.server import run_kiosk
 
 
 def kiosk(context: typer.Context) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from voicegate.cli.common import Json, gate_of, print_json
-from voicegate.library.log import OUTCOMES, as_csv, as_row, readable_time
+from voicegate.gate.log import OUTCOMES, as_csv, as_row, readable_time
 
 
 def log(

@@ -5,15 +5,15 @@ from typing import Annotated, Any
 
 import typer
 
-from voicegate.access.permit import show_when
 from voicegate.building.building import Building, describe_unheard
 from voicegate.cli.common import Json, Name, gate_of, print_json, print_table, tell, tell_unheard
-from voicegate.library.gate import Gate
+from voicegate.gate.gate import Gate
 from voicegate.store.doors import describe
 from voicegate.store.members import Member
+from voicegate.store.permit import show_when
 
 
-def _row(member: Member, frontend: str | None, doors: list[str] | None) -> dict[str, Any]:
+def _row(member: Member, doors: list[str] | None) -> dict[str, Any]:
     permit = member.permit
     return {
         "name": member.name,
@@ -25,16 +25,15 @@ def _row(member: Member, frontend: str | None, doors: list[str] | None) -> dict[
         "enrolled": date.fromtimestamp(member.enrolled),
         "voiceprints": member.voiceprints,
         "speech_seconds": round(member.speech_seconds, 1),
-        "frontend": frontend,
+        "frontend": member.frontend,
     }
 
 
 def list_members(context: typer.Context, as_json: Json = False) -> None:
     """Show who is enrolled, and when they may come in."""
     with gate_of(context) as gate:
-        identity, building = gate.store.identity(), Building(gate)
-        frontend = identity.frontend if identity else None
-        rows = [_row(member, frontend, building.doors_of(member)) for member in gate.members()]
+        building = Building(gate)
+        rows = [_row(member, building.doors_of(member)) for member in gate.members()]
         follower = building.doors()[0] if building.role == "follower" else None
         unheard = building.unheard()
     for sentence in describe_unheard(unheard):
@@ -136,13 +135,13 @@ def clear_lockout(
     print(f"Cleared the lockout of {name}." if name else "Cleared every lockout.")
 
 
-def migrate(context: typer.Context) -> None:
-    """Move the store from mfcc to neural, once every member has done `enroll NAME --neural`.
-
-    Until then the gate goes on with the mfcc voiceprints, and nothing is lost.
-    """
+def migrate(
+    context: typer.Context,
+    to: Annotated[str, typer.Option(metavar="neural|mfcc", help="The front end to keep.")] = "neural",
+) -> None:
+    """Erase the old voiceprints, once every member has moved to the neural model."""
     with gate_of(context) as gate:
-        gate.migrate()
-        print("The store now uses the neural front end, and so does a running gate.")
+        gate.migrate(to)
+        print(f"The store now holds only voiceprints of the {to} front end.")
         if Building(gate).role == "leader":
             print("A follower admits nobody until it has the model too; see `voicegate building status`.")

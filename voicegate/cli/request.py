@@ -6,7 +6,7 @@ import typer
 
 from voicegate.cli.common import settings_of
 from voicegate.client import request_attempt
-from voicegate.wire.requests import require_ok
+from voicegate.protocol.requests import require_ok
 
 
 def request(

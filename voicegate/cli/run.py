@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from voicegate.cli.common import config_of
-from voicegate.config.file import load_settings
 from voicegate.daemon.main import run_gate
-from voicegate.wire.events import Mode
+from voicegate.protocol.events import Mode
+from voicegate.system.config_file import load_settings
 
 
 def run(

@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from voicegate.consumers.relay.wiring import HOW_TO_FIND_OUT, PolarityUnknown
-from voicegate.service.install import Plan, plan_install, plan_uninstall
-from voicegate.service.target import Target
-from voicegate.service.wishes import Wishes
+from voicegate.tools.installer.install import InstallPlan, plan_install, plan_uninstall
+from voicegate.tools.installer.options import InstallOptions
+from voicegate.tools.installer.target import Target
 
 app = typer.Typer(help="Install or remove the systemd services.")
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the steps and change nothing.")]
@@ -39,7 +39,9 @@ def install(
 ) -> None:
     """Set up the users, folders, config, models and units, and start the gate. Safe to run again."""
     asked = {"lock": lock or relay_pin is not None, "kiosk": kiosk, "mqtt": mqtt, "console": console, "sync": building}
-    wishes = Wishes(frozenset(name for name in asked if asked[name]), hands_free, relay_pin, relay_chip, active_high)
+    wishes = InstallOptions(
+        frozenset(name for name in asked if asked[name]), hands_free, relay_pin, relay_chip, active_high
+    )
     target = _target(root, dry_run)
     try:
         plan = plan_install(target, wishes, dry_run)
@@ -70,7 +72,7 @@ def _ask_polarity(pin: int) -> bool:
     return bool(answer == "high")
 
 
-def _carry_out(plan: Plan, dry_run: bool) -> None:
+def _carry_out(plan: InstallPlan, dry_run: bool) -> None:
     for step in plan.steps:
         print(f"{'Would: ' * dry_run}{step.title}", flush=True)
         if not dry_run and (warning := step.take()):

@@ -7,13 +7,12 @@ from typing import Annotated
 import typer
 
 from voicegate.cli.common import Json, config_of, gate_of, print_json, print_table, settings_of
-from voicegate.config.file import as_table, read_text, user_config
-from voicegate.errors import VoicegateError
-from voicegate.library.frontends import load_frontend
-from voicegate.models import hub
+from voicegate.gate.models import load_model, with_tuning
+from voicegate.gate.moving import built_in_model_advice
+from voicegate.recognition import download
+from voicegate.store import models
+from voicegate.system.config_file import as_table, read_text, user_config
 from voicegate.system.files import shipped
-from voicegate.voice.frontends import BEST
-from voicegate.words.network import Network
 
 
 def config(
@@ -44,26 +43,19 @@ def config(
     print_table(["key", "value", "from"], rows)
 
 
-def model(
-    context: typer.Context,
-    only: Annotated[str | None, typer.Argument(metavar="[speaker|words]", help="Just one of the two.")] = None,
-) -> None:
-    """Fetch the speaker model (28 MB) and check its hash. The digit recogniser is built in, and is only checked."""
-
-    if only not in (None, "speaker", "words"):
-        raise VoicegateError(f"There is no model {only!r}; say speaker or words.")
-    settings = settings_of(context)
-    if only != "speaker":
-        Network()
-        print("The digit recogniser is built in, and loads.")
-    if only == "words":
-        return
-    if settings.voice.model:
-        known = load_frontend(settings, BEST.name).calibration
-        print(f"The speaker model is {settings.voice.model}: {'calibrated' if known else 'to be tuned'}.")
-    else:
-        hub.SPEAKER.fetch(settings.store.models)
-        print(f"The speaker model is in {hub.SPEAKER.folder(settings.store.models)}, and its hash is right.")
+def model(context: typer.Context) -> None:
+    """Fetch the speaker model (28 MB) and check its hash."""
+    with gate_of(context) as gate:
+        settings = gate.settings
+        if settings.voice.model:
+            found = with_tuning(load_model(settings, "neural"), models.stored(gate.store.database))
+            state = "calibrated" if found.calibration.is_fitted else "to be tuned"
+            print(f"The speaker model is {settings.voice.model}: {state}.")
+        else:
+            download.fetch_network(settings.store.models)
+            print(f"The speaker model is {download.network_path(settings.store.models)}, and its hash is right.")
+        if advice := built_in_model_advice(gate.door):
+            print(advice)
 
 
 def trust_clock(context: typer.Context) -> None:

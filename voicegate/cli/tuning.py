@@ -8,14 +8,13 @@ import typer
 
 from voicegate.cli import common
 from voicegate.cli.common import Json, config_of, gate_of, show_progress, tell
-from voicegate.config.edit import write_changes
-from voicegate.config.file import user_config
-from voicegate.evaluation.evaluate import evaluate as evaluate_folder
-from voicegate.evaluation.summary import SpeakerRow, Summary, summarise
-from voicegate.evaluation.tune import tune as tune_gate
+from voicegate.system.config_file import user_config
 from voicegate.system.extras import has_extra, require_extra
 from voicegate.system.files import require_folder_of
-from voicegate.voice.frontends import FRONTENDS
+from voicegate.tools.evaluation.evaluate import evaluate as evaluate_folder
+from voicegate.tools.evaluation.summary import SpeakerRow, Summary, summarise
+from voicegate.tools.evaluation.tune import apply_tuning
+from voicegate.tools.evaluation.tune import tune as tune_gate
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="SPEAKER/*.wav, or SPEAKER/enroll/* with SPEAKER/test/*.")]
 Strangers = Annotated[
@@ -31,7 +30,7 @@ def evaluate(
     context: typer.Context,
     folder: Folder,
     as_json: Json = False,
-    frontend: Annotated[str | None, typer.Option(metavar="|".join(FRONTENDS), help="By default, the store's.")] = None,
+    frontend: Annotated[str | None, typer.Option(metavar="mfcc|neural", help="By default, the store's.")] = None,
     door_size: Annotated[int, typer.Option(min=1, help="Members at each door.")] = 4,
     strangers: Strangers = None,
     report: Annotated[Path | None, typer.Option(metavar="HTML", help=f"By default {DEFAULT_REPORT}.")] = None,
@@ -59,7 +58,7 @@ def evaluate(
     if not has_extra("report"):
         tell("For an HTML report, run pip install '.[report]' in the voicegate checkout.")
         return
-    from voicegate.evaluation.report import render  # late: it needs the report extra
+    from voicegate.tools.evaluation.report import render  # late: it needs the report extra
 
     (report or DEFAULT_REPORT).write_text(render(folder.resolve().name, evaluation, summary), "utf-8")
     tell(f"Wrote {report or DEFAULT_REPORT}.")
@@ -92,7 +91,7 @@ def tune(
         f"{found.attempts} attempts by enrolled people and {found.comparisons} comparisons with others, for {roster}."
     )
     if advice.supported_rate > rate:
-        basis = "the shipped calibration" if found.is_calibrated else "extrapolation"
+        basis = "the shipped calibration" if found.model.bundle else "extrapolation"
         print(
             f"That is too little data to support a false accept rate of {rate:g}: it can show no rate below "
             f"{advice.supported_rate:.2g}.\nThe advice rests on {basis}, raised if your recordings call for it. "
@@ -110,5 +109,8 @@ def tune(
         print("A threshold does not follow the number of members, so tune again when that grows.")
     if write:
         path = config_of(context) or user_config()
-        write_changes(path, {("decision", "false_accept_rate"): rate, ("decision", "threshold"): advice.threshold})
+        with gate_of(context) as gate:
+            apply_tuning(gate, found, path)
+        if found.model.bundle is None:
+            print("Stored the calibration that was fitted for this model.")
         print(f"Wrote {path}. Send a running gate SIGHUP, or `sudo systemctl reload voicegate`.")

@@ -8,9 +8,9 @@ import typer
 from voicegate.audio.files import low_rate_note, read_file
 from voicegate.cli.common import Json, gate_of, print_json, tell
 from voicegate.errors import AudioError, VoicegateError
+from voicegate.protocol.events import Decision
 from voicegate.system.extras import require_extra
 from voicegate.system.files import require_folder_of
-from voicegate.wire.events import Decision
 
 _JSON_FIELDS = ("decision", "speaker", "reason", "score", "threshold", "speech_seconds")
 
@@ -32,7 +32,7 @@ def verify(
             raise VoicegateError("--plot draws one recording into a .png, .svg or .pdf file; give one of each.")
     code = 0
     with gate_of(context) as gate:
-        if (roster := gate.membership.refresh()) is None:
+        if (roster := gate.door.roster()) is None:
             raise VoicegateError("Nobody is enrolled; run `voicegate enroll NAME` first.")
         for path in files:
             try:
@@ -51,7 +51,7 @@ def verify(
             else:
                 print(f"{path}: {_line(decision)}")
             if plot:
-                from voicegate.evaluation.figures import save_evidence_plot  # late: it needs the report extra
+                from voicegate.tools.evaluation.figures import save_evidence_plot  # late: it needs the report extra
 
                 save_evidence_plot(plot, read_file(path), outcome, roster.names)
     return code

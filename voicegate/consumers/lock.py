@@ -15,14 +15,14 @@ from pathlib import Path
 import msgspec
 
 from voicegate.client import Client, Decision, Quiet
-from voicegate.config.settings import Lock, Settings
 from voicegate.consumers.relay.boot import boot_file, boot_problem
 from voicegate.consumers.relay.safety import UnsafePin, may_hold_idle, require_safe_pin
 from voicegate.consumers.relay.wiring import PolarityUnknown, Wiring, wiring_of
 from voicegate.errors import VoicegateError
+from voicegate.system.endpoints import ipc_path, require_private_folder
 from voicegate.system.extras import require_extra
-from voicegate.system.notify import notify
-from voicegate.wire.endpoints import ipc_path, require_private_folder
+from voicegate.system.settings import LockSettings, Settings
+from voicegate.system.systemd import notify
 
 Actuator = Callable[[Decision | None], None]
 """Opens the lock for an accept, or for a test."""
@@ -33,7 +33,7 @@ TEST_SIGNAL = signal.SIGUSR1
 log = logging.getLogger(__name__)
 
 
-def require_one_actuator(settings: Lock) -> None:
+def require_one_actuator(settings: LockSettings) -> None:
     if (settings.pin is None) == (not settings.command):
         raise VoicegateError("The lock needs exactly one of [lock] pin and [lock] command; set one in the config.")
 
@@ -49,7 +49,7 @@ def _note_of_wiring() -> Path | None:
     return folder / "relay.json" if folder.name == "voicegate-lock" else None
 
 
-def _wiring_or_disconnect(settings: Lock) -> Wiring | None:
+def _wiring_or_disconnect(settings: LockSettings) -> Wiring | None:
     try:
         return wiring_of(settings)
     except PolarityUnknown as unknown:
@@ -72,7 +72,7 @@ def _held(wiring: Wiring) -> Iterator[Callable[[float], None]]:
 
 
 @contextmanager
-def open_actuator(settings: Lock) -> Iterator[Actuator]:
+def open_actuator(settings: LockSettings) -> Iterator[Actuator]:
     """A relay is released on the way in and on the way out, even if the other settings are refused."""
     if not (wiring := _wiring_or_disconnect(settings)):
         require_one_actuator(settings)

@@ -1,4 +1,4 @@
-"""Sends a running gate's events out: to subscribers and the journal."""
+"""Sends a running gate's events out: to its subscribers, the journal and the log."""
 
 import contextlib
 import logging
@@ -6,67 +6,79 @@ import math
 from collections.abc import Iterable
 
 from voicegate.audio.units import Seconds
-from voicegate.bus.publisher import Publisher
-from voicegate.daemon.keyring import Keyring
+from voicegate.daemon.publisher import Curve, Publisher
 from voicegate.errors import Fault
-from voicegate.library.gate import Gate
-from voicegate.library.translation import as_alert
-from voicegate.store import audit
+from voicegate.gate.door import StoredDoor
+from voicegate.protocol.events import Alert, Challenge, Decision, Event
+from voicegate.store import audit, keys
 from voicegate.system.clock import steady_time
-from voicegate.wire.events import Alert, Challenge, Decision, Event
 
 _REPEAT_ALERTS_AFTER: Seconds = 30
-_ALWAYS_TOLD = ("lockout", "bad_config", "door_out_of_touch")
+_NEVER_HELD_BACK = ("lockout", "bad_config", "door_out_of_touch")
+"""Each of these alerts is about something new, even if it comes straight after another of its name."""
 
 log = logging.getLogger(__name__)
 
 
 class Announcer:
-    def __init__(self, gate: Gate) -> None:
-        self._gate = gate
-        self._keyring = Keyring(gate)
+    """Owns the publisher, and keeps the list of allowed subscribers in step with the store."""
+
+    def __init__(self, door: StoredDoor) -> None:
+        self._door = door
         self._alerted: dict[str, Seconds] = {}
-        self.open_code: Challenge | None = None
-        settings = gate.settings
-        self.publisher = Publisher(settings.publish.endpoint, settings.gate.name, self._keyring.current(), self.alert)
+        self._curve: Curve | None = None
+        self.publisher = Publisher(door.settings.publish.endpoint, door.settings.gate.name, self._keys(), self.alert)
 
     def follow_keys(self) -> None:
-        self.publisher.allow(self._keyring.current())
+        """Cuts off any subscriber whose key has been revoked."""
+        self.publisher.allow(self._keys())
+
+    def _keys(self) -> Curve | None:
+        """None for an endpoint without CURVE."""
+        publish, database = self._door.settings.publish, self._door.members().database
+        if not publish.uses_curve:
+            return None
+        try:
+            with database.transaction("DEFERRED"):
+                secret, allowed = database.setting(keys.GATE_SECRET), frozenset(keys.allowed_clients(database).values())
+        except Fault as fault:
+            if fault.name != "store_busy" or self._curve is None:
+                raise
+            return self._curve
+        if not secret or not (allowed or self._curve):
+            raise Fault(
+                "no_keys", f"{publish.endpoint} needs CURVE and an allowed client; run `voicegate keys add NAME`."
+            )
+        self._curve = Curve(secret, allowed)
+        return self._curve
 
     def announce(self, events: Iterable[Event]) -> None:
         for event in events:
-            match event:
-                case Alert():
-                    self._alert(event)
-                case Decision():
-                    self._decision(event)
-                case Challenge():
-                    self.open_code = event
-                    self.publisher.send(event)
-                    print("Please say:", *event.code, flush=True)
-                case _:
-                    self.publisher.send(event)
-
-    def _decision(self, decision: Decision) -> None:
-        self.follow_keys()
-        self.publisher.send(decision)
-        log.info("%s %s, score %s", decision.decision, decision.speaker or f"({decision.reason})", decision.score)
-        if decision.reason != "locked_out":  # that refuses a new request and leaves an open one be
-            self.open_code = None
+            if isinstance(event, Alert):
+                self._send_unless_repeated(event)
+                continue
+            if isinstance(event, Decision):
+                self.follow_keys()
+            self.publisher.send(event)
+            if isinstance(event, Decision):
+                log.info("%s %s, score %s", event.decision, event.speaker or f"({event.reason})", event.score)
+            elif isinstance(event, Challenge):
+                print("Please say:", *event.code, flush=True)
 
     def alert(self, fault: Fault) -> None:
-        self._alert(as_alert(fault))
+        """Tells of a fault. One that keeps happening is told twice a minute."""
+        self._send_unless_repeated(Alert(alert=fault.name, detail=str(fault)))
 
-    def _alert(self, alert: Alert) -> None:
-        """A fault that keeps happening is told twice a minute."""
+    def _send_unless_repeated(self, alert: Alert) -> None:
         now = steady_time()
-        if alert.alert in _ALWAYS_TOLD or now >= self._alerted.get(alert.alert, -math.inf) + _REPEAT_ALERTS_AFTER:
+        if alert.alert in _NEVER_HELD_BACK or now >= self._alerted.get(alert.alert, -math.inf) + _REPEAT_ALERTS_AFTER:
             self._alerted[alert.alert] = now
             log.warning("%s: %s", alert.alert, alert.detail)
-            self.record_alert(alert)
+            self.send_alert(alert)
 
-    def record_alert(self, alert: Alert) -> None:
+    def send_alert(self, alert: Alert) -> None:
+        """Publishes an alert, and logs it unless it is the store that has failed."""
         self.publisher.send(alert)
         if not alert.alert.startswith("store_"):
             with contextlib.suppress(Fault):
-                audit.record(self._gate.store.database, "alert", None, alert.alert)
+                audit.record(self._door.members().database, "alert", None, alert.alert)

@@ -1,83 +1,177 @@
-"""The gate's one loop. The audio paces it; sockets, signals and the heartbeat are served between blocks."""
+"""The running gate's one loop. The audio paces it; sockets, signals and the heartbeat are served between blocks."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
-from voicegate.audio.units import Seconds
-from voicegate.bus.requests import RequestSocket
-from voicegate.config.settings import Settings
+from voicegate.audio.units import SAMPLE_RATE, Seconds
 from voicegate.daemon.announcer import Announcer
-from voicegate.daemon.hearing import Hearing
+from voicegate.daemon.gate_voice import GateVoice
 from voicegate.daemon.heartbeat import Heartbeat
-from voicegate.errors import Fault, VoicegateError
-from voicegate.library.gate import Gate
-from voicegate.sound.microphone import Microphone
-from voicegate.sound.sources import Source
+from voicegate.daemon.microphone import Microphone
+from voicegate.daemon.shared_microphone import Lender
+from voicegate.daemon.sources import Chunk, Gap, Source
+from voicegate.errors import Fault, MemberError, Refused, VoicegateError
+from voicegate.gate.door import StoredDoor, require_score_scale
+from voicegate.gate.policy import PASSING_FAULTS
+from voicegate.gate.recorder import StoreRecorder
+from voicegate.gate.session import DaemonHooks, Session
+from voicegate.protocol.events import Event, Level
+from voicegate.protocol.requests import Message, claim_in
+from voicegate.protocol.sockets import RequestSocket
 from voicegate.system.clock import steady_time
+from voicegate.system.settings import Settings
 
+LATEST_ACCEPT: Seconds = 3.0
+"""No accept comes later than this after the audio that it rests on."""
+MUTED_AFTER: Seconds = 5.0
+_DEAD_SILENCE = 1e-11
+"""A power below the rounding noise of 16-bit audio, which only a muted source gives."""
 _SERVE_EVERY: Seconds = 0.02
+_LEAST_GAP_BETWEEN_REQUESTS: Seconds = 0.2
 
 log = logging.getLogger(__name__)
 
 
-class Loop:
+class Daemon:
+    """Takes audio from a source to the session, and the session's events to the subscribers and the loudspeaker."""
+
     def __init__(
         self,
-        gate: Gate,
-        hearing: Hearing,
-        heartbeat: Heartbeat,
+        door: StoredDoor,
+        recorder: StoreRecorder,
         announcer: Announcer,
-        sockets: Sequence[RequestSocket],
+        voice: GateVoice,
         read_settings: Callable[[], Settings],
+        draw_code: Callable[[], str] | None,
     ) -> None:
         self.stop_requested = self.reload_requested = False
-        self._gate, self._hearing, self._heartbeat, self._announcer = gate, hearing, heartbeat, announcer
-        self._sockets, self._read_settings = sockets, read_settings
+        """Signal handlers set these."""
+        self._door, self._recorder, self._announcer, self._voice = door, recorder, announcer, voice
+        self._read_settings = read_settings
+        self._captured = self._last_sound = self._time_reported = steady_time()
+        hooks = DaemonHooks(recorder, voice.say_code, self._is_late, voice.echo.is_prompt)
+        self._session = Session(door, SAMPLE_RATE, draw_code, hooks)
+        self.heartbeat = Heartbeat(door, self._session, announcer, voice)
+        self.lender = Lender()
+        self._is_lent = False
+        self._next_request: Seconds = 0.0
 
-    def run(self, source: Source) -> None:
+    def run(self, source: Source, sockets: Sequence[RequestSocket]) -> None:
+        """Returns at the end of the input or once a stop is requested. Raises `Fault` if the gate cannot go on."""
         next_serve = 0.0
         while not self.stop_requested:
             try:
                 item = source.read()
             except EOFError:
-                self._hearing.finish()
+                self._captured = steady_time()
+                self._pass_on(self._session.finish())
                 return
-            now = steady_time()
-            self._hearing.take(item, now)
+            now = self._report_time()
+            if isinstance(item, Chunk):
+                self._hear(item)
+            elif isinstance(item, Gap):
+                self._last_sound = now
+                self._announcer.alert(Fault("audio_backlog", f"No decision is made on old audio: {item.cause}."))
+                self._pass_on(self._session.interrupt())
             if now >= next_serve:
                 next_serve = now + _SERVE_EVERY
-                self._serve(now)
-                self._take_up_loudspeaker(source)
+                self._serve(source, sockets, now)
 
-    def _serve(self, now: Seconds) -> None:
+    def _report_time(self) -> Seconds:
+        before, self._time_reported = self._time_reported, steady_time()
+        self._pass_on(self._session.wait(self._time_reported - before))
+        return self._time_reported
+
+    def _is_late(self) -> bool:
+        return steady_time() - self._captured > LATEST_ACCEPT
+
+    def _hear(self, chunk: Chunk) -> None:
+        self._captured, self.heartbeat.has_heard_audio = chunk.captured, True
+        if self._is_lent:
+            self.lender.give(chunk)
+        else:
+            hears_itself = self._voice.echo.is_audible
+            self._pass_on(self._session.hear(self._voice.echo.clean(chunk.samples), hears_itself))
+        if self._is_lent or self._session.powers[0] > _DEAD_SILENCE:
+            self._last_sound = chunk.captured
+
+    def _pass_on(self, events: list[Event]) -> None:
+        if not events:
+            return
+        self._announcer.announce(events)
+        if not self._session.open_code:
+            self._voice.remark(events)
+        try:
+            self._recorder.catch_up()
+        except Fault as fault:  # the decision is on record already, and only some learning is lost
+            if fault.name not in PASSING_FAULTS:
+                raise
+
+    def _serve(self, source: Source, sockets: Sequence[RequestSocket], now: Seconds) -> None:
         publisher = self._announcer.publisher
         publisher.serve()
-        for socket in self._sockets:
+        for socket in sockets:
             socket.serve()
-        if self._hearing.follow_loan():
-            self._heartbeat.hurry()
+        self._follow_loan()
         if self.reload_requested:
             self._reload()
         if publisher.wants_level:
-            publisher.send(self._hearing.level())
-        self._heartbeat.beat_if_due(now)
+            level, floor = (round(10 * math.log10(max(power, 1e-10)), 1) for power in self._session.powers)
+            publisher.send(Level(level=level, floor=floor))
+        if self.heartbeat.is_due(now):
+            self._recorder.require_store_in_place()
+            self.heartbeat.beat(
+                now, self._is_lent, is_muted=isinstance(source, Microphone) and now - self._last_sound > MUTED_AFTER
+            )
+        if isinstance(source, Microphone):
+            self._take_up_loudspeaker(source)
 
-    def _take_up_loudspeaker(self, source: Source) -> None:
-        loudspeaker = self._hearing.speaking.loudspeaker
-        if loudspeaker and loudspeaker.has_appeared and self._hearing.is_idle and isinstance(source, Microphone):
-            source.rescan()
-            source.read()  # the gap that this makes is no fault, and nobody was speaking
+    def handle_request(self, request: Message) -> Message:
+        """Answers the control socket, which can do nothing but start an attempt."""
+        claim = claim_in(request)
+        if self.lender.is_lent:
+            raise Refused("enrolling", "Someone is enrolling; try again when they have finished.")
+        if (now := self._report_time()) < self._next_request:
+            raise Refused("too_many_requests", "Too many requests; send at most five a second.")
+        try:
+            events, refusal = self._session.request_with_refusal(claim)
+        except MemberError as error:
+            raise Refused("not_enrolled", str(error)) from error
+        self._next_request = now + _LEAST_GAP_BETWEEN_REQUESTS
+        self._pass_on(events)
+        if refusal and refusal.reason == "locked_out":
+            wait = math.ceil(refusal.retry_after or 0)
+            raise Refused(refusal.reason, f"Too many attempts; try again in {wait} s.", wait)
+        if refusal:
+            raise Refused(refusal.reason, "Nobody is enrolled; run `voicegate enroll NAME`.", 0)
+        return {}
+
+    def _follow_loan(self) -> None:
+        if self._is_lent != self.lender.is_lent:
+            self._is_lent = not self._is_lent
+            log.info("Microphone %s.", "lent for enrolment" if self._is_lent else "returned")
+            self._pass_on(self._session.interrupt())
+            self.heartbeat.hurry()
+
+    def _take_up_loudspeaker(self, microphone: Microphone) -> None:
+        """The sound library sees a new device only after a restart, which interrupts the microphone."""
+        loudspeaker = self._voice.loudspeaker
+        if loudspeaker and loudspeaker.has_appeared and self._session.is_idle and not self._is_lent:
+            microphone.rescan()
+            microphone.read()  # the gap that this makes is no fault, and nobody was speaking
             loudspeaker.attach()
-            self._heartbeat.hurry()
+            self.heartbeat.hurry()
 
     def _reload(self) -> None:
         self.reload_requested = False
         try:
-            self._gate.membership.retune(structs.replace(self._gate.settings, decision=self._read_settings().decision))
+            require_score_scale(settings := self._read_settings())
         except VoicegateError as error:
             self._announcer.alert(Fault("bad_config", f"Kept the old settings. {error}"))
             return
-        self._hearing.session.refresh()
-        log.info("Reloaded [decision]: %s.", self._gate.settings.decision)
+        self._door.retune(structs.replace(self._door.settings, decision=settings.decision))
+        self._session.refresh()
+        log.info("Reloaded [decision]: %s.", settings.decision)

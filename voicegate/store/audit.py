@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
-from voicegate.access.names import clean_name, name_key
-from voicegate.access.record import HERE
+from voicegate.protocol.names import clean_name, name_key
+from voicegate.store.clock import newest_time, note_time
 from voicegate.store.database import Database
-from voicegate.store.dating import newest_time, note_time
+from voicegate.store.merge import HERE
 
 Kind = Literal["accept", "reject", "alert", "change"]
 DELIVERED = "delivered"

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from voicegate.access.record import HERE, Fact, MemberRecord, door_key
 from voicegate.errors import StoreError
-from voicegate.store import records
+from voicegate.store import models, records
 from voicegate.store.database import Database
 from voicegate.store.members import Members
+from voicegate.store.merge import HERE, Fact, MemberRecord, door_key
 
 _LARGEST_FILE = 2 << 30
 
@@ -27,7 +27,8 @@ def export(source: Members, names: Sequence[str], this_door: str) -> bytes:
     database = source.database
     with Database.in_memory(Path("export")) as copy, database.transaction("DEFERRED"):
         everyone, uids = records.enrolled(database), {source.get(name).uid for name in names}
-        voiceprints = (each for uid in uids for each in records.voiceprints_of(database, uid) if not each.staged)
+        voiceprints = (each for uid in uids for each in records.voiceprints_of(database, uid))
+        models.add(copy, models.in_use(database))
         records.save(copy, [with_door_renamed(everyone[uid], HERE, this_door) for uid in uids], voiceprints)
         return copy.connection.serialize()
 

@@ -116,6 +116,10 @@ class Database:
     def check_integrity(self) -> None:
         if self.query("PRAGMA quick_check(1)") != [("ok",)]:
             raise self.damaged("its integrity check failed")
+        columns = "SELECT m.name, c.name FROM sqlite_master m, pragma_table_info(m.name) c WHERE m.type = 'table'"
+        with Database(self.path).migrate(self._format()) as sound:
+            if not set(sound.query(columns)) <= set(self.query(columns)):
+                raise self.damaged("a table or a column is missing")
 
     def damaged(self, cause: str) -> StoreError:
         return StoreError(
@@ -176,7 +180,14 @@ class Database:
                 case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
                     message = f"Cannot write {self.path}; check its permissions and that the disk is not full."
                     raise StoreError("store_unwritable", message) from error
-            raise self.damaged(str(error)) from error
+                case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+                    raise self.damaged(str(error)) from error
+            if isinstance(error, sqlite3.OperationalError) and "UTF-8" in str(error):  # Python's own, with no code
+                raise self.damaged("it holds text that is not UTF-8") from error
+            message = (
+                f"SQLite refused a step on {self.path} ({error}); run `voicegate doctor`, and report it if that passes."
+            )
+            raise StoreError("store_error", message) from error
 
     def close(self) -> None:
         self._is_closed = True

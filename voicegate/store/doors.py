@@ -4,12 +4,12 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from voicegate.access.names import name_key
-from voicegate.access.record import HERE as HERE
 from voicegate.errors import Fault, MemberError
+from voicegate.protocol.names import name_key
 from voicegate.store.audit import DELIVERED
+from voicegate.store.clock import TICK, clock_fault
 from voicegate.store.database import Database
-from voicegate.store.dating import TICK, clock_fault
+from voicegate.store.merge import HERE as HERE
 
 LEADER = "leader"
 FOLLOWER = "follower"
@@ -27,7 +27,7 @@ EVERY_DOOR = "all"
 Role = Literal["single", "leader", "follower"]
 
 
-class Follower(NamedTuple):
+class FollowerDoor(NamedTuple):
     id: str
     name: str
     state: Literal["admitted", "unconfirmed", "revoked"]
@@ -50,16 +50,19 @@ def require_own_members(database: Database) -> None:
         )
 
 
-def followers(database: Database) -> list[Follower]:
-    return [Follower(*row) for row in database.query(f"SELECT {', '.join(Follower._fields)} FROM doors ORDER BY name")]
+def followers(database: Database) -> list[FollowerDoor]:
+    return [
+        FollowerDoor(*row)
+        for row in database.query(f"SELECT {', '.join(FollowerDoor._fields)} FROM doors ORDER BY name")
+    ]
 
 
-def in_use(database: Database) -> dict[str, Follower]:
+def in_use(database: Database) -> dict[str, FollowerDoor]:
     """Those not revoked, by the key of their name."""
     return {name_key(door.name): door for door in followers(database) if door.state != "revoked"}
 
 
-def save(database: Database, door: Follower) -> None:
+def save(database: Database, door: FollowerDoor) -> None:
     """A key that is pinned stays."""
     database.query(
         "INSERT INTO doors (id, name, state, changed, public_key) VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO"
@@ -163,3 +166,12 @@ def chosen(database: Database, names: str | Iterable[str], this_door: str) -> tu
 
 def describe(allowed: Sequence[str] | None, this_door: str) -> str:
     return "every door" if allowed is None else ", ".join(name or this_door for name in allowed) or "no door"
+
+
+def log_cursors(database: Database, door_id: str) -> str:
+    """How far a follower's log has arrived at its leader, as JSON."""
+    return str(database.query("SELECT cursors FROM doors WHERE id = ?", [door_id])[0][0])
+
+
+def save_log_cursors(database: Database, door_id: str, cursors: str) -> None:
+    database.query("UPDATE doors SET cursors = ? WHERE id = ?", [cursors, door_id])

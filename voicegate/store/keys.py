@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import zmq
 
-from voicegate.access.names import clean_name, name_key, new_name
 from voicegate.errors import VoicegateError
+from voicegate.protocol.names import clean_name, name_key, new_name
 from voicegate.store import audit
 from voicegate.store.database import Database
 

@@ -1,64 +1,83 @@
 """What this door has learnt. It stays in this store: no export, and no other door, gets it."""
 
 from collections.abc import Collection
-from dataclasses import astuple
 
 import numpy as np
 
-from voicegate.access.names import name_key
-from voicegate.audio.units import Vectors
+from voicegate.audio.units import Seconds, Vectors
+from voicegate.protocol.names import name_key
+from voicegate.recognition.voice.learning import LearntVoice, NearMisses
+from voicegate.recognition.voice.model import Voiceprint
 from voicegate.store import arrays
 from voicegate.store.database import Database
-from voicegate.voice.learning import LearntVoice, Wariness
+
+
+def voice_blobs(database: Database) -> dict[str, bytes]:
+    """Each learnt voice by the member's uid, still packed, so that a caller can tell cheaply which have changed."""
+    return dict(database.query("SELECT member, arrays FROM learnt WHERE member IS NOT NULL"))
+
+
+def decode_voice(database: Database, blob: bytes) -> LearntVoice:
+    mean, accepts = _read(blob, database, "mean", "lessons")
+    return LearntVoice(mean, max(int(accepts.sum()), 1))
 
 
 def voices(database: Database, name: str | None = None) -> dict[str, LearntVoice]:
-    """Of one member or of all, by name."""
+    """The learnt voice of one member or of all, by name."""
     rows = database.query(
-        "SELECT json_extract(record, '$.name[0]'), arrays FROM learnt JOIN members ON member = uid"
-        " WHERE key = ifnull(?, key)",
+        "SELECT name, arrays FROM learnt JOIN members ON member = uid WHERE key = ifnull(?, key)",
         [name and name_key(name)],
     )
-    found = {name: _read(blob, database, "mean", "lessons") for name, blob in rows}
-    return {name: LearntVoice(mean, max(int(lessons.sum()), 1)) for name, (mean, lessons) in found.items()}
+    return {name: decode_voice(database, blob) for name, blob in rows}
 
 
 def save_voice(database: Database, name: str, voice: LearntVoice) -> None:
-    blob = arrays.pack({"mean": voice.mean, "lessons": np.array(voice.lessons, np.float32)})
+    blob = arrays.pack({"mean": voice.mean, "lessons": np.array(voice.accepts, np.float32)})
     database.query("INSERT OR REPLACE INTO learnt SELECT uid, ? FROM members WHERE key = ?", [blob, name_key(name)])
 
 
-def wariness(database: Database) -> Wariness:
+def near_misses(database: Database) -> NearMisses:
     rows = database.query("SELECT arrays FROM learnt WHERE member IS NULL")
     if not rows:
-        return Wariness()
-    counts = _read(rows[0][0], database, "attempts", "near_misses", "caution")
-    attempts, near_misses, caution = (max(float(count.sum()), 0) for count in counts)
-    return Wariness(attempts, near_misses, round(caution, 1))
+        return NearMisses()
+    stored = _read(rows[0][0], database, "attempts", "near_misses", "caution")
+    attempts, count, caution = (max(float(each.sum()), 0) for each in stored)
+    return NearMisses(attempts, count, round(caution, 1))
 
 
-def save_wariness(database: Database, wariness: Wariness) -> None:
-    counts = zip(("attempts", "near_misses", "caution"), np.array(astuple(wariness), np.float32), strict=True)
+def save_near_misses(database: Database, counts: NearMisses) -> None:
+    values = {"attempts": counts.attempts, "near_misses": counts.count, "caution": counts.caution}
+    blob = arrays.pack({name: np.array(value, np.float32) for name, value in values.items()})
     with database.transaction():
         database.query("DELETE FROM learnt WHERE member IS NULL")
-        database.query("INSERT INTO learnt VALUES (NULL, ?)", [arrays.pack(dict(counts))])
+        database.query("INSERT INTO learnt VALUES (NULL, ?)", [blob])
+
+
+def add_draft(
+    database: Database, uid: str, model: str, seconds: Seconds, draft: Voiceprint
+) -> list[tuple[Seconds, Voiceprint]]:
+    """Keeps the voiceprint of one answer, for a member who is moving to `model`. Returns all that they have so far."""
+    database.query("DELETE FROM drafts WHERE member = ? AND model != ?", [uid, model])
+    database.query("INSERT INTO drafts VALUES (?, ?, ?, ?)", [uid, model, seconds, arrays.pack(draft)])
+    rows = database.query("SELECT speech_seconds, arrays FROM drafts WHERE member = ? ORDER BY rowid", [uid])
+    return [(each, found) for each, blob in rows if (found := arrays.unpack(blob))]
 
 
 def forget(database: Database, name: str | None) -> None:
     """With no name, everything. It reads nothing, so it also clears a row that is damaged."""
-    database.query(
-        "DELETE FROM learnt WHERE ?1 IS NULL OR member IN (SELECT uid FROM members WHERE key = ?1)",
-        [name and name_key(name)],
-    )
+    for table in ("learnt", "drafts"):
+        database.query(
+            f"DELETE FROM {table} WHERE ?1 IS NULL OR member IN (SELECT uid FROM members WHERE key = ?1)",
+            [name and name_key(name)],
+        )
 
 
 def adopt(source: Database, target: Database, uids: Collection[str], with_caution: bool) -> None:
     """Takes what a backup has learnt of these members, and perhaps its caution, unless the store's own is greater."""
-    for uid, blob in source.query("SELECT member, arrays FROM learnt WHERE member IS NOT NULL"):
-        if uid in uids:
-            target.query("INSERT OR IGNORE INTO learnt VALUES (?, ?)", [uid, blob])
-    if with_caution and (theirs := wariness(source)).caution >= wariness(target).caution:
-        save_wariness(target, theirs)
+    rows = [row for row in voice_blobs(source).items() if row[0] in uids]
+    target.query_each("INSERT OR IGNORE INTO learnt VALUES (?, ?)", rows)
+    if with_caution and (theirs := near_misses(source)).caution >= near_misses(target).caution:
+        save_near_misses(target, theirs)
 
 
 def _read(blob: bytes, database: Database, *names: str) -> list[Vectors]:

@@ -1,5 +1,6 @@
 """The members of a store, and the changes that an owner makes to one of them."""
 
+import itertools
 import json
 import os
 import time
@@ -10,19 +11,21 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
-from voicegate.access.names import as_seen, clean_name, name_key, new_name
-from voicegate.access.permit import Bar, Permit
-from voicegate.access.record import HERE, Fact, MemberRecord
 from voicegate.audio.units import Seconds
-from voicegate.errors import AlreadyEnrolled, MemberError, ModelError, NotEnrolled
-from voicegate.store import arrays, audit, doors, lockouts, records
+from voicegate.errors import AlreadyEnrolled, MemberError, NotEnrolled
+from voicegate.protocol.names import as_seen, clean_name, name_key, new_name
+from voicegate.recognition.voice.model import CAMPPLUS, ModelId, Voiceprint
+from voicegate.store import arrays, audit, doors, lockouts, models, records
+from voicegate.store.clock import clock_fault
 from voicegate.store.database import Database
-from voicegate.store.dating import clock_fault
+from voicegate.store.merge import HERE, Fact, MemberRecord
+from voicegate.store.permit import BarReason, Permit
 from voicegate.store.records import StoredVoiceprint, new_edit
-from voicegate.voice.frontend import Identity, Voiceprint
 
 MOST_MEMBERS = 500
 MOST_VOICEPRINTS = 6
+"""Of one member and one model. Each further one gives a stranger a further chance."""
+MOST_MODELS = 3
 LONGEST_CONSENT = 500
 MOST_CONSENT_NOTES = 100
 
@@ -40,22 +43,21 @@ class Member:
     permit: Permit
     doors: tuple[str, ...] | None
     """The doors of a building that they may use, with "" for this one. None is every door."""
-    barred: Bar | None
+    barred: BarReason | None
     """The reason to reject this member at the time of reading, if there is one."""
     enrolled: float
     consent: str | None
     """Every note of consent, each on a line of its own."""
+    models: tuple[str, ...]
+    """The names of the speaker models of which they have voiceprints. The one that they enrolled with last is first."""
+    frontend: str
     voiceprints: int
     speech_seconds: Seconds
-    staged: bool
-    """Whether a voiceprint waits for `voicegate migrate`."""
+    """These three are of the first of those models."""
 
 
 class Members:
-    """The members of one store.
-
-    `staged` voiceprints belong to the front end that the store is moving to. The gate ignores them.
-    """
+    """The members of one store."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -73,105 +75,85 @@ class Members:
 
     def _select(self, condition: str, parameters: list[str]) -> list[Member]:
         rows = self.database.query(
-            f"""SELECT record, total(NOT staged), total(speech_seconds * NOT staged), max(staged)
-                FROM members JOIN voiceprints ON member = uid WHERE {condition} GROUP BY key ORDER BY key""",
+            f"""SELECT record, model, frontend, count(*), total(speech_seconds)
+                FROM members JOIN voiceprints ON member = uid JOIN models ON model = models.name
+                WHERE {condition} GROUP BY key, model ORDER BY key, max(id) DESC""",
             parameters,
         )
         try:
             clock_is_sound = clock_fault(self.database) is None
             return [
-                _member(records.decode(self.database, text), clock_is_sound, int(count), seconds, bool(staged))
-                for text, count, seconds, staged in rows
+                _member(records.decode(self.database, text), clock_is_sound, [row[1:] for row in own_rows])
+                for text, own_rows in itertools.groupby(rows, lambda row: row[0])
             ]
         except MemberError as error:
             raise self.database.damaged("a member cannot be read") from error
 
-    def identity(self, staged: bool = False) -> Identity | None:
-        """The front end and model that the store belongs to. None while it has no members."""
-        rows = self.database.query("SELECT frontend, arrays FROM voiceprints WHERE staged = ? LIMIT 1", [staged])
-        return self.decode(*rows[0])[0] if rows else None
+    def voiceprints(self, name: str, model: ModelId | None = None) -> list[Voiceprint]:
+        """A member's voiceprints, oldest first: those of one model, or else all."""
+        return [self.decode(each) for each in self._stored(name, model)]
 
-    def voiceprints(self, name: str, staged: bool = False) -> list[Voiceprint]:
-        rows = self.database.query(
-            "SELECT frontend, arrays FROM voiceprints JOIN members ON member = uid"
-            " WHERE key = ? AND staged = ? ORDER BY id",
-            [name_key(name), staged],
-        )
-        return [self.decode(*row)[1] for row in rows]
+    def _stored(self, name: str, model: ModelId | None) -> list[StoredVoiceprint]:
+        record = records.by_name(self.database, name)
+        stored = records.voiceprints_of(self.database, record.uid) if record else []
+        names = models.names_of(self.database, model) if model else None
+        return [each for each in stored if names is None or each.model in names]
 
-    def decode(self, frontend: str, blob: bytes) -> tuple[Identity, Voiceprint]:
-        """Reads a stored voiceprint, and the identity of the model that made it."""
-        voiceprint = arrays.unpack(blob)
-        if "probe" not in voiceprint:
+    def decode(self, stored: StoredVoiceprint) -> Voiceprint:
+        if not (voiceprint := arrays.unpack(stored.arrays)):
             raise self.database.damaged("a voiceprint cannot be read")
-        voiceprint.pop("salt", None)
-        return Identity(frontend, voiceprint.pop("probe")), voiceprint
+        return voiceprint
 
     def check_integrity(self) -> None:
         """Reads every record and voiceprint, and raises `StoreError` if any is damaged."""
         self.database.check_integrity()
         records.everyone(self.database)
         for member in self.all():
-            for voiceprint in records.voiceprints_of(self.database, member.uid):
-                self.decode(voiceprint.frontend, voiceprint.arrays)
+            self.voiceprints(member.name)
         if len(self.all()) != len(records.enrolled(self.database)):
             raise self.database.damaged("a member has no voiceprint")
 
-    def keep_to_one_model(self, preferred: Identity | None) -> None:
-        """After a restore has mixed the voiceprints of two models: uses the one that has the most members.
-
-        The other model's voiceprints are staged, and so are kept but not used.
-        """
-        models: list[tuple[Identity, dict[int, str]]] = [(preferred, {})] if preferred else []
-        for row, uid in self.database.query("SELECT id, member FROM voiceprints ORDER BY staged"):
-            identity = self.decode(
-                *self.database.query("SELECT frontend, arrays FROM voiceprints WHERE id = ?", [row])[0]
-            )[0]
-            if not any(identity.matches(known) for known, _ in models):
-                models.append((identity, {}))
-            next(rows for known, rows in models if identity.matches(known))[row] = uid
-        in_use = max((rows for _, rows in models), key=lambda rows: len(set(rows.values())), default={})
-        changed = self.database.query(
-            "UPDATE voiceprints SET staged = NOT staged"
-            " WHERE staged = (id IN (SELECT value FROM json_each(?))) RETURNING 1",
-            [json.dumps(list(in_use))],
-        )
-        if changed:
-            self.database.query("DELETE FROM learnt")
-
-    def check_enrolment(self, name: str, how: How, staged: bool = False) -> None:
+    def check_enrolment(self, name: str, how: How, model: ModelId | None, for_move: bool = False) -> None:
         """Raises what `enrol` would, so that nobody reads prompts for nothing."""
         doors.require_own_members(self.database)
-        member = self.get(name) if staged or how == "add" else self.find(name)
+        member = self.get(name) if how == "add" else self.find(name)
         if member is None:
             self._require_free(new_name(name))
             if self.database.query("SELECT count(key) FROM members")[0][0] >= MOST_MEMBERS:
                 raise MemberError(f"A store holds at most {MOST_MEMBERS} members; remove one first.")
             return
-        count = len(self.voiceprints(name, staged))
-        if how == "new" and count:
+        if how == "new" and self._stored(name, model if for_move else None):
             raise AlreadyEnrolled(f"{member.name!r} is already enrolled; use --add to extend or --replace to redo.")
-        if how == "add" and count >= MOST_VOICEPRINTS:
+        if how == "add" and len(self._stored(name, model)) >= MOST_VOICEPRINTS:
             raise MemberError(f"{member.name!r} has the most voiceprints allowed; use --replace to start afresh.")
+        if for_move and len(member.models) >= MOST_MODELS and not self._stored(name, model):
+            raise MemberError(f"{member.name!r} has voiceprints of {MOST_MODELS} models; use --replace alone.")
 
     def enrol(
-        self, name: str, how: How, identity: Identity, voiceprint: Voiceprint, seconds: Seconds, staged: bool = False
+        self,
+        name: str,
+        how: How,
+        model: ModelId,
+        voiceprint: Voiceprint,
+        seconds: Seconds,
+        for_move: bool = False,
+        what: str | None = None,
     ) -> None:
-        database, what = self.database, {"new": "enrolled", "add": "extended", "replace": "replaced"}[how]
-        with audit.change(database, name, f"{what} for {identity.frontend}" if staged else what):
-            self.check_enrolment(name, how, staged)
-            if (present := self.identity(staged)) and not present.matches(identity):
-                raise ModelError("The store now belongs to another front end or model; enrol again.")
+        """Stores a voiceprint. With `for_move`, the member's voiceprints of other models stay, whatever `how` says."""
+        database, done = self.database, {"new": "enrolled", "add": "extended", "replace": "replaced"}[how]
+        with audit.change(database, name, what or (f"{done} for {model.frontend}" if for_move else done)):
+            self.check_enrolment(name, how, model, for_move)
             record = records.by_name(database, name)
             record = record or MemberRecord(os.urandom(12).hex(), time.time(), Fact(clean_name(name)))
             salt = np.frombuffer(os.urandom(8), np.uint16).astype(np.float32)  # so that its digest is its own
-            blob = arrays.pack({"probe": identity.probe, "salt": salt} | voiceprint)
-            new = StoredVoiceprint(record.uid, staged, identity.frontend, seconds, blob)
+            blob = arrays.pack(voiceprint | {"salt": salt})
+            new = StoredVoiceprint(record.uid, models.register(database, model), seconds, blob)
             kept = set(record.voiceprints.value)
-            if how == "replace":  # a staged voiceprint replaces only the staged ones
-                held = records.voiceprints_of(database, record.uid)
-                kept = {each.digest for each in held if staged and not each.staged}
+            if how == "replace":
+                replaced = self._stored(name, model if for_move else None)
+                kept = records.digests_of(database, record.uid) - {each.digest for each in replaced}
             records.save(database, [record.edited(new_edit(), voiceprints=tuple(sorted({*kept, new.digest})))], [new])
+            database.query("DELETE FROM drafts WHERE member = ?", [record.uid])
 
     def remove(self, name: str) -> None:
         self._edit(name, "removed", removed=time.time())
@@ -232,14 +214,6 @@ class Members:
             return record
         raise NotEnrolled(name)
 
-    def lockout_waits(self) -> dict[str | None, Seconds]:
-        """The wait that is left for each claimed name. None stands for attempts without a claim."""
-        return {self._name_of(key): wait for key, wait in lockouts.waits(self.database).items()}
-
-    def _name_of(self, key: str) -> str | None:
-        record = records.by_name(self.database, key) if key else None
-        return record.name.value if record else None
-
     def clear_lockout(self, name: str | None) -> None:
         """With no name, all of them. A leader's followers do the same once they see the new time."""
         database = self.database
@@ -254,25 +228,18 @@ class Members:
                 if leads:
                     records.save(database, [replace(self._record(name), lockout_cleared=time.time())])
 
-    def drop_staged(self) -> None:
-        self.database.query("DELETE FROM voiceprints WHERE staged")
-        records.save(self.database, list(records.enrolled(self.database).values()))
-
-    def promote_staged(self, frontend: str) -> None:
-        """The records go on listing the old voiceprints, so that a backup from before can undo the move."""
+    def keep_only_model(self, model: ModelId) -> None:
+        """Erases every voiceprint of another model. The caller has made sure that each member has one of this."""
         doors.require_own_members(self.database)
-        with audit.change(self.database, None, f"moved to {frontend}"):
-            if waiting := [member.name for member in self.all() if not member.staged]:
-                raise MemberError(
-                    f"Not yet enrolled for {frontend}: {', '.join(waiting)}; "
-                    f"run `voicegate enroll NAME --{frontend}` for each."
-                )
-            self.database.query("DELETE FROM voiceprints WHERE NOT staged")
-            self.database.query("DELETE FROM learnt")
-            self.database.query("UPDATE voiceprints SET staged = 0")
+        with audit.change(self.database, None, f"moved to {model.frontend}"):
+            names = json.dumps(models.names_of(self.database, model))
+            self.database.query("DELETE FROM voiceprints WHERE model NOT IN (SELECT value FROM json_each(?))", [names])
+            if model.name != CAMPPLUS.name:
+                self.database.query("DELETE FROM learnt WHERE member IS NOT NULL")
 
 
-def _member(record: MemberRecord, clock_is_sound: bool, count: int, seconds: Seconds, staged: bool) -> Member:
+def _member(record: MemberRecord, clock_is_sound: bool, by_model: list[tuple[str, str, int, Seconds]]) -> Member:
+    _, frontend, count, seconds = by_model[0]
     permit, enabled = record.permit, record.enabled.value
     barred = permit.bar(time.time(), clock_is_sound) if enabled else "disabled"
     if barred in (None, "outside_hours") and not record.admits_at(HERE):
@@ -286,7 +253,8 @@ def _member(record: MemberRecord, clock_is_sound: bool, count: int, seconds: Sec
         barred=barred,
         enrolled=record.enrolled,
         consent="\n".join(record.consent) or None,
+        models=tuple(model for model, *_ in by_model),
+        frontend=frontend,
         voiceprints=count,
         speech_seconds=seconds,
-        staged=staged,
     )

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from voicegate.access.names import name_key
-from voicegate.access.record import MemberRecord
+from voicegate.protocol.names import name_key
+from voicegate.recognition.voice.model import CAMPPLUS
 from voicegate.store import arrays, audit, lockouts, unheard
 from voicegate.store.database import Database
+from voicegate.store.merge import MemberRecord
 
 _DECODER = msgspec.json.Decoder(MemberRecord)
 
@@ -19,8 +20,8 @@ class StoredVoiceprint(NamedTuple):
 
     member: str
     """The member's uid."""
-    staged: bool
-    frontend: str
+    model: str
+    """The name of a row of `models`."""
     speech_seconds: float
     arrays: bytes
 
@@ -68,7 +69,7 @@ def by_name(database: Database, name: str) -> MemberRecord | None:
 def voiceprints_of(database: Database, uid: str) -> list[StoredVoiceprint]:
     columns = ", ".join(StoredVoiceprint._fields)
     rows = database.query(f"SELECT {columns} FROM voiceprints WHERE member = ? ORDER BY id", [uid])
-    return [StoredVoiceprint(member, bool(staged), *rest) for member, staged, *rest in rows]
+    return [StoredVoiceprint(*row) for row in rows]
 
 
 def digests_of(database: Database, uid: str) -> set[str]:
@@ -76,12 +77,23 @@ def digests_of(database: Database, uid: str) -> set[str]:
     return {digest for (digest,) in database.query("SELECT digest FROM voiceprints WHERE member = ?", [uid])}
 
 
-def digests_in_use(database: Database) -> dict[str, tuple[str, ...]]:
-    """The sorted digests of each member's voiceprints that are not staged, by uid."""
-    digests: dict[str, tuple[str, ...]] = {}
-    for uid, digest in database.query("SELECT DISTINCT member, digest FROM voiceprints WHERE NOT staged ORDER BY 2"):
-        digests[uid] = (*digests.get(uid, ()), digest)
-    return digests
+def digests_by_model(database: Database) -> dict[tuple[str, str], dict[str, list[str]]]:
+    """The digests of each model's voiceprints, oldest first, by the member's uid and name, in order of name."""
+    found: dict[tuple[str, str], dict[str, list[str]]] = {}
+    rows = database.query(
+        "SELECT uid, name, model, digest FROM members JOIN voiceprints ON member = uid ORDER BY key, id"
+    )
+    for uid, name, model, digest in rows:
+        found.setdefault((uid, name), {}).setdefault(model, []).append(digest)
+    return found
+
+
+def sorted_digests(database: Database, without_models: Collection[str] = ()) -> dict[str, tuple[str, ...]]:
+    """By uid, the sorted digests of each member's voiceprints."""
+    return {
+        uid: tuple(sorted({each for model in by_model.keys() - without_models for each in by_model[model]}))
+        for (uid, _), by_model in digests_by_model(database).items()
+    }
 
 
 def save(
@@ -102,8 +114,9 @@ def save(
         if renamed := {old: new for old, new in names.items() if old != new}:
             _move_history(database, renamed)
         database.query_each(
-            "INSERT INTO members VALUES (?1, NULL, ?2) ON CONFLICT DO UPDATE SET key = NULL, record = ?2",
-            ([record.uid, msgspec.json.encode(record).decode()] for record in records),
+            "INSERT INTO members VALUES (?1, NULL, ?2, ?3)"
+            " ON CONFLICT DO UPDATE SET key = NULL, name = ?2, record = ?3",
+            ([record.uid, record.name.value, msgspec.json.encode(record).decode()] for record in records),
         )
         listed = {uid: () if uid in erase else record.voiceprints.value for uid, record in by_id.items()}
         _keep_only(database, listed, voiceprints)
@@ -122,16 +135,18 @@ def save(
 def _keep_only(database: Database, listed: dict[str, tuple[str, ...]], offered: Iterable[StoredVoiceprint]) -> None:
     query = database.query
     for uid, digests in listed.items():
-        for row, digest, staged in query("SELECT id, digest, staged FROM voiceprints WHERE member = ?", [uid]):
-            if digest not in digests:
-                query("DELETE FROM voiceprints WHERE id = ?", [row])
-                if not staged:  # nothing of a voice that was replaced may stay
-                    query("DELETE FROM learnt WHERE member = ?", [uid])
+        held = query("SELECT id, digest, model FROM voiceprints WHERE member = ?", [uid])
+        if gone := [(row, model) for row, digest, model in held if digest not in digests]:
+            database.query_each("DELETE FROM voiceprints WHERE id = ?", ([row] for row, _ in gone))
+            query("DELETE FROM drafts WHERE member = ?", [uid])
+            # Nothing of a replaced voice may stay. But the end of a move from another model is no new voice.
+            if len(gone) == len(held) or any(model == CAMPPLUS.name for _, model in gone):
+                query("DELETE FROM learnt WHERE member = ?", [uid])
     for voiceprint in offered:
         uid, digest = voiceprint.member, voiceprint.digest
         if digest in listed.get(uid, ()):
             query(
-                f"INSERT INTO voiceprints (digest, {', '.join(voiceprint._fields)}) SELECT ?1, ?2, ?3, ?4, ?5, ?6"
+                f"INSERT INTO voiceprints (digest, {', '.join(voiceprint._fields)}) SELECT ?1, ?2, ?3, ?4, ?5"
                 " WHERE NOT EXISTS (SELECT 1 FROM voiceprints WHERE digest = ?1 AND member = ?2)",
                 [digest, *voiceprint],
             )

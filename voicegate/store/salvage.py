@@ -7,14 +7,14 @@ from pathlib import Path
 
 from voicegate.errors import MemberError, StoreError
 from voicegate.store import arrays, records
+from voicegate.store.clock import newest_time, stamp_after
 from voicegate.store.database import FILE_NAME, Database
-from voicegate.store.dating import newest_time, stamp_after
 from voicegate.store.members import Members
 from voicegate.store.migrations import FORMAT_VERSION
 from voicegate.store.transfer import BEGUN
 from voicegate.system.files import write_atomically
 
-_EXPENDABLE = ("voiceprints", "learnt", "lockouts")
+_EXPENDABLE = ("voiceprints", "models", "learnt", "drafts", "lockouts")
 """The tables whose loss lets nobody in."""
 
 
@@ -80,7 +80,8 @@ def _drop_unreadable(database: Database) -> bool:
         except (StoreError, MemberError):
             query("DELETE FROM members WHERE uid = ?", [uid])
             is_whole = False
-    for table in ("voiceprints", "learnt"):
+    query("DELETE FROM voiceprints WHERE model NOT IN (SELECT name FROM models)")
+    for table in ("voiceprints", "learnt", "drafts"):
         query(f"DELETE FROM {table} WHERE member NOT IN (SELECT uid FROM members)")
         for (row,) in query(f"SELECT rowid FROM {table}"):
             if not arrays.unpack(query(f"SELECT arrays FROM {table} WHERE rowid = ?", [row])[0][0]):

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from voicegate.access.names import name_key
-from voicegate.access.record import HERE, RULES, MemberRecord, limited_like, merge, readmitted
-from voicegate.errors import AlreadyEnrolled, MemberError, ModelError
-from voicegate.store import audit, doors, keys, learnt, records, unheard
+from voicegate.errors import AlreadyEnrolled, MemberError
+from voicegate.protocol.names import name_key
+from voicegate.store import audit, doors, keys, learnt, models, records, unheard
+from voicegate.store.clock import newest_time, note_time, stamp_after
 from voicegate.store.copies import with_door_renamed
-from voicegate.store.dating import newest_time, note_time, stamp_after
 from voicegate.store.members import MOST_MEMBERS, Members
+from voicegate.store.merge import HERE, RULES, MemberRecord, limited_like, merge, readmitted
 from voicegate.store.records import new_edit
 
 BEGUN = "begun"
@@ -43,18 +43,6 @@ class Transfer:
     """Whether the console's password is now the backup's."""
     set_aside: Path | None = None
     """Where the store's file was moved, if it was corrupt."""
-
-
-def require_same_frontend(source: Members, target: Members) -> None:
-    theirs, ours = source.identity(), target.identity()
-    if theirs and ours and not ours.matches(theirs):
-        same_kind = theirs.frontend == ours.frontend
-        maker = f"another {theirs.frontend} model" if same_kind else f"the {theirs.frontend} front end"
-        our_maker = "its own" if same_kind else ours.frontend
-        raise ModelError(
-            f"{source.database.path} was made with {maker}, and this store with {our_maker}; "
-            f"enrol {', '.join(member.name for member in source.all()[:5])} here instead."
-        )
 
 
 def is_shut_out_by_name(known: Iterable[MemberRecord], name: str, enrolled: float | None = None) -> bool:
@@ -138,8 +126,8 @@ class _Merger:
                 self._merged[uid] = limited_like(self._merged[uid], namesake, self._edit)
             gone[namesake.uid] = namesake.edited(self._edit, removed=time.time()) if remove_namesakes else namesake
         voiceprints = (each for uid in self.taken for each in records.voiceprints_of(self._source.database, uid))
+        models.add(database, models.stored(self._source.database))
         records.save(database, list((self._merged | gone).values()), voiceprints, erase=gone)
-        self._target.keep_to_one_model(self._source.identity())
         if len(self._target.all()) > MOST_MEMBERS:
             raise MemberError(f"A store holds at most {MOST_MEMBERS} members; remove some first.")
         for uid, theirs in self._in_copy.items():
@@ -170,7 +158,6 @@ def import_members(
     database = target.database
     with database.transaction():
         doors.require_own_members(database)
-        require_same_frontend(source, target)
         theirs = {
             uid: with_door_renamed(each, this_door, HERE) for uid, each in records.enrolled(source.database).items()
         }

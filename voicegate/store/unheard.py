@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import msgspec
 
-from voicegate.access.record import MemberRecord, stricter_rules
 from voicegate.store import doors
 from voicegate.store.database import Database
+from voicegate.store.merge import MemberRecord, stricter_rules
 
 
 @dataclass(frozen=True, order=True)
@@ -55,7 +55,7 @@ def _change(before: MemberRecord, now: MemberRecord | None, door: str) -> str | 
 def pending(database: Database) -> list[Unheard]:
     """One entry for each door and member, in the order of their names. A change that was undone is left out."""
     rows = database.query(
-        "SELECT name, key IS NOT NULL, unheard.record, members.record, since FROM unheard"
+        "SELECT doors.name, key IS NOT NULL, unheard.record, members.record, since FROM unheard"
         " JOIN doors ON door = id JOIN members ON member = uid WHERE state != 'revoked' ORDER BY since DESC"
     )
     found = {}

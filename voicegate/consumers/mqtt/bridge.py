@@ -6,16 +6,16 @@ from itertools import chain
 from pathlib import Path
 
 from voicegate.client import Alert, Client, Decision, Event, Quiet, Status
-from voicegate.config.settings import Mqtt
 from voicegate.consumers.mqtt.broker import Broker
-from voicegate.consumers.mqtt.connection import new_client
 from voicegate.consumers.mqtt.home_assistant import Entity, event_payload
 from voicegate.errors import VoicegateError
+from voicegate.protocol.mqtt import new_client
+from voicegate.system.settings import MqttSettings
 
 log = logging.getLogger(__name__)
 
 
-def run_bridge(settings: Mqtt, endpoint: str, key: Path | None) -> None:
+def run_bridge(settings: MqttSettings, endpoint: str, key: Path | None) -> None:
     new_client(settings, "")  # so that bad settings are refused before any gate is heard
     with Client(endpoint, key=key, topics=["decision", "status", "alert"], on_drop=log.warning) as gate:
         log.info("Ready: waiting for the gate at %s", endpoint)

@@ -12,10 +12,10 @@ from typing import Any
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from voicegate.config.settings import Mqtt
-from voicegate.consumers.mqtt.connection import broker_address, new_client
 from voicegate.consumers.mqtt.home_assistant import Entity
+from voicegate.protocol.mqtt import broker_address, new_client
 from voicegate.system.clock import steady_time
+from voicegate.system.settings import MqttSettings
 
 _KEEPALIVE_SECONDS = 10
 
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class Broker:
-    def __init__(self, settings: Mqtt, entity: Entity) -> None:
+    def __init__(self, settings: MqttSettings, entity: Entity) -> None:
         self._address, self._entity = broker_address(settings), entity
         self._available = self._complained = False
         self._answered = threading.Event()

@@ -6,13 +6,13 @@ from typing import Any
 
 from voicegate import __version__
 from voicegate.client import Alert, Decision
-from voicegate.config.settings import Mqtt
+from voicegate.system.settings import MqttSettings
 
 EVENT_TYPES = ["accept", "accept_not_live", "reject", "alert"]
 
 
 class Entity:
-    def __init__(self, gate: str, settings: Mqtt) -> None:
+    def __init__(self, gate: str, settings: MqttSettings) -> None:
         self.gate = gate
         slug = re.sub(r"[^a-z0-9_-]+", "_", gate.lower())
         if slug != gate:  # or two names could share a topic

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from voicegate.config.settings import Lock
 from voicegate.errors import ConfigError
+from voicegate.system.settings import LockSettings
 
 PI_CHIPS = ("pinctrl-rp1", "pinctrl-bcm2711", "pinctrl-bcm2835")
 """The labels of the header's chip on a Pi 5, a Pi 4 and the older ones. Its number changes between kernels."""
@@ -42,7 +42,7 @@ class Wiring(Struct, frozen=True):
         return self.chip is None or self.chip in PI_CHIPS
 
 
-def wiring_of(settings: Lock) -> Wiring | None:
+def wiring_of(settings: LockSettings) -> Wiring | None:
     """None if there is no relay."""
     if settings.pin is None:
         return None

@@ -1,16 +1,19 @@
--- A member becomes one record, and their voiceprints go by their uid. `format_2.py` supplies the three functions.
+-- A member becomes one record, and their voiceprints go by their uid. `format_2.py` supplies the functions.
 CREATE TABLE new_members (
     uid TEXT PRIMARY KEY,
     -- The key of the name. It is NULL for someone who is not enrolled: removed, or with no voiceprint in this store.
     key TEXT UNIQUE,
+    name TEXT NOT NULL,
     -- A `MemberRecord`, as JSON.
     record TEXT NOT NULL);
+-- Each voiceprint names the model that made it. A calibration is stored only for a model that is not shipped.
+CREATE TABLE models (name TEXT PRIMARY KEY, frontend TEXT NOT NULL, probe BLOB NOT NULL, calibration TEXT);
 CREATE TABLE new_voiceprints (
-    id INTEGER PRIMARY KEY, member TEXT NOT NULL REFERENCES new_members, digest TEXT NOT NULL, staged INTEGER NOT NULL,
-    frontend TEXT NOT NULL, speech_seconds REAL NOT NULL, arrays BLOB NOT NULL);
+    id INTEGER PRIMARY KEY, member TEXT NOT NULL REFERENCES new_members, digest TEXT NOT NULL,
+    model TEXT NOT NULL REFERENCES models, speech_seconds REAL NOT NULL, arrays BLOB NOT NULL);
 CREATE TABLE new_learnt (member TEXT UNIQUE REFERENCES new_members, arrays BLOB NOT NULL);
 
-INSERT INTO new_members SELECT uid, key, member_record(json_object(
+INSERT INTO new_members SELECT uid, key, name, member_record(json_object(
     'uid', uid, 'name', name, 'enabled', enabled, 'starts', starts, 'expires', expires, 'hours', hours, 'doors', doors,
     'consent', consent,
     'voiceprints', json((SELECT json_group_array(voiceprint_digest(arrays)) FROM voiceprints WHERE member = key)),
@@ -22,11 +25,13 @@ INSERT INTO new_members SELECT uid, key, member_record(json_object(
 ), enrolled, cleared) FROM members;
 -- Format 1 knew the removed only by name.
 UPDATE removed SET uid = printf('%.6f removed %s', time, name) WHERE uid IS NULL;
-INSERT OR IGNORE INTO new_members SELECT uid, NULL, removal_record(
+INSERT OR IGNORE INTO new_members SELECT uid, NULL, name, removal_record(
     uid, name, time, (SELECT json_group_array(key) FROM former_names WHERE uid = removed.uid)
 ) FROM removed ORDER BY time DESC;
+INSERT INTO models SELECT model_name(frontend, arrays) AS name, frontend, model_probe(frontend, arrays), NULL
+    FROM voiceprints GROUP BY name;
 INSERT INTO new_voiceprints
-    SELECT id, uid, ifnull(voiceprint_digest(arrays), ''), staged, frontend, speech_seconds, arrays
+    SELECT id, uid, ifnull(voiceprint_digest(arrays), ''), model_name(frontend, arrays), speech_seconds, arrays
     FROM voiceprints JOIN members ON member = key;
 INSERT INTO new_learnt SELECT uid, arrays FROM learnt LEFT JOIN members ON member = key WHERE member IS key;
 
@@ -47,7 +52,11 @@ DROP TABLE former_names;
 ALTER TABLE new_members RENAME TO members;
 ALTER TABLE new_voiceprints RENAME TO voiceprints;
 ALTER TABLE new_learnt RENAME TO learnt;
-CREATE INDEX voiceprints_by_member ON voiceprints (member, digest, staged);
+CREATE INDEX voiceprints_by_member ON voiceprints (member, digest, model);
+
+-- The voiceprints of single answers, from which a member who is moving to another model gets their new one.
+CREATE TABLE drafts (
+    member TEXT NOT NULL REFERENCES members, model TEXT NOT NULL, speech_seconds REAL NOT NULL, arrays BLOB NOT NULL);
 
 -- The public keys of revoked subscribers, so that no backup brings one back.
 CREATE TABLE revoked_clients (public_key TEXT PRIMARY KEY) WITHOUT ROWID;

@@ -4,17 +4,20 @@ Format 2 has no stamps, so each rule gets one that is derived from its value. A 
 a rule that is the same in both. Where they differ they cannot be ordered, and the stricter wins.
 """
 
-import io
 import json
-import zipfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from voicegate.access.record import Fact, MemberRecord, derived_edit
-from voicegate.store.arrays import digest_of
+from voicegate.audio.parameters import load_parameters
+from voicegate.recognition.voice.model import CAMPPLUS, MFCC, ModelId
+from voicegate.store import arrays
+from voicegate.store.merge import Fact, MemberRecord, derived_edit
+
+_OLD_RUNTIME_PROBE = Path(__file__).with_name("old_runtime_probe.npz")
 
 
 def rules_record(
@@ -60,15 +63,26 @@ def _removal(uid: str, name: str, when: float, former_names: str) -> str:
 
 def _digest_if_whole(blob: bytes) -> str | None:
     """A damaged voiceprint is left out of the record, so that it does not pass for another voice than its backup's."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(blob)) as archive:
-            return digest_of(blob) if archive.testzip() is None else None
-    except (zipfile.BadZipFile, ValueError, TypeError, OSError, EOFError, NotImplementedError):
-        return None
+    return arrays.digest_of(blob) if arrays.unpack(blob) else None
 
 
-SQL_FUNCTIONS: dict[str, Callable[..., str | None]] = {
+def _model_of(frontend: str, blob: bytes) -> ModelId:
+    """Formats 1 and 2 kept the model's probe in each voiceprint.
+
+    onnxruntime before 1.29 got CAM++'s probe far more wrong than it got an enrolment, so those voiceprints still serve.
+    """
+    shipped, probe = (MFCC if frontend == "mfcc" else CAMPPLUS).id, arrays.unpack(blob).get("probe")
+    if probe is None:
+        return shipped
+    model = ModelId.of_unknown(frontend, probe)
+    under_old_runtime = ModelId.of_unknown("neural", load_parameters(_OLD_RUNTIME_PROBE)["probe"])
+    return shipped if shipped.matches(model) or under_old_runtime.matches(model) else model
+
+
+SQL_FUNCTIONS: dict[str, Callable[..., str | bytes | None]] = {
     "member_record": _member,
     "removal_record": _removal,
     "voiceprint_digest": _digest_if_whole,
+    "model_name": lambda frontend, blob: _model_of(frontend, blob).name,
+    "model_probe": lambda frontend, blob: arrays.pack({"probe": _model_of(frontend, blob).probe}),
 }

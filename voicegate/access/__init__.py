@@ -1,1 +1,0 @@
-"""Who may come in, and when: names, permits and the lockout."""

@@ -1,0 +1,133 @@
+"""What each follower should hold, and the changes that take it there."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from voicegate.building import inventory, notes
+from voicegate.building.encryption import LeaderKeys
+from voicegate.building.messages import Changes, HeldMembers, Inventory, Note
+from voicegate.store import doors, models, records
+from voicegate.store.members import Members
+from voicegate.store.records import StoredVoiceprint
+
+BATCH = 2 << 20
+"""Once an answer holds so many bytes of notes and voiceprints, the rest wait for the next. A removal that is made
+meanwhile then waits for at most this much, which is 2 s on a poor wireless link.
+"""
+
+
+class HashedInventory(NamedTuple):
+    """What a door holds, with the digest by which it reports that."""
+
+    holdings: Inventory
+    digest: bytes
+
+
+def hashed(held: Inventory) -> HashedInventory:
+    return HashedInventory(held, inventory.digest(held))
+
+
+def outdated(held: HeldMembers, wanted: HeldMembers) -> set[str]:
+    """The uids of those whom a door should not have, or has with an old record or an old voiceprint."""
+    return {
+        uid
+        for uid, (digest, voiceprints) in held.items()
+        if uid not in wanted or digest != wanted[uid][0] or not {*voiceprints} <= {*wanted[uid][1]}
+    }
+
+
+class Snapshot:
+    """A leader's store as of one revision. Make and use it inside a transaction."""
+
+    def __init__(self, members: Members, keys: LeaderKeys, before: "Snapshot | None") -> None:
+        database = members.database
+        self._store, self._keys = members, keys
+        self.revision = database.setting("revision")
+        self.doors = {door.id: door for door in doors.followers(database)}
+        self.cleared = float(database.setting(doors.CLEARED) or 0)
+        self.models = models.in_use(database)
+        voiceprints = records.sorted_digests(database)
+        self._records = records.enrolled(database)
+        self._to_send = {uid: inventory.for_follower(each, voiceprints[uid]) for uid, each in self._records.items()}
+        self._members = {uid: (inventory.digest(each), voiceprints[uid]) for uid, each in self._to_send.items()}
+        self._sealed: dict[notes.Content, Note] = {
+            content: (before and before._sealed.get(content)) or notes.seal(keys, content)
+            for content in notes.contents(database)
+        }
+        self._notes = {note.key: note for note in self._sealed.values()}
+        self._versions = {key: note.version for key, note in self._notes.items()}
+        self._wanted: dict[str, HashedInventory] = {}
+
+    def wanted_at(self, door: str) -> HashedInventory:
+        if door not in self._wanted:
+            members = {uid: item for uid, item in self._members.items() if self._records[uid].admits_at(door)}
+            self._wanted[door] = hashed(Inventory(members, self._versions))
+        return self._wanted[door]
+
+    def other_notes_in(self, held: Inventory) -> set[tuple[bytes, float]]:
+        """The key and version of each note that is not what this store would write. It may be older or newer."""
+        return set(held.notes.items() - self._versions.items())
+
+    def changes_for(self, door: str, held: Inventory, unusable_models: Collection[str]) -> tuple[Changes, Inventory]:
+        """The next changes to send, and what the door will then hold.
+
+        Changes to the members that the door has go first and alone, since they include all that shuts anyone out.
+        """
+        wanted = self.wanted_at(door).holdings.members
+        members, versions = dict(held.members), dict(held.notes)
+        changes = self._corrections(wanted, members, versions)
+        if changes == Changes():
+            changes = self._additions(self._usable_part(wanted, members, unusable_models), members, versions)
+        return changes, Inventory(members, versions)
+
+    def _usable_part(self, wanted: HeldMembers, held: HeldMembers, unusable_models: Collection[str]) -> HeldMembers:
+        """What a door should hold if it takes no further voiceprints of those models."""
+        if not unusable_models:
+            return wanted
+        usable, part = records.sorted_digests(self._store.database, unusable_models), {}
+        for uid, (digest, _) in wanted.items():
+            if voiceprints := tuple(sorted({*usable[uid], *held.get(uid, (b"", ()))[1]})):
+                part[uid] = digest, voiceprints
+        return part
+
+    def _corrections(self, wanted: HeldMembers, members: HeldMembers, versions: dict[bytes, float]) -> Changes:
+        """Updates `members` and `versions` to what the door will hold."""
+        changes = Changes()
+        for uid in sorted(outdated(members, wanted)):
+            _, voiceprints = members.pop(uid)
+            if uid not in wanted:
+                changes.drop.append(uid)
+            else:
+                changes.records.append(self._to_send[uid])
+                if kept := tuple(each for each in voiceprints if each in wanted[uid][1]):
+                    members[uid] = wanted[uid][0], kept
+            # In the same step, or a leader that was lost just now could not learn of this change again.
+            if note := self._notes.get(notes.key_of_member(self._keys, uid)):
+                changes.notes.append(note)
+                versions[note.key] = note.version
+        return changes
+
+    def _additions(self, wanted: HeldMembers, members: HeldMembers, versions: dict[bytes, float]) -> Changes:
+        """Updates `members` and `versions` to what the door will hold."""
+        changes, room = Changes(drop_notes=[key for key in versions if key not in self._notes]), BATCH
+        for key in changes.drop_notes:
+            del versions[key]
+        for key, note in self._notes.items():
+            if room > 0 and versions.get(key) != note.version:
+                changes.notes.append(note)
+                versions[key] = note.version
+                room -= len(note.sealed)
+        for uid, item in wanted.items():
+            if room > 0 and members.get(uid) != item:
+                missing = self._voiceprints(uid, {*item[1]} - {*members.get(uid, (b"", ()))[1]})
+                changes.records.append(self._to_send[uid])
+                changes.voiceprints += missing
+                members[uid] = item
+                room -= sum(len(each.arrays) for each in missing)
+        return changes
+
+    def _voiceprints(self, uid: str, digests: set[str]) -> list[StoredVoiceprint]:
+        found = {each.digest: each for each in records.voiceprints_of(self._store.database, uid)}
+        if tuple(sorted(found)) != self._members[uid][1]:  # damage here must not stop every other gate too
+            raise self._store.database.damaged("a voiceprint cannot be read")
+        return [each for digest, each in found.items() if digest in digests]

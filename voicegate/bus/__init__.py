@@ -1,1 +1,0 @@
-"""The ZeroMQ sockets of a running gate."""

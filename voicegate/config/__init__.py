@@ -1,1 +1,0 @@
-"""The settings, and the TOML file that changes them."""

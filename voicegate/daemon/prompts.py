@@ -1,0 +1,65 @@
+"""What the gate says. The clips are synthetic speech."""
+
+import functools
+import itertools
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from voicegate.audio.files import read_file
+from voicegate.audio.units import SAMPLE_RATE, Samples, Seconds
+from voicegate.protocol.events import Decision
+
+PROMPTS = Path(__file__).with_name("prompts")
+_GROUP = 3
+_PAUSE: Seconds = 0.05
+_CLIP_FOR_REASON = {
+    "wrong_code": "wrong_code",
+    "no_match": "no_match",
+    "ambiguous": "no_match",
+    "too_noisy": "too_noisy",
+    "too_short": "too_short",
+    "timeout": "timeout",
+    "locked_out": "locked_out",
+    "fault": "fault",
+    "interrupted": "fault",
+}
+"""Every other reason bars a member, and bystanders need not hear which."""
+
+
+@functools.cache
+def clips() -> dict[str, Samples]:
+    return {path.stem: read_file(path) for path in PROMPTS.glob("*.ogg")}
+
+
+class Prompt(NamedTuple):
+    samples: Samples
+    middles: list[int]
+    """Of each digit."""
+
+
+def code_prompt(code: str, second: bool = False) -> Prompt:
+    """Under three seconds for up to seven digits. Codes of more than six are only their digits."""
+    names = list(code)
+    if len(code) <= 2 * _GROUP:
+        names = ["again" if second else "say", "", *code[:_GROUP], "", *code[_GROUP:]]
+    parts = [clips()[name] if name else np.zeros(int(_PAUSE * SAMPLE_RATE), np.float32) for name in names]
+    ends = itertools.accumulate(map(len, parts))
+    middles = [end - len(part) // 2 for name, part, end in zip(names, parts, ends, strict=True) if name.isdigit()]
+    return Prompt(np.concatenate(parts), middles)
+
+
+def remark_on(decision: Decision) -> Samples | None:
+    """Nothing is said to an empty doorway."""
+    if decision.accepted:
+        return _tones(660, 990)
+    if not (decision.speech_seconds or decision.reason == "locked_out"):
+        return None
+    return clips()["locked_out" if decision.retry_after else _CLIP_FOR_REASON.get(decision.reason, "barred")]
+
+
+def _tones(*hertz: float) -> Samples:
+    time = np.arange(int(0.12 * SAMPLE_RATE)) / SAMPLE_RATE
+    notes = [0.25 * np.sin(2 * np.pi * pitch * time) * np.hanning(len(time)) ** 0.5 for pitch in hertz]
+    return np.concatenate(notes).astype(np.float32)

@@ -1,0 +1,121 @@
+"""Publishes events, and decides who may receive them."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import zmq
+from zmq.utils import z85
+
+from voicegate.errors import Fault
+from voicegate.protocol.events import Event, Stamper
+from voicegate.protocol.sockets import bind, is_readable
+from voicegate.system.clock import steady_time
+
+_QUEUED_PER_SUBSCRIBER = 500
+_FLOOD_MESSAGES = 500
+_MOST_SUBSCRIPTION_BYTES = 100_000
+
+
+@dataclass(frozen=True)
+class Curve:
+    secret_key: str
+    allowed: frozenset[str]
+
+
+class Publisher:
+    """The authenticator has no thread of its own that could die: it is `serve`. While that is not called,
+    handshakes wait. It opens before the socket and closes after it, for ZeroMQ admits anyone when there is none.
+    """
+
+    def __init__(self, endpoint: str, gate: str, curve: Curve | None, report: Callable[[Fault], None]) -> None:
+        self._endpoint, self._curve, self._report = endpoint, curve, report
+        self._stamper = Stamper(gate)
+        self._open()
+
+    def _open(self) -> None:
+        self.wants_level = False
+        self._subscription_bytes = 0
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        self.authenticator = self._context.socket(zmq.REP)
+        self.authenticator.bind("inproc://zeromq.zap.01")
+        self._socket = self._context.socket(zmq.XPUB)
+        self._socket.sndhwm = _QUEUED_PER_SUBSCRIBER
+        self._socket.maxmsgsize = 1024
+        self._socket.tcp_keepalive = 1
+        self._socket.xpub_nodrop = 1
+        if self._curve:
+            self._socket.curve_secretkey = self._curve.secret_key.encode()
+            self._socket.curve_server = True
+        try:
+            bind(self._socket, self._endpoint, 0o660)
+        except BaseException:
+            self.close(0)
+            raise
+
+    def allow(self, curve: Curve | None) -> None:
+        before, self._curve = self._curve, curve
+        if before and curve and (before.allowed - curve.allowed or before.secret_key != curve.secret_key):
+            self._drop_everyone()  # ZeroMQ cannot close one connection; those still allowed dial again at once
+
+    def _drop_everyone(self) -> None:
+        self.close(0)
+        self._open()
+
+    def send(self, event: Event) -> None:
+        if self.authenticator.closed:
+            self.close(0)
+            raise Fault("authenticator_stopped", "The authenticator has stopped; restart the gate.")
+        event = self._stamper.stamp(event)
+        frames = [event.topic.encode(), json.dumps(event.payload, ensure_ascii=False, allow_nan=False).encode()]
+        try:
+            self._socket.send_multipart(frames, zmq.NOBLOCK)
+        except zmq.Again:
+            self._socket.xpub_nodrop = 0  # sets the full one aside until it reads again
+            self._socket.send_multipart(frames)
+            self._socket.xpub_nodrop = 1
+            self._report(Fault("subscriber_stalled", "A subscriber has stalled and is missing events; restart it."))
+
+    def await_subscribers(self) -> None:
+        """Those already waiting dial every 0.1 to 0.2 s, and would miss what is sent at once."""
+        until = steady_time() + 0.4
+        while steady_time() < until:
+            self.authenticator.poll(50)
+            self.serve()
+
+    def serve(self) -> None:
+        """Admits or refuses new subscribers, and reads their subscriptions. Never waits."""
+        for _ in range(_FLOOD_MESSAGES if self._curve else 0):
+            if not is_readable(self.authenticator):
+                break
+            self._authenticate(self.authenticator.recv_multipart())
+        received = 0
+        while received < 20 * _FLOOD_MESSAGES and is_readable(self._socket):
+            message = self._socket.recv()
+            received += 1
+            self._subscription_bytes += {b"\0": -len(message), b"\1": len(message)}.get(message[:1], 0)
+            if message[1:] == b"level":
+                self.wants_level = message[0] == 1
+        overgrown = self._subscription_bytes > _MOST_SUBSCRIPTION_BYTES or received == 20 * _FLOOD_MESSAGES
+        if overgrown:
+            self._drop_everyone()
+        if overgrown or received > _FLOOD_MESSAGES:
+            self._report(Fault("subscriber_flood", "A subscriber is flooding the gate with messages; stop it."))
+
+    def _authenticate(self, request: list[bytes]) -> None:
+        version, number, _domain, address, _identity, mechanism, *credentials = request
+        known = self._curve and mechanism == b"CURVE" and z85.encode(credentials[0]).decode() in self._curve.allowed
+        self.authenticator.send_multipart([version, number, b"200" if known else b"400", b"", b"", b""])
+        if not known:
+            peer = address.decode(errors="replace")
+            self._report(Fault("key_refused", f"Refused a subscriber at {peer} whose key is not on the list."))
+
+    def close(self, linger_ms: int = 500) -> None:
+        """Lingering lets the last events out. With CURVE the authenticator stays, unanswering, until that is over."""
+        if self._context.closed:
+            return
+        self._socket.close(linger_ms)
+        if self._curve:
+            time.sleep(0.05 + linger_ms / 1000)
+        self._context.destroy(0)

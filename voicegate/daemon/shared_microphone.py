@@ -1,0 +1,144 @@
+"""Lends the microphone of a running gate to `voicegate enroll` or `doctor`. The gate decides nothing meanwhile."""
+
+import base64
+import json
+import os
+import queue
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from socket import AF_UNIX
+from socket import socket as plain_socket
+from typing import Protocol, Self
+
+import numpy as np
+import zmq
+
+from voicegate.audio.units import Samples, Seconds
+from voicegate.client import shared_context
+from voicegate.daemon.microphone import Capture, Microphone
+from voicegate.daemon.sources import Chunk, Source
+from voicegate.errors import Refused, VoicegateError
+from voicegate.protocol.requests import BadRequest, Message, require_ok
+from voicegate.system.clock import steady_time
+from voicegate.system.endpoints import admin_endpoint, ipc_path
+from voicegate.system.settings import Settings
+
+_LEASE: Seconds = 3.0
+
+
+class Lender:
+    """The gate's side. A borrower that stops asking loses the loan, so a killed one cannot leave the gate deaf."""
+
+    def __init__(self) -> None:
+        self._borrower: object = None
+        self._until: Seconds = 0.0
+        self._waiting: deque[Chunk] = deque(maxlen=30)
+
+    @property
+    def is_lent(self) -> bool:
+        return steady_time() < self._until
+
+    def give(self, chunk: Chunk) -> None:
+        self._waiting.append(chunk)
+
+    def handle(self, request: Message) -> Message:
+        if request.get("op") not in ("borrow", "return"):
+            raise BadRequest("malformed: its op is unknown")
+        if not self.is_lent:
+            self._borrower = request.get("borrower")
+            self._waiting.clear()
+        elif request.get("borrower") != self._borrower:
+            raise Refused("enrolling", "Someone else is enrolling at this gate; wait until they finish.")
+        self._until = steady_time() + _LEASE if request["op"] == "borrow" else 0.0
+        audio = b"".join(chunk.samples.tobytes() for chunk in self._waiting)
+        powers = [chunk.powers for chunk in self._waiting if isinstance(chunk, Capture)]
+        self._waiting.clear()
+        return {"audio": base64.b64encode(audio).decode(), "powers": list(map(max, zip(*powers, strict=False)))}
+
+
+def gate_is_running(endpoint: str) -> bool:
+    path = ipc_path(endpoint) or Path()
+    with plain_socket(AF_UNIX) as probe:
+        probe.settimeout(1)
+        try:
+            probe.connect(str(path))
+        except PermissionError:
+            raise VoicegateError(f"A gate of another user holds the microphone ({path}); use sudo.") from None
+        except OSError:
+            return False
+    return True
+
+
+class BorrowedMicrophone:
+    """The borrower's side. Its thread keeps the loan alive while the borrower computes."""
+
+    name = "the running gate's microphone"
+
+    def __init__(self, endpoint: str) -> None:
+        self._queue: queue.SimpleQueue[Chunk | VoicegateError] = queue.SimpleQueue()
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._borrow, args=[endpoint], daemon=True)
+        self._thread.start()
+
+    def _borrow(self, endpoint: str) -> None:
+        token = os.urandom(8).hex()
+        with shared_context().socket(zmq.REQ) as socket:
+            socket.linger = 0
+            socket.connect(endpoint)
+            while True:
+                op = "return" if self._done.wait(0.03) else "borrow"
+                socket.send_json({"op": op, "borrower": token})
+                try:
+                    if not socket.poll(5000):
+                        raise VoicegateError("The running gate stopped answering; see its log, then try again.")
+                    reply = require_ok(json.loads(socket.recv()))
+                except VoicegateError as error:
+                    self._queue.put(error)
+                    return
+                if op == "return":
+                    return
+                if audio := base64.b64decode(reply["audio"]):
+                    self._queue.put(Capture(np.frombuffer(audio, np.float32), steady_time(), reply.get("powers", [])))
+
+    def read(self) -> Chunk | None:
+        try:
+            item = self._queue.get(timeout=0.25)
+        except queue.Empty:
+            return None
+        if isinstance(item, VoicegateError):
+            raise item
+        return item
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._thread.join(2)
+
+
+class NamedSource(Source, Protocol):
+    name: str
+
+
+def open_microphone(settings: Settings) -> AbstractContextManager[NamedSource]:
+    """A running gate holds the device, and would accept the member in mid-enrolment, so go through it."""
+    admin = admin_endpoint(settings.local_endpoint)
+    return BorrowedMicrophone(admin) if gate_is_running(admin) else Microphone(settings.audio)
+
+
+def chunks(source: Source) -> Iterator[Samples]:
+    return (chunk.samples for chunk in readings(source))
+
+
+def readings(source: Source) -> Iterator[Chunk]:
+    last = steady_time()
+    while True:
+        if isinstance(item := source.read(), Chunk):
+            yield item
+            last = steady_time()
+        elif steady_time() - last > 6:
+            raise VoicegateError("No audio arrives from the microphone; run `voicegate doctor`.")

@@ -1,0 +1,110 @@
+"""Listen mode: every utterance is an attempt."""
+
+import math
+
+from voicegate.audio.units import Seconds
+from voicegate.audio.utterance import Block, Utterance
+from voicegate.audio.voice_activity import VoiceActivityDetector
+from voicegate.decision.attempt import ListenAttempt
+from voicegate.decision.events import CoreEvent, Verdict
+from voicegate.decision.evidence import Evidence, is_capped
+from voicegate.decision.rules import Rules
+from voicegate.decision.stream import Core, Turn
+from voicegate.recognition.voice.roster import Roster
+
+# Design limits, set by hand. docs/security.md says what they allow a guesser.
+FULL_TRIES = 5
+SECONDS_PER_TRY: Seconds = 60
+STRICTER_BY = 1.0
+"""What is added to the threshold once the full tries are used up."""
+_TURN_PAUSE: Seconds = 0.3
+"""In talk that never pauses for long, a pause of this length may be a change of speaker."""
+_SPEECH_MAY_RUN_ON: Seconds = 15.0
+"""Someone who is still speaking when a claim's time is up may finish. No attempt lasts this long."""
+
+
+class TryBudget:
+    """Rejects use up full tries, which come back slowly. Past them, a try needs a higher score.
+
+    So an hour of talk is worth a bounded number of guesses, yet a member who speaks clearly still gets in.
+    """
+
+    def __init__(self) -> None:
+        self._refilled_at: Seconds = 0.0
+
+    def has_try(self, now: Seconds) -> bool:
+        return self._refilled_at - now <= (FULL_TRIES - 1) * SECONDS_PER_TRY
+
+    def spend(self, now: Seconds) -> None:
+        if self.has_try(now):
+            self._refilled_at = max(self._refilled_at, now) + SECONDS_PER_TRY
+
+
+class ListenMode(Core):
+    """The core in listen mode. It is hands-free, and cannot tell a person from a recording of them."""
+
+    attempt: ListenAttempt | None
+
+    def __init__(
+        self,
+        roster: Roster | None,
+        rules: Rules,
+        claim: str | None = None,
+        detector: VoiceActivityDetector | None = None,
+    ) -> None:
+        """`claim` holds for the whole stream, as in `verify --claim`. A request's claim holds for one attempt."""
+        super().__init__(roster, rules, detector)
+        self._standing_claim, self._budget = claim, TryBudget()
+
+    def request(self, claim: str | None) -> list[CoreEvent]:
+        self.attempt = ListenAttempt(claim, self.rules.answer_seconds)
+        self._turn = Turn.HEEDED if self.is_talking else Turn.SILENT
+        if self.segmenter.utterance:  # only what is said from now on belongs to the claim
+            self.segmenter.utterance = Utterance()
+        return []
+
+    def expire(self) -> list[CoreEvent]:
+        was_requested = self.attempt and self.attempt.seconds_allowed < math.inf
+        return self._close(Verdict("timeout")) if was_requested else []
+
+    def _take_block(self, block: Block) -> list[CoreEvent]:
+        return self.expire() if self.attempt and self.attempt.is_overdue else []
+
+    def _take_speech(self, utterance: Utterance, has_ended: bool) -> list[CoreEvent]:
+        claim = self.attempt.claim if self.attempt else self._standing_claim
+        if self.rules.require_claim and claim is None:
+            self._turn = Turn.DECIDED
+            return []
+        if reason := self._why_nobody_can_match(claim):
+            if not (has_ended or is_capped(utterance)):
+                return []
+            self.attempt = self.attempt or ListenAttempt(claim)
+            return self._close(Verdict(reason))
+        was_rejected, evidence = self._turn is Turn.GOES_ON, self._evidence(claim)
+        turn_has_ended = was_rejected and self.segmenter.pause >= _TURN_PAUSE
+        events = evidence.advance(utterance, has_ended or turn_has_ended or is_capped(utterance))
+        if not (events and isinstance(verdict := events[-1], Verdict)):
+            return events
+        self._close(verdict)
+        if verdict.accepted:
+            return events
+        if was_rejected:
+            events.pop()
+        elif verdict.speech_seconds >= evidence.roster.least_speech:
+            self._budget.spend(self.now)
+        if not has_ended:
+            # Talk that never pauses must not shut members out. So it is still followed, turn by turn, at the
+            # stricter threshold and with no further rejects.
+            self._turn, self.segmenter.utterance = Turn.GOES_ON, Utterance()
+        return events
+
+    def _evidence(self, claim: str | None) -> Evidence:
+        """That of the open attempt. It starts afresh if the members or the rules have changed meanwhile."""
+        assert self.roster
+        attempt = self.attempt = self.attempt or ListenAttempt(claim)
+        if attempt.evidence is None:
+            attempt.seconds_allowed += _SPEECH_MAY_RUN_ON
+        if not (attempt.evidence and attempt.evidence.roster is self.roster and attempt.evidence.rules is self.rules):
+            has_full_try = self._budget.has_try(self.now) and self._turn is not Turn.GOES_ON
+            attempt.evidence = Evidence(self.roster, self.rules, claim, 0 if has_full_try else STRICTER_BY)
+        return attempt.evidence

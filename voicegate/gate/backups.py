@@ -1,0 +1,79 @@
+"""Backups, exports, and taking members from either."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from voicegate.errors import AlreadyEnrolled, MemberError, ModelError, StoreError
+from voicegate.gate.door import StoredDoor
+from voicegate.gate.models import best_model_among
+from voicegate.store import audit, copies, doors, models, salvage, transfer
+from voicegate.store.database import Database
+from voicegate.store.members import Members
+from voicegate.system.files import require_new, write_private
+from voicegate.system.settings import Settings
+
+
+def backup(door: StoredDoor, path: Path) -> None:
+    require_new(path)
+    database = door.members().database
+    if database.inode is None:
+        message = f"There is no store in {door.settings.store.dir}; for the service's store, use sudo."
+        raise StoreError("store_absent", message)
+    write_private(path, copies.backup(database))
+
+
+def export(door: StoredDoor, path: Path, names: Sequence[str]) -> list[str]:
+    require_new(path)
+    members = door.members()
+    if not (names := list(names) or [member.name for member in members.all()]):
+        raise MemberError("Nobody is enrolled, so there is nothing to export.")
+    write_private(path, copies.export(members, names, door.settings.gate.name))
+    return names
+
+
+def _require_usable(source: Members, settings: Settings) -> None:
+    """Refuses a copy with a member whose models are all missing here, since that member could not get in."""
+    stored = models.in_use(source.database)
+    for member in {member.models: member for member in source.all()}.values():
+        try:
+            best_model_among(settings, [each for each in stored if each.name in member.models])
+        except ModelError as error:
+            raise ModelError(f"{member.name!r} of {source.database.path} cannot be used here. {error}") from error
+
+
+def import_members(door: StoredDoor, path: Path, replace: bool, readmit: Iterable[str]) -> transfer.Transfer:
+    doors.require_own_members(door.members().database)
+    source = copies.open_copy(path)
+    with source.database:
+        if not source.all():
+            raise MemberError(f"{path} holds no members; export again.")
+        _require_usable(source, door.settings)
+        target = door.members(create=True)
+        return transfer.import_members(source, target, door.settings.gate.name, replace, readmit)
+
+
+def restore(
+    settings: Settings, path: Path, replace: bool, readmit: Iterable[str], actor: str | None = None
+) -> transfer.Transfer:
+    """Restores into the store that the settings name. A corrupt store is first rebuilt from what can be read of it."""
+    source = copies.open_copy(path)
+    with source.database:
+        _require_usable(source, settings)
+        set_aside = salvage.rebuild(settings.store.dir) if salvage.is_corrupt(settings.store.dir) else None
+        with Database.open(settings.store.dir, create=True, log_entries=settings.store.log_entries) as database:
+            database.actor, target = actor, Members(database)
+            is_export = not audit.entries(source.database, last=1)
+            if not set_aside:
+                doors.require_own_members(database)
+                present = len(target.all())
+                if present and is_export:
+                    raise MemberError(
+                        f"{path} is an export, not a backup; use `voicegate import`, which erases nobody."
+                    )
+                if present and not replace:
+                    raise AlreadyEnrolled(
+                        f"The store's members ({present}) would be overwritten; add --replace to do so."
+                    )
+            done = transfer.restore(source, target, settings.gate.name, readmit, erase_others=replace and not is_export)
+    done.set_aside = set_aside
+    return done

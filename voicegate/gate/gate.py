@@ -1,0 +1,228 @@
+"""`Gate`, the class with which a program enrols, verifies, streams and manages members."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Self, TypeAlias
+
+from voicegate.audio import recordings
+from voicegate.audio.units import SAMPLE_RATE, Seconds
+from voicegate.gate import backups
+from voicegate.gate.door import StoredDoor
+from voicegate.gate.enrolment import Enrolled, Enrolment, how_to_enrol
+from voicegate.gate.folder_enrolment import FolderEnrolment, Tracker, enrol_folder
+from voicegate.gate.log import read_log
+from voicegate.gate.moving import finish_move
+from voicegate.gate.recorder import lockout_waits
+from voicegate.gate.session import Outcome, RecordingSession, Session, as_decision
+from voicegate.protocol.events import Decision, Stamper
+from voicegate.store import audit, clock, learnt
+from voicegate.store.database import Database
+from voicegate.store.members import Member, Members
+from voicegate.store.permit import When, show_when
+from voicegate.store.transfer import Transfer
+from voicegate.system.config_file import find_config, load_settings
+from voicegate.system.settings import Settings
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+
+
+class Verification(Decision):
+    """A decision that is true only if it is an accept, so that `if gate.verify(...)` does not open to everyone."""
+
+    def __bool__(self) -> bool:
+        return self.accepted
+
+
+def _listed(names: str | Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+class Gate:
+    """One door's settings, store and models. It sees what the commands change, and raises only `VoicegateError`s."""
+
+    def __init__(self, settings: Settings, *, actor: str | None = None, in_memory: bool = False) -> None:
+        """`actor` is who the log says made the changes. A gate `in_memory` starts empty and stores nothing."""
+        if in_memory:
+            database = Database.in_memory(Path("memory"))
+        else:
+            database = Database.open(settings.store.dir, log_entries=settings.store.log_entries)
+        database.actor = actor
+        self.door = StoredDoor(settings, database, follows_file=not in_memory)
+        self._stamper = Stamper(settings.gate.name)
+
+    @classmethod
+    def open(cls, config: AnyPath | None = None) -> Self:
+        """With None, the config file is looked for where the command looks."""
+        return cls(load_settings(find_config(config)))
+
+    @property
+    def settings(self) -> Settings:
+        return self.door.settings
+
+    @property
+    def store(self) -> Members:
+        return self.door.members()
+
+    def enroll(
+        self,
+        name: str,
+        audio: recordings.Recordings,
+        rate: float | None = None,
+        *,
+        add: bool = False,
+        replace: bool = False,
+        consent: str | None = None,
+        doors: str | Iterable[str] | None = None,
+    ) -> Enrolled:
+        """`audio` is a path or an array, or a list of them. Arrays need their `rate`."""
+        enrolment = self.begin_enrolment(name, add=add, replace=replace)
+        enrolment.add(audio, rate)
+        return enrolment.finish(consent, doors=doors)
+
+    def enroll_folder(
+        self,
+        folder: AnyPath,
+        *,
+        add: bool = False,
+        replace: bool = False,
+        for_migration: bool = False,
+        doors: str | Iterable[str] | None = None,
+        progress: Tracker | None = None,
+    ) -> FolderEnrolment:
+        """Each NAME/ or NAME.wav in it is a person. One who fails does not stop the rest."""
+        return enrol_folder(
+            self.door,
+            Path(folder),
+            add=add,
+            replace=replace,
+            for_migration=for_migration,
+            doors=doors,
+            progress=progress,
+        )
+
+    def begin_enrolment(
+        self, name: str, *, add: bool = False, replace: bool = False, for_migration: bool = False
+    ) -> Enrolment:
+        """For an enrolment in steps. `for_migration` gives a member a neural voiceprint beside their others."""
+        return Enrolment(self.door, name, how_to_enrol(add, replace), for_migration)
+
+    def verify(self, audio: recordings.Recording, rate: float | None = None, claim: str | None = None) -> Decision:
+        """Judges one recording as the door would in listen mode, and keeps nothing of it."""
+        return self.decision_of(self.examine(audio, rate, claim))
+
+    def examine(self, audio: recordings.Recording, rate: float | None = None, claim: str | None = None) -> Outcome:
+        """`verify`, with every look that led to the verdict."""
+        claim = None if claim is None else self.member(claim).name
+        return RecordingSession(self.door, claim).judge(recordings.stream(audio, rate))
+
+    def decision_of(self, outcome: Outcome) -> Decision:
+        stamped = self._stamper.stamp(as_decision(outcome.verdict), self.settings.publish.valid_seconds)
+        return Verification(**vars(stamped))
+
+    def session(self, rate: float = SAMPLE_RATE, draw_code: Callable[[], str] | None = None) -> Session:
+        """A stream in the config's mode. It publishes and stores nothing. `draw_code` is for tests and benchmarks."""
+        return Session(self.door, rate, draw_code)
+
+    def members(self) -> list[Member]:
+        return self.store.all()
+
+    def member(self, name: str) -> Member:
+        return self.store.get(name)
+
+    def remove(self, name: str) -> None:
+        self.store.remove(name)
+
+    def rename(self, old: str, new: str) -> None:
+        self.store.rename(old, new)
+
+    def disable(self, name: str) -> None:
+        self.store.set_enabled(name, False)
+
+    def enable(self, name: str) -> None:
+        self.store.set_enabled(name, True)
+
+    def allow(
+        self,
+        name: str,
+        *,
+        starts: str | When | None = None,
+        until: str | When | None = None,
+        hours: str | Iterable[str] | None = None,
+        doors: str | Iterable[str] | None = None,
+    ) -> None:
+        """What is not given stays as it is. "never" lifts a date, "always" the hours, and "all" the doors."""
+        store = self.store
+        with store.database.transaction():
+            permit = store.get(name).permit
+            given = {"starts": starts, "expires": until, "hours": hours}
+            if parts := [part for part, value in given.items() if value is not None]:
+                store.set_permit(name, permit.changed(starts, until, hours), parts)
+            if doors is not None:
+                store.set_doors(name, doors, self.settings.gate.name)
+
+    def expire(self, name: str, last_day: str | When | None) -> None:
+        store = self.store
+        with store.database.transaction():
+            permit = store.get(name).permit.changed(None, "never" if last_day is None else last_day, None)
+            what = f"expires {show_when(permit.expires) if permit.expires else 'never'}"
+            store.set_permit(name, permit, ["expires"], what)
+
+    def lockouts(self) -> dict[str | None, Seconds]:
+        """The wait that is left for each claimed name. None stands for attempts without a claim."""
+        return lockout_waits(self.store)
+
+    def clear_lockout(self, name: str | None = None) -> None:
+        """With no name, all of them. A building's leader clears them at every door."""
+        self.store.clear_lockout(name)
+
+    def unlearn(self, name: str | None = None) -> None:
+        """Forgets what the door has learnt of one member or, with no name, everything."""
+        store, name = self.store, None if name is None else self.member(name).name
+        with audit.change(store.database, name, "learning reset"):
+            learnt.forget(store.database, name)
+
+    def trust_clock(self) -> None:
+        """Declares the clock right, although the store has records from its future."""
+        with audit.change(self.store.database, None, "clock trusted"):
+            clock.trust_clock(self.store.database)
+
+    def log(
+        self,
+        *,
+        name: str | None = None,
+        since: str | When | None = None,
+        until: str | When | None = None,
+        outcome: str | None = None,
+        reason: str | None = None,
+        door: str | None = None,
+        last: int | None = None,
+    ) -> list[audit.Entry]:
+        """Oldest first. A time may also be an age, such as "7d". `last` keeps only so many of the newest."""
+        return read_log(self.store.database, self.settings.gate.name, name, since, until, outcome, reason, door, last)
+
+    def backup(self, path: AnyPath) -> None:
+        backups.backup(self.door, Path(path))
+
+    def restore(self, path: AnyPath, *, replace: bool = False, readmit: Iterable[str] = ()) -> Transfer:
+        """Those removed, disabled or expired since the backup stay out, unless `readmit` names them."""
+        return backups.restore(self.settings, Path(path), replace, _listed(readmit), self.store.database.actor)
+
+    def export(self, path: AnyPath, names: Sequence[str] = ()) -> list[str]:
+        return backups.export(self.door, Path(path), _listed(names))
+
+    def import_members(self, path: AnyPath, *, replace: bool = False, readmit: Iterable[str] = ()) -> Transfer:
+        return backups.import_members(self.door, Path(path), replace, _listed(readmit))
+
+    def migrate(self, frontend: str = "neural") -> None:
+        """Erases the voiceprints of every other model, once each member has moved to that front end's."""
+        finish_move(self.door, frontend)
+
+    def close(self) -> None:
+        self.door.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,119 @@
+"""What a door keeps of its decisions: the log, the lockout and what it learns. Only the daemon's session keeps any."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+from voicegate.audio.units import Seconds
+from voicegate.audio.utterance import Utterance
+from voicegate.decision.allowances import Spent
+from voicegate.decision.events import Verdict
+from voicegate.decision.lockout import Lockout, wait_after
+from voicegate.errors import Fault
+from voicegate.gate.door import StoredDoor
+from voicegate.gate.moving import draft_from_answer
+from voicegate.protocol.events import rounded
+from voicegate.recognition.voice.learning import LearntVoice
+from voicegate.store import audit, learnt, lockouts, records
+from voicegate.store.database import Database
+from voicegate.store.members import Members
+
+_RECOGNISED = ("match", "disabled", "expired", "outside_hours", "wrong_door")
+"""The reasons for which the log may name the best-scoring member. With any other it would name a guess."""
+_ACCEPTS_PER_REVISION = 16
+
+
+class Recorder:
+    """A recorder that keeps nothing, for the library's sessions."""
+
+    def writing(self) -> AbstractContextManager[object]:
+        """Holds the members still, and keeps all that is written inside or none of it."""
+        return nullcontext()
+
+    def load(self, lockout: Lockout) -> None:
+        """Brings the lockout in line with what was kept, which the owner may have cleared."""
+
+    def keep(self, verdict: Verdict, lockout: Lockout) -> None:
+        """Keeps a final verdict, and the lockout as it stands after it."""
+
+    def keep_allowances(self, lockout: Lockout) -> None:
+        """Keeps what is left of the door's allowances."""
+
+
+class StoreRecorder(Recorder):
+    """Writes to the one store file that the gate started with."""
+
+    def __init__(self, door: StoredDoor) -> None:
+        self._door, self._database = door, door.members(create=True).database
+        self._revision: object = object()
+        self._answers: list[tuple[str, set[str], Utterance]] = []
+
+    def require_store_in_place(self) -> None:
+        """An open file outlives its name, and would go on admitting the members of a store that was deleted."""
+        if not self._database.is_in_place():
+            raise Fault("store_replaced", f"The store {self._database.path} was removed or replaced; restart the gate.")
+
+    def writing(self) -> AbstractContextManager[None]:
+        self.require_store_in_place()
+        return self._database.transaction()
+
+    def load(self, lockout: Lockout) -> None:
+        if self._revision != self._door.revision:
+            lockout.follow(lockouts.stored(self._database))
+            lockout.follow_spent(stored_allowances(self._database))
+            self._revision = self._door.revision
+
+    def keep(self, verdict: Verdict, lockout: Lockout) -> None:
+        if verdict.answered:
+            lockouts.save(self._database, verdict.claim, lockout.failures(verdict.claim))
+        if verdict.share or verdict.prepaid_share:
+            self.keep_allowances(lockout)
+        name = verdict.best if verdict.reason in _RECOGNISED else verdict.claim
+        kind: audit.Kind = "accept" if verdict.accepted else "reject"
+        audit.record(self._database, kind, name, verdict.reason, rounded(verdict.score), verdict.live)
+        if self._door.settings.decision.learn:
+            self.learn_from(verdict)
+
+    def keep_allowances(self, lockout: Lockout) -> None:
+        lockouts.save_allowances(self._database, lockout.spent())
+
+    def learn_from(self, verdict: Verdict) -> None:
+        """Counts a near miss, and adapts the member's codebook to a clear, live accept."""
+        database, observation = self._database, verdict.observation
+        if observation is None:
+            return
+        if observation.is_near_miss is not None:
+            before = learnt.near_misses(database)
+            learnt.save_near_misses(database, after := before.after(observation.is_near_miss))
+            if after.caution > before.caution:
+                database.mark_changed()
+        # An accept in listen mode may be a recording, chosen to pull the voiceprint towards someone else.
+        if not (verdict.live and (name := verdict.speaker)):
+            return
+        if observation.embedding is not None:
+            known = learnt.voices(database, name).get(name)
+            voice = known.after(observation.embedding) if known else LearntVoice(observation.embedding)
+            learnt.save_voice(database, name, voice)
+            # Each accept counts for less than the one before, and a new revision makes a leader's sync do work.
+            if voice.accepts.bit_count() == 1 or voice.accepts % _ACCEPTS_PER_REVISION == 0:
+                database.mark_changed()
+        if observation.speech and (record := records.by_name(database, name)):
+            self._answers = [(record.uid, records.digests_of(database, record.uid), observation.speech)]
+
+    def catch_up(self) -> None:
+        """Does the learning that is too slow to come before a decision is published."""
+        while self._answers:
+            draft_from_answer(self._door, *self._answers.pop())
+
+
+def stored_allowances(database: Database) -> Spent:
+    """The door's allowances as they stand now."""
+    saved, age, clearing = lockouts.allowances(database, Spent)
+    # A gate may save once more before it sees that the owner has cleared them.
+    return saved.after(age) if saved and saved.clearing == clearing else Spent(clearing=clearing)
+
+
+def lockout_waits(members: Members) -> dict[str | None, Seconds]:
+    """The wait that is left for each claimed name. None stands for attempts without a claim, and for the whole door."""
+    left = {key: wait_after(failures) - age for key, (failures, age) in lockouts.stored(members.database).items()}
+    waits: dict[str | None, Seconds] = {None: max(left.pop("", 0.0), stored_allowances(members.database).wait)}
+    waits |= {member.name: wait for key, wait in left.items() if (member := members.find(key))}
+    return {name: wait for name, wait in waits.items() if wait > 0}

@@ -1,1 +1,0 @@
-"""Pretrained models: fetching them, and opening them."""

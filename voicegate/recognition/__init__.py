@@ -1,0 +1,1 @@
+"""Recognises who speaks, in `voice/`, and which digits they say, in `digits/`."""

@@ -1,0 +1,1 @@
+"""The built-in speaker model: MFCCs against vector-quantisation codebooks. It needs no download."""

@@ -1,1 +1,0 @@
-"""Sound devices, and the other sources that feed a running gate."""

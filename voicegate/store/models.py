@@ -1,0 +1,82 @@
+"""The speaker models that made a store's voiceprints, and the calibration that `tune` has fitted for any of them."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from voicegate.recognition.voice.calibration import Calibration
+from voicegate.recognition.voice.model import ModelId
+from voicegate.store import arrays, audit
+from voicegate.store.database import Database
+
+
+class StoredModel(NamedTuple):
+    """A model's row, as a store, a backup or a leader's message holds it."""
+
+    name: str
+    frontend: str
+    probe: bytes
+    calibration: str | None = None
+    """As JSON. None for a shipped model, whose bundle has it, and for one that has not been tuned."""
+
+    @classmethod
+    def of(cls, model: ModelId) -> Self:
+        return cls(model.name, model.frontend, arrays.pack({"probe": model.probe}))
+
+    @property
+    def id(self) -> ModelId:
+        """A damaged probe gives an id that matches no model."""
+        return ModelId(self.name, self.frontend, arrays.unpack(self.probe).get("probe", np.zeros(0, np.float32)))
+
+
+def stored(database: Database) -> list[StoredModel]:
+    return [StoredModel(*row) for row in database.query("SELECT name, frontend, probe, calibration FROM models")]
+
+
+def in_use(database: Database) -> list[StoredModel]:
+    """The models of which the store holds a voiceprint."""
+    names = {name for (name,) in database.query("SELECT DISTINCT model FROM voiceprints")}
+    return [model for model in stored(database) if model.name in names]
+
+
+def names_of(database: Database, model: ModelId) -> list[str]:
+    """What the store calls this model. An import from another machine can give it a second name."""
+    return [each.name for each in stored(database) if each.id.matches(model)]
+
+
+def add(database: Database, models: Iterable[StoredModel]) -> None:
+    """A calibration that the store has already stays."""
+    database.query_each(
+        "INSERT INTO models VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET calibration = excluded.calibration"
+        " WHERE calibration IS NULL AND excluded.calibration IS NOT NULL",
+        models,
+    )
+
+
+def register(database: Database, model: ModelId) -> str:
+    """Adds the model if the store does not know it, and returns the store's name for it."""
+    if names := names_of(database, model):
+        return names[0]
+    add(database, [StoredModel.of(model)])
+    return model.name
+
+
+def calibration_of(models: Iterable[StoredModel], model: ModelId) -> Calibration | None:
+    """The tuned calibration among these rows, if they have one for that model."""
+    for each in models:
+        if each.calibration and each.id.matches(model):
+            with suppress(msgspec.DecodeError):  # the model then counts as untuned, and admits nobody
+                return msgspec.json.decode(each.calibration, type=Calibration)
+    return None
+
+
+def save_calibration(database: Database, model: ModelId, calibration: Calibration) -> None:
+    with audit.change(database, None, "speaker model calibrated"):
+        register(database, model)
+        text = msgspec.json.encode(calibration).decode()
+        database.query_each(
+            "UPDATE models SET calibration = ? WHERE name = ?", ([text, name] for name in names_of(database, model))
+        )

@@ -1,0 +1,134 @@
+"""Finds, reads, checks and edits the config file."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+import platformdirs
+import tomlkit
+
+from voicegate.errors import ConfigError
+from voicegate.system.endpoints import ipc_path
+from voicegate.system.files import shipped, write_atomically
+from voicegate.system.settings import Endpoint, Frontend, Mode, Settings
+
+SYSTEM_CONFIG = Path("/etc/voicegate/config.toml")
+_CHOICES = {("gate", "mode"): get_args(Mode), ("voice", "frontend"): get_args(Frontend)}
+_LARGEST = 1 << 20
+_LONGEST_SOCKET_PATH = 107 - len(".control")
+
+
+def user_config() -> Path:
+    return platformdirs.user_config_path("voicegate") / "config.toml"
+
+
+def find_config(given: str | os.PathLike[str] | None) -> Path | None:
+    """Root looks at the service's file first, so that `sudo voicegate` manages the service."""
+    usual = [SYSTEM_CONFIG, user_config()] if os.geteuid() == 0 else [user_config(), SYSTEM_CONFIG]
+    if named := given or os.environ.get("VOICEGATE_CONFIG"):
+        return Path(named)
+    return next((path for path in usual if os.path.lexists(path)), None)
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_LARGEST + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}; check the path and its permissions.") from error
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8.") from error
+    if len(text) > _LARGEST:
+        raise ConfigError(f"{path} is over 1 MB, so it is no config file; name another.")
+    return text
+
+
+def load_settings(path: Path | None, default_mode: Mode = "listen") -> Settings:
+    return parse_settings(read_text(path) if path else "", path, default_mode)
+
+
+def parse_settings(text: str, path: Path | None, default_mode: Mode = "listen") -> Settings:
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}; correct that line.") from error
+    if default_mode != "listen" and isinstance(table.setdefault("gate", {}), dict):
+        table["gate"].setdefault("mode", default_mode)
+    for (section, key), choices in _CHOICES.items():
+        if isinstance(table.get(section), dict) and key in table[section]:
+            given, table[section][key] = table[section][key], str(table[section][key]).lower()
+            if table[section][key] not in choices:
+                allowed = " or ".join(f'"{choice}"' for choice in choices)
+                raise ConfigError(f"{path}: [{section}] {key} cannot be {given!r}; write {allowed}.")
+    try:
+        return msgspec.convert(table, Settings, dec_hook=partial(_decode, (path or Path()).absolute().parent))
+    except msgspec.ValidationError as error:
+        raise ConfigError(f"{path}: {_explain(str(error))}") from error
+
+
+def as_table(settings: Settings) -> dict[str, dict[str, Any]]:
+    table: dict[str, dict[str, Any]] = msgspec.to_builtins(settings, enc_hook=str)
+    return table
+
+
+def _decode(folder: Path, kind: type, text: object) -> Path | Endpoint:
+    if not isinstance(text, str) or "\0" in text:
+        raise TypeError("expected text in quotes")
+    if kind is Path:
+        return folder / os.path.expanduser(text)  # noqa: PTH111 (pathlib's raises on an unknown user)
+    if (socket := ipc_path(text)) and socket.name and not str(socket).startswith(("@", "*")):
+        socket = folder / os.path.expanduser(os.path.expandvars(socket))  # noqa: PTH111
+        if len(os.fsencode(socket)) > _LONGEST_SOCKET_PATH:
+            raise ValueError(f"expected a socket path of at most {_LONGEST_SOCKET_PATH} bytes")
+        return Endpoint(f"ipc://{socket}")
+    found = re.fullmatch(r"tcp://[^\s;]+:(\d{1,5})", text)
+    if not found or not 0 < int(found[1]) < 65536:
+        raise ValueError("expected ipc://PATH or tcp://ADDRESS:PORT")
+    return Endpoint(text.replace("//localhost:", "//127.0.0.1:"))
+
+
+def _explain(error: str) -> str:
+    """Rewords msgspec's "PROBLEM - at `$.section.key`" in the file's own terms."""
+    problem, _, at = error.partition(" - at `$.")
+    section, _, key = at.removesuffix("`").partition(".")
+    keys = as_table(Settings())
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        wrong = unknown[1]
+        if home := next((name for name in keys if wrong in keys[name]), None):
+            return f"{wrong} is in the wrong place; did you mean [{home}] {wrong}?"
+        if not section:
+            return f"there is no section [{wrong}]; did you mean [{_nearest(wrong, list(keys))}]?"
+        return f"there is no key [{section}] {wrong}; did you mean [{section}] {_nearest(wrong, list(keys[section]))}?"
+    if not key:
+        return f"{section} should be a section; write [{section}] and put its keys below."
+    return f"[{section}] {key} is not allowed ({problem}); `voicegate config --template` explains the key."
+
+
+def _nearest(wrong: str, candidates: list[str]) -> str:
+    return difflib.get_close_matches(wrong.lower(), candidates, 1, 0)[0]
+
+
+Changes = Mapping[tuple[str, str], object]
+"""The new value of each (section, key). None takes the key out."""
+
+
+def edited(path: Path, changes: Changes) -> str:
+    """A file that does not exist yet starts from the commented template."""
+    document = tomlkit.parse(read_text(path if path.exists() else shipped("config.toml")))
+    for (section, key), value in changes.items():
+        if value is None:
+            document.get(section, {}).pop(key, None)
+        else:
+            document.setdefault(section, tomlkit.table())[key] = value
+    return tomlkit.dumps(document)
+
+
+def write_changes(path: Path, changes: Changes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, edited(path, changes).encode(), 0o644)

@@ -1,0 +1,148 @@
+"""Every setting with its default and limits. `config.toml` explains them."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+import platformdirs
+from msgspec import Meta, Struct, field
+
+from voicegate.system.endpoints import default_endpoint, ipc_path, is_loopback
+
+Mode = Literal["listen", "challenge"]
+Frontend = Literal["mfcc", "neural"]
+Port = Annotated[int, Meta(ge=1, le=65535)]
+TopicLevel = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+(/[A-Za-z0-9_-]+)*\Z", max_length=64)]
+
+
+class Endpoint(str):
+    """ipc://ABSOLUTE_PATH or tcp://ADDRESS:PORT."""
+
+
+def _data_folder() -> Path:
+    return platformdirs.user_data_path("voicegate")
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class StoreSettings(Section, frozen=True):
+    dir: Path = field(default_factory=_data_folder)
+    models: Path = field(default_factory=lambda: _data_folder() / "models")
+    log_entries: Annotated[int, Meta(ge=10, le=1_000_000)] = 50_000
+
+
+class AudioSettings(Section, frozen=True):
+    device: str = ""
+    channel: Annotated[int, Meta(ge=1, le=32)] | None = None
+    hangover: Annotated[float, Meta(ge=0.3, le=3)] = 1.0
+
+
+class VoiceSettings(Section, frozen=True):
+    frontend: Frontend | None = None
+    model: Path | None = None
+    previous_model: Path | None = None
+
+
+class DecisionSettings(Section, frozen=True):
+    false_accept_rate: Annotated[float, Meta(ge=1e-9, le=0.1)] = 0.001
+    threshold: Annotated[float, Meta(ge=-1e12, le=1e12)] | None = None
+    learn: bool = True
+
+
+class GateSettings(Section, frozen=True):
+    name: Annotated[str, Meta(pattern=r"^[^\x00-\x1f\x7f]+\Z", max_length=64)] = "front"
+    mode: Mode = "listen"
+    require_claim: bool = False
+
+
+class ChallengeSettings(Section, frozen=True):
+    digits: Annotated[int, Meta(ge=5, le=10)] = 6
+    seconds: Annotated[float, Meta(ge=2, le=60)] = 15.0
+    on_speech: bool = True
+
+
+class LoudspeakerSettings(Section, frozen=True):
+    enabled: bool = True
+    device: str = ""
+
+
+class PublishSettings(Section, frozen=True):
+    endpoint: Endpoint = field(default_factory=lambda: Endpoint(default_endpoint()))
+    local: Endpoint | None = None
+    curve: bool = False
+    valid_seconds: Annotated[float, Meta(ge=0.2, le=10)] = 2.0
+
+    @property
+    def uses_curve(self) -> bool:
+        return self.curve or not (ipc_path(self.endpoint) or is_loopback(self.endpoint))
+
+
+class SubscribeSettings(Section, frozen=True):
+    endpoint: Endpoint | None = None
+    key: Path | None = None
+
+
+class LockSettings(Section, frozen=True):
+    pin: Annotated[int, Meta(ge=0, le=1023)] | None = None
+    chip: str | None = None
+    active_high: bool | None = None
+    pulse_seconds: Annotated[float, Meta(ge=0.05, le=30)] = 3.0
+    command: list[str] = field(default_factory=list)
+    require_live: bool = True
+
+
+class KioskSettings(Section, frozen=True):
+    port: Port = 8470
+
+
+class ConsoleSettings(Section, frozen=True):
+    host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
+    port: Port = 8471
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+
+class MqttSettings(Section, frozen=True):
+    host: Annotated[str, Meta(min_length=1)] = "localhost"
+    port: Port | None = None
+    tls: bool | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    username: str | None = None
+    password_file: Path | None = None
+    prefix: TopicLevel = "voicegate"
+    discovery_prefix: TopicLevel = "homeassistant"
+
+
+class BuildingSettings(Section, frozen=True):
+    trust_hours: Annotated[float, Meta(ge=0.1, le=100_000)] | None = None
+
+
+class Settings(Section, frozen=True):
+    store: StoreSettings = field(default_factory=StoreSettings)
+    audio: AudioSettings = field(default_factory=AudioSettings)
+    voice: VoiceSettings = field(default_factory=VoiceSettings)
+    decision: DecisionSettings = field(default_factory=DecisionSettings)
+    gate: GateSettings = field(default_factory=GateSettings)
+    challenge: ChallengeSettings = field(default_factory=ChallengeSettings)
+    loudspeaker: LoudspeakerSettings = field(default_factory=LoudspeakerSettings)
+    publish: PublishSettings = field(default_factory=PublishSettings)
+    subscribe: SubscribeSettings = field(default_factory=SubscribeSettings)
+    lock: LockSettings = field(default_factory=LockSettings)
+    kiosk: KioskSettings = field(default_factory=KioskSettings)
+    console: ConsoleSettings = field(default_factory=ConsoleSettings)
+    mqtt: MqttSettings = field(default_factory=MqttSettings)
+    building: BuildingSettings = field(default_factory=BuildingSettings)
+
+    @property
+    def local_endpoint(self) -> str:
+        """What the control and admin sockets are named after."""
+        return self.publish.local or self.publish.endpoint
+
+    @property
+    def gate_endpoint(self) -> str:
+        """Where a subscriber finds the gate."""
+        return self.subscribe.endpoint or re.sub(r"//(\*|0\.0\.0\.0):", "//127.0.0.1:", self.publish.endpoint)

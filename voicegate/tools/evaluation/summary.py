@@ -1,0 +1,166 @@
+"""An evaluation in an owner's terms: who gets in, who has trouble and why, and what to change."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from voicegate.protocol.names import listed
+from voicegate.tools.evaluation.doors import Trial, share_in
+from voicegate.tools.evaluation.evaluate import Evaluation, counted
+from voicegate.tools.evaluation.statistics import Rate, equal_error
+
+_TROUBLE_BELOW = 0.9
+_CAUSES = {
+    "no_speech": ("no speech was found", "Check those recordings: they are silent, or hold only noise."),
+    "too_short": ("too little speech", "Say a whole sentence, of three seconds or more."),
+    "too_noisy": ("too much noise", "Move the microphone closer to the mouth, or shield it from the noise."),
+    "ambiguous": (
+        "the voice fitted two members",
+        "Remove a double enrolment, or have look-alikes claim their name with a badge or the kiosk.",
+    ),
+    "near": (
+        "the score fell just short",
+        "Speak a little longer, and add speech recorded at the door: voicegate enroll NAME --add.",
+    ),
+    "far": (
+        "the voice did not fit the enrolment",
+        "Check that the folder holds one person. Then enrol again at the door, through its microphone: "
+        "voicegate enroll NAME --replace.",
+    ),
+    "wrong_name": ("let in as another member", "Enrol both people again, each alone and at the door."),
+}
+
+
+@dataclass(frozen=True)
+class SpeakerRow:
+    speaker: str
+    attempts: int
+    identified: int | None
+    got_in: float | None
+    """None for a speaker who is not enrolled."""
+    got_in_as_stranger: int
+    others_got_in_as_them: int
+    trouble: str
+    """Why this member was turned away, if that was more than now and then."""
+
+    HEADINGS = ("speaker", "attempts", "identified", "let in", "in as a stranger", "others in as them")
+
+    def cells(self) -> list[str]:
+        identified = "stranger" if self.identified is None else self.identified
+        got_in = "-" if self.got_in is None else f"{self.got_in:.0%}"
+        cells = [self.speaker, self.attempts, identified, got_in, self.got_in_as_stranger, self.others_got_in_as_them]
+        return list(map(str, cells))
+
+
+@dataclass(frozen=True)
+class Summary:
+    equal_error: float | None
+    identified: float
+    members_in: Rate
+    strangers_in: Rate
+    wrong_name: int
+    median_seconds_to_accept: float | None
+    p90_seconds_to_accept: float | None
+    speakers: list[SpeakerRow]
+    intrusions: list[str]
+    advice: list[str]
+
+    @property
+    def troubled(self) -> list[SpeakerRow]:
+        """The worst first."""
+        return sorted((row for row in self.speakers if row.trouble), key=lambda row: row.got_in or 0)
+
+    def headlines(self) -> dict[str, str]:
+        median, slow = self.median_seconds_to_accept, self.p90_seconds_to_accept
+        return {
+            "Members in": str(self.members_in),
+            "Strangers in": str(self.strangers_in),
+            "Members in under a wrong name": str(self.wrong_name),
+            "Equal error": "needs two speakers" if self.equal_error is None else f"{self.equal_error:.2%}",
+            "Best-scoring speaker is right": f"{self.identified:.1%}",
+            "Time to accept": "no accepts" if median is None else f"{median:.1f} s of speech; 90% within {slow:.1f} s",
+        }
+
+
+def summarise(evaluation: Evaluation) -> Summary:
+    trials, names, confusion = evaluation.trials, evaluation.names, evaluation.confusion()
+    attempts = Counter(evaluation.speakers)
+    taken_for = Counter(
+        (each.speaker, name) for each in trials if (name := each.verdict.speaker) and name != each.speaker
+    )
+    by_speaker: dict[str, list[Trial]] = defaultdict(list)
+    for trial in trials:
+        by_speaker[trial.speaker].append(trial)
+    rows, sufferers = [], defaultdict(list)
+    for name in sorted({*names, *attempts}):
+        own = [trial for trial in by_speaker[name] if trial.is_member]
+        got_in = sum(trial.got_in for trial in own) / len(own) if own else None
+        causes = Counter(_cause(trial) for trial in own if not trial.got_in).most_common()
+        trouble = ""
+        if got_in is not None and got_in < _TROUBLE_BELOW:
+            sufferers[causes[0][0]].append(name)
+            trouble = f"in {round(got_in * len(own))} of {counted(len(own), 'time')}: "
+            trouble += ", ".join(f"{_CAUSES[cause][0]} ({count})" for cause, count in causes)
+            if any(cause in ("ambiguous", "wrong_name") for cause, _ in causes):
+                trouble += f"; the closest other voice is {evaluation.closest_to(name)}"
+        as_stranger = sum(trial.got_in for trial in by_speaker[name] if not trial.is_member)
+        as_them = sum(count for (_, member), count in taken_for.items() if member == name)
+        identified = confusion[name, name] if name in names else None
+        rows.append(SpeakerRow(name, attempts[name], identified, got_in, as_stranger, as_them, trouble))
+    seconds = [trial.verdict.speech_seconds for trial in trials if trial.is_member and trial.got_in]
+    strangers_in = share_in(trials, members=False)
+    return Summary(
+        equal_error(*evaluation.split_scores()),
+        sum(row.identified or 0 for row in rows) / max(sum(attempts[name] for name in names), 1),
+        share_in(trials, members=True),
+        strangers_in,
+        sum(trial.is_member and trial.verdict.accepted and not trial.got_in for trial in trials),
+        float(np.median(seconds)) if seconds else None,
+        float(np.quantile(seconds, 0.9)) if seconds else None,
+        rows,
+        [f"{who} got in as {name}, {counted(count, 'time')}." for (who, name), count in taken_for.most_common()],
+        _advice(evaluation, strangers_in, sufferers),
+    )
+
+
+def _cause(trial: Trial) -> str:
+    verdict = trial.verdict
+    if verdict.accepted:
+        return "wrong_name"
+    if verdict.reason in _CAUSES:
+        return verdict.reason
+    shortfall = (verdict.threshold or math.inf) - (verdict.score or 0)
+    return "near" if verdict.best == trial.speaker and shortfall < 2 else "far"
+
+
+def _advice(evaluation: Evaluation, strangers_in: Rate, sufferers: dict[str, list[str]]) -> list[str]:
+    """The most pressing first."""
+    advice, goal = [], evaluation.rules.false_accept_rate
+    if math.isinf(evaluation.threshold):
+        return ["This speaker model is not calibrated yet, so it lets nobody in. Run voicegate tune DIR --write."]
+    if strangers_in.share > goal:
+        advice.append(
+            "More strangers got in than the settings allow. Check that no person has two folders; "
+            "then run voicegate tune DIR --write, which raises the threshold."
+        )
+    if sufferers and evaluation.frontend != "neural":
+        advice.append(
+            "Move to the neural front end, which lets in far more members: "
+            "run voicegate model, and then voicegate enroll NAME --neural."
+        )
+    if narrow := [name for names in sufferers.values() for name in names if name in evaluation.narrow]:
+        advice.append(
+            f"For {listed(narrow)}: The enrolment has no more treble than a telephone. Voices are more alike that way, "
+            "so the gate is stricter. Record at 16 kHz or more, through a better microphone."
+        )
+    for cause, names in sorted(sufferers.items(), key=lambda each: -len(each[1])):
+        advice.append(f"For {listed(names)}: {_CAUSES[cause][1]}")
+    if untried := [name for name in evaluation.names if name not in evaluation.speakers]:
+        advice.append(
+            f"For {listed(untried)}: There is an enrolment but no attempt; add recordings to the test folder."
+        )
+    if not strangers_in.trials:
+        advice.append("No stranger was tried. Put recordings of other people in a folder called strangers.")
+    return advice

@@ -1,0 +1,98 @@
+"""Tries a folder of recordings against a gate's real members, and recommends a setting."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from voicegate.gate.gate import Gate
+from voicegate.recognition.voice.model import SpeakerModel
+from voicegate.recognition.voice.roster import ModelGroup
+from voicegate.store import learnt, models
+from voicegate.system.config_file import write_changes
+from voicegate.tools.evaluation.advice import Advice, advise, fit_calibration
+from voicegate.tools.evaluation.corpus import find_speakers
+from voicegate.tools.evaluation.replay import Replay
+from voicegate.tools.evaluation.statistics import Scores
+from voicegate.tools.evaluation.trials import ProgressBar, enrol_speakers, model_of, quietly, replays_of
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What `tune` found, and how the folder's attempts would fare if its advice were taken."""
+
+    members: int
+    rate: float
+    model: SpeakerModel
+    """With its new calibration, if it is not a shipped one."""
+    advice: Advice
+    threshold: float
+    """In force once the advice is taken."""
+    attempts: int
+    attempts_passing: int
+    comparisons: int
+    """Of an attempt with someone else's voiceprint."""
+    comparisons_passing: int
+
+
+def tune(
+    gate: Gate,
+    folder: Path,
+    *,
+    strangers: Iterable[str] = (),
+    tell: Callable[[str], None] = lambda _: None,
+    progress: ProgressBar = quietly,
+) -> Tuning:
+    """A folder named after a member is tried against their enrolment."""
+    speakers, model, store = find_speakers(folder, strangers, tell), _model_to_tune(gate), gate.store
+    prints = {each.name: own for each in store.all() if (own := store.voiceprints(each.name, model.id))}
+    speakers = [replace(each, name=found.name) if (found := store.find(each.name)) else each for each in speakers]
+    # Visitors who can be enrolled for the measurement give many more pairs of people to compare.
+    extra, visitors = enrol_speakers(
+        model, [each for each in speakers if each.name not in prints], lambda _: None, progress, bool(prints)
+    )
+    speakers = [each for each in speakers if each.name in prints] + visitors
+    voices = learnt.voices(store.database) if model.learns else {}
+    codebooks = {name: model.codebooks(own, voices.get(name)) for name, own in (prints | extra).items()}
+    everyone, size = ModelGroup(model, codebooks), len(prints or extra)
+    replays = [replay.without_audio() for replay in replays_of(speakers, everyone, progress)]
+    own = np.array([replay.speaker for replay in replays])[:, None] == np.array(everyone.names)
+    pairs = sum(speaker != name for speaker in {replay.speaker for replay in replays} for name in everyone.names)
+    if model.bundle is None:
+        similarities = np.array([replay.peak_similarities(everyone) for replay in replays])
+        everyone.model = model = model.with_calibration(fit_calibration(similarities[~own], pairs))
+    scores = _peak_scores(replays, everyone, size)
+    rules = replace(gate.door.rules, threshold=None)
+    rate, calibrated = rules.false_accept_rate, rules.threshold_for(size, learnt.near_misses(store.database).caution)
+    advice = advise(scores[~own], pairs, size, rate, calibrated)
+    threshold = calibrated if advice.threshold is None else advice.threshold
+    passes = scores >= threshold
+    counts = own.sum(), passes[own].sum(), (~own).sum(), passes[~own].sum()
+    return Tuning(size, rate, model, advice, threshold, *map(int, counts))
+
+
+def _model_to_tune(gate: Gate) -> SpeakerModel:
+    """A model of the owner's own comes first, even if nobody has moved to it yet."""
+    return model_of(gate, "neural" if gate.settings.voice.model and gate.settings.voice.frontend != "mfcc" else None)
+
+
+def _peak_scores(replays: list[Replay], everyone: ModelGroup, size: int) -> Scores:
+    """Scores each recording against everyone, at doors of the real one's size.
+
+    The first door is the real one. The last is filled up from the one before, whose scores are not taken twice.
+    """
+    names = everyone.names
+    doors = [
+        (everyone.only(names[: start + size][-size:]), len(names[start : start + size]))
+        for start in range(0, len(names), size)
+    ]
+    return np.array([np.concatenate([replay.peak_scores(door)[-new:] for door, new in doors]) for replay in replays])
+
+
+def apply_tuning(gate: Gate, tuning: Tuning, config: Path) -> None:
+    """Writes the advice into the config file, and a new calibration into the store."""
+    changes = {("decision", "false_accept_rate"): tuning.rate, ("decision", "threshold"): tuning.advice.threshold}
+    write_changes(config, changes)
+    if tuning.model.bundle is None:
+        models.save_calibration(gate.door.members(create=True).database, tuning.model.id, tuning.model.calibration)

@@ -1,0 +1,186 @@
+"""Plans the setting up of the users, folders, config, models and units. Planning changes nothing."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import voicegate
+from voicegate.consumers.relay.boot import boot_file, boot_problem, with_idle_level
+from voicegate.consumers.relay.safety import require_safe_pin, wiring_caution
+from voicegate.consumers.relay.wiring import HEADER_POSITIONS, Wiring, wiring_of
+from voicegate.errors import VoicegateError
+from voicegate.recognition import download
+from voicegate.system.config_file import SYSTEM_CONFIG, parse_settings
+from voicegate.system.extras import has_extra, require_extra
+from voicegate.system.files import shipped, umask
+from voicegate.system.settings import Settings
+from voicegate.tools.installer.options import STORE, InstallOptions, config_for
+from voicegate.tools.installer.target import Step, Target
+
+_SERVICES = ("lock", "kiosk", "mqtt", "console", "sync")
+_SYSUSERS = "/etc/sysusers.d/voicegate.conf"
+_GPIO_RULE = "/etc/udev/rules.d/60-voicegate.rules"
+_SHIPPED_COMMAND = "/opt/voicegate/bin/voicegate"
+_HIDDEN_FROM_SERVICES = ("/home", "/root", "/tmp", "/var/tmp", "/run/user")
+
+
+@dataclass(frozen=True)
+class InstallPlan:
+    steps: list[Step]
+    outcome: list[str]
+    """To be said once the steps are taken."""
+    warnings: list[str]
+
+
+def plan_install(target: Target, wishes: InstallOptions, dry_run: bool = False) -> InstallPlan:
+    services = [name for name in _SERVICES if name in wishes.services or target.unit(f"voicegate-{name}").exists()]
+    config = config_for(wishes, target.path(SYSTEM_CONFIG))
+    settings = parse_settings(config, SYSTEM_CONFIG)
+    wiring = wiring_of(settings.lock)
+    _require_usable(settings, services)
+    if wiring:
+        _require_suitable_pin(target, wiring)
+    hidden = _out_of_reach(settings)
+    if hidden and target.is_live and not dry_run:
+        raise VoicegateError(hidden)
+    units = ["voicegate", *(f"voicegate-{name}" for name in services)]
+    steps = [
+        *_model_steps(target, settings),
+        target.write(target.path(_SYSUSERS), shipped("systemd/voicegate.sysusers").read_bytes()),
+        target.run_on_root("systemd-sysusers", "voicegate.conf"),
+        Step(f"Make {target.path(STORE)}, private to the voicegate user", partial(_make_store, target)),
+        target.write(target.path(SYSTEM_CONFIG), config.encode()),
+        *_relay_steps(target, wiring),
+        *(_secret_steps(target, settings) if {"mqtt", "sync"} & set(services) else ()),
+        *(target.write(target.unit(unit), _unit_text(unit).encode()) for unit in units),
+        target.run_on_root("systemctl", "--quiet", "enable", *units),
+    ]
+    if target.systemd_runs:
+        steps += [target.run("systemctl", "daemon-reload"), target.run("systemctl", "--no-block", "restart", *units)]
+    warnings = [hidden] if hidden else []
+    if wiring and not (wiring.is_on_pi and boot_file(target.root)):
+        warnings += filter(None, [boot_problem(wiring, None)])
+    if wiring and (caution := wiring_caution(wiring)):
+        warnings.append(caution)
+    if "lock" in services and settings.gate.mode == "listen" and settings.lock.require_live:
+        warnings.append(
+            "The lock ignores hands-free accepts, since a recording gets them, unless [lock] require_live = false."
+        )
+    return InstallPlan(steps, list(_outcome(target, settings, wishes)), warnings)
+
+
+def plan_uninstall(target: Target) -> InstallPlan:
+    names = ["voicegate", *(f"voicegate-{name}" for name in _SERVICES)]
+    steps = []
+    if units := [unit for unit in names if target.unit(unit).exists()]:
+        steps += [target.run("systemctl", "stop", *units)] * target.systemd_runs
+        steps.append(target.run_on_root("systemctl", "--quiet", "disable", *units))
+    for path in filter(Path.exists, [*map(target.unit, units), target.path(_GPIO_RULE)]):
+        steps.append(Step(f"Remove {path}", path.unlink))
+    steps += [target.run("systemctl", "daemon-reload")] * target.systemd_runs
+    kept = "So do the config, the models, the users and a relay's level at boot."
+    return InstallPlan(steps, [f"The voiceprints stay in {target.path(STORE)}. {kept}"], [])
+
+
+def _require_usable(settings: Settings, services: list[str]) -> None:
+    if "lock" in services:
+        if (settings.lock.pin is None) == (not settings.lock.command):
+            raise VoicegateError(f"The lock needs either --relay-pin or [lock] command in {SYSTEM_CONFIG}, not both.")
+        if not settings.lock.command:
+            require_extra("relay")
+    if {"mqtt", "sync"} & set(services):
+        require_extra("mqtt")
+    if not settings.store.dir.is_relative_to(STORE):
+        raise VoicegateError(f"The service may write only to {STORE}; take [store] dir out of {SYSTEM_CONFIG}.")
+
+
+def _require_suitable_pin(target: Target, wiring: Wiring) -> None:
+    require_safe_pin(wiring, target.root)
+    if target.is_live and has_extra("relay"):
+        from voicegate.consumers.relay.pin import find_pin, require_unclaimed  # late: it needs that extra
+
+        try:
+            pin = find_pin(wiring.chip, wiring.pin)
+        except VoicegateError:
+            return  # the chip may come with the next boot, and doctor reports it if not
+        require_unclaimed(pin, wiring.pin)
+
+
+def _out_of_reach(settings: Settings) -> str | None:
+    needed = [Path(sys.executable), Path(sys.executable).resolve(), Path(voicegate.__file__), settings.voice.model]
+    for path in filter(None, needed):
+        if any(path.is_relative_to(folder) for folder in _HIDDEN_FROM_SERVICES):
+            return f"A service cannot reach {path}; install in /opt/voicegate, as docs/install.md shows."
+    return None
+
+
+def _model_steps(target: Target, settings: Settings) -> Iterator[Step]:
+    models = target.path(settings.store.models)
+
+    def fetch_speaker_model() -> str | None:
+        try:
+            download.fetch_network(models)
+        except VoicegateError as error:
+            if settings.voice.frontend:
+                raise
+            return f"{error} Without it, members are enrolled with the weaker mfcc front end."
+        return None
+
+    if settings.voice.frontend != "mfcc" and settings.voice.model is None:
+        yield Step(f"Fetch the speaker model into {models}", fetch_speaker_model)
+
+
+def _make_store(target: Target) -> None:
+    store = target.path(STORE)
+    with umask(0o022):
+        store.mkdir(parents=True, exist_ok=True)
+    store.chmod(0o700)
+    if os.geteuid() == 0:
+        subprocess.run(["chown", "-hR", "{}:{}".format(*target.ids("voicegate")), store], check=True)
+
+
+def _relay_steps(target: Target, wiring: Wiring | None) -> Iterator[Step]:
+    if (file := boot_file(target.root)) and (text := with_idle_level(file.read_bytes(), wiring)) != file.read_bytes():
+        yield target.write(file, text)
+    if wiring:
+        yield target.write(target.path(_GPIO_RULE), shipped("systemd/voicegate.rules").read_bytes())
+        if target.systemd_runs and Path("/run/udev/control").exists():
+            yield target.run("udevadm", "control", "--reload")
+            yield target.run("udevadm", "trigger", "--settle", "--subsystem-match=gpio")
+
+
+def _secret_steps(target: Target, settings: Settings) -> Iterator[Step]:
+    """The bridge and the sync run as two users, who share the bridge's group. Files elsewhere may serve others too."""
+
+    def share(path: Path) -> None:
+        path.chmod(0o640)
+        os.chown(path, 0, target.ids("voicegate-mqtt")[1])
+
+    for secret in filter(None, (settings.mqtt.password_file, settings.mqtt.key_file)):
+        path = target.path(secret)
+        if secret.parent == SYSTEM_CONFIG.parent and path.is_file() and not path.is_symlink() and os.geteuid() == 0:
+            yield Step(f"Let only root and the voicegate-mqtt group read {path}", partial(share, path))
+
+
+def _outcome(target: Target, settings: Settings, wishes: InstallOptions) -> Iterator[str]:
+    yield f"Installed in {settings.gate.mode} mode." + " It starts at the next boot." * (not target.systemd_runs)
+    yield "Next: `sudo voicegate doctor`, then `sudo voicegate enroll NAME`."
+    wiring = wiring_of(settings.lock)
+    if wishes.relay_pin is not None and wiring and wiring.is_on_pi and boot_file(target.root):
+        yield f"The relay is on GPIO {wiring.pin}, which is pin {HEADER_POSITIONS[wiring.pin]} of the header."
+    if wishes.active_high is not None:
+        yield "Try the relay with `sudo voicegate doctor --pulse` before you rely on it."
+    if "console" in wishes.services and not settings.console.cert_file:
+        yield (
+            f"Console: `sudo voicegate console password`, then open http://127.0.0.1:{settings.console.port}/. "
+            "For a phone: `sudo voicegate console tls`."
+        )
+
+
+def _unit_text(unit: str) -> str:
+    python = sys.executable.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
+    return shipped(f"systemd/{unit}.service").read_text().replace(_SHIPPED_COMMAND, f'"{python}" -I -m voicegate')

@@ -1,1 +1,0 @@
-"""From speech to a score for each member: two front ends, one kind of codebook."""

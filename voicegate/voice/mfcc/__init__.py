@@ -1,1 +1,0 @@
-"""The built-in front end, with its fitted data."""

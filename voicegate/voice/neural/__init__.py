@@ -1,1 +1,0 @@
-"""The neural front end, with its fitted data."""

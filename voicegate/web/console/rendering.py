@@ -1,0 +1,97 @@
+"""The templates, which escape all that they are given, and the words for the library's fixed names."""
+
+import time
+from datetime import date, datetime
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup, escape
+from starlette.responses import HTMLResponse
+
+from voicegate.audio.files import SUFFIXES
+from voicegate.store.audit import Entry
+from voicegate.store.members import Member
+from voicegate.web.console import bodies
+from voicegate.web.console.rules_form import DAYS, HoursFields
+from voicegate.web.wording import as_sentence, counted
+
+OUTCOMES = {"accept": "Let in", "reject": "Turned away", "alert": "Alert", "change": "Change"}
+REASONS = {
+    "match": "voice matched",
+    "no_match": "voice not recognised",
+    "ambiguous": "voice fits two members",
+    "too_short": "too little speech",
+    "too_noisy": "too noisy",
+    "wrong_code": "wrong code",
+    "second_code": "second code asked for",
+    "timeout": "no answer in time",
+    "locked_out": "locked out",
+    "disabled": "disabled",
+    "expired": "expired",
+    "outside_hours": "outside their hours",
+    "wrong_door": "not their door",
+    "no_members": "nobody enrolled",
+    "interrupted": "interrupted",
+    "fault": "fault",
+}
+_STANDINGS = {
+    None: ("good", "Active"),
+    "disabled": ("bad", "Disabled"),
+    "expired": ("bad", "Expired"),
+    "outside_hours": ("plain", "Outside hours"),
+}
+
+
+def _standing(member: Member) -> tuple[str, str]:
+    """A member of other doors than this one is no less active for that."""
+    barred = member.barred if member.barred in _STANDINGS else member.permit.bar(time.time())
+    return _STANDINGS[barred]
+
+
+def _what(entry: Entry) -> str:
+    if entry.kind == "change":
+        return entry.what
+    return REASONS.get(entry.what) or entry.what.replace("_", " ")
+
+
+def _day(when: float) -> str:
+    day = date.fromtimestamp(when)
+    return {0: "Today", 1: "Yesterday"}.get((date.today() - day).days) or f"{day:%a} {day.day} {day:%b %Y}"
+
+
+def _with_code(message: str) -> Markup:
+    """The library's messages put commands between backticks."""
+    parts = enumerate(message.split("`") if message.count("`") % 2 == 0 else [message])
+    return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else escape(part) for at, part in parts)
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    auto_reload=False,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals |= {
+    "DAYS": DAYS,
+    "NO_SPAN": HoursFields(),
+    "OUTCOMES": OUTCOMES,
+    "REASONS": REASONS,
+    "limits": bodies,
+}
+_templates.globals["AUDIO_ENDINGS"] = SUFFIXES  # iOS hides a file from the picker unless its ending is listed
+_templates.filters |= {
+    "clock": lambda when: f"{datetime.fromtimestamp(when):%H:%M:%S}",
+    "counted": counted,
+    "day": _day,
+    "sentence": as_sentence,
+    "standing": _standing,
+    "what": _what,
+    "with_code": _with_code,
+}
+
+
+def render(template: str, status: int = 200, **values: object) -> HTMLResponse:
+    nothing: dict[str, object] = {"csrf": None, "notices": [], "error": None, "under_way": None}
+    return HTMLResponse(_templates.get_template(f"{template}.html").render(nothing | values), status)

@@ -1,0 +1,51 @@
+"""Serves the kiosk page on loopback, to that page alone."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from voicegate.client import Client, request_attempt
+from voicegate.errors import VoicegateError
+from voicegate.web.guard import OwnPagesOnly
+from voicegate.web.kiosk.screen import Screen
+from voicegate.web.server import listen, serving
+from voicegate.web.streams import Streams
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def showing(screen: Screen, port: int, local_endpoint: str) -> Iterator[None]:
+    streams = Streams()
+
+    async def events(_: Request) -> Response:
+        return streams.of(lambda: asdict(screen.picture()))
+
+    def start(_: Request) -> Response:
+        try:
+            started = request_attempt(local_endpoint)["ok"]
+        except VoicegateError:
+            started = False
+        return Response(status_code=204 if started else 409)
+
+    files = StaticFiles(directory=Path(__file__).with_name("static"), html=True)
+    app = Starlette(routes=[Route("/events", events), Route("/start", start, methods=["POST"]), Mount("/", files)])
+    guarded = OwnPagesOnly(app, lambda name: name in ("127.0.0.1", "localhost"))
+    with serving(guarded, listen("127.0.0.1", port, "kiosk")), closing(streams):
+        yield
+
+
+def run_kiosk(port: int, endpoint: str, key: Path | None, local_endpoint: str) -> None:
+    screen = Screen()
+    with Client(endpoint, key=key) as client, showing(screen, port, local_endpoint):
+        log.info("Ready: the kiosk page is at http://127.0.0.1:%d/", port)
+        for event in client:
+            screen.take(event)

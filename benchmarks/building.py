@@ -1,5 +1,7 @@
 """Brings a building's followers up to a full roster through mosquitto, then makes single changes.
 
+    python -m benchmarks.building MODEL
+
 Every door is a process that runs what `voicegate building sync` runs, with a store of its own on disk. They are forked
 from this one, and share the machine with each other and the broker. No gate runs beside them.
 """
@@ -15,28 +17,32 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterable, Iterator, Sequence
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import numpy as np
-from common import table
 from paho.mqtt import client as paho
 
+from fitting.output import table
 from voicegate import Gate
 from voicegate.building import joining
 from voicegate.building.contact import ask_sync
 from voicegate.building.sync import run_sync
+from voicegate.gate.models import model_at_hand
 from voicegate.store import records
 from voicegate.system.config_file import parse_settings
+from voicegate.system.settings import Settings
 from voicegate.tools.demo.show import VOICES
 
 
-def open_door(folder, name, frontend, model):
+def open_door(folder: Path, name: str, frontend: str, model: Path) -> Gate:
     (folder / name).mkdir()
     text = f'[store]\ndir = "."\n[publish]\nendpoint = "ipc://run/events"\n[voice]\nfrontend = "{frontend}"\n'
     return Gate(parse_settings(text + f'model = "{model.absolute()}"', folder / name / "config.toml"))
 
 
-def start_broker(folder, stack):
+def start_broker(folder: Path, stack: contextlib.ExitStack) -> tuple[subprocess.Popen[bytes], int]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     config = folder / "mosquitto.conf"
@@ -46,7 +52,7 @@ def start_broker(folder, stack):
     return broker, port
 
 
-def start_sync(settings, stack):
+def start_sync(settings: Settings, stack: contextlib.ExitStack) -> BaseProcess:
     process = multiprocessing.get_context("fork").Process(target=run_sync, args=[settings])
     process.start()
     stack.callback(process.join)
@@ -54,12 +60,12 @@ def start_sync(settings, stack):
     return process
 
 
-def cpu_seconds(processes):
+def cpu_seconds(processes: Iterable[BaseProcess | subprocess.Popen[bytes]]) -> float:
     fields = (Path(f"/proc/{each.pid}/stat").read_text().rpartition(")")[2].split() for each in processes)
     return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
 
 
-def until_in_step(leader, followers):
+def until_in_step(leader: Gate, followers: int) -> float:
     """Seconds until the leader has heard from every follower that it holds what the store holds now."""
     began = time.time()
     while time.time() < began + 900:
@@ -70,18 +76,18 @@ def until_in_step(leader, followers):
     raise SystemExit("The followers never caught up.")
 
 
-def add_members(gate, names):
+def add_members(gate: Gate, names: Sequence[str]) -> None:
     """Each is a copy of one real voiceprint with its own noise: the right size, and no two alike."""
     store, noise = gate.store, np.random.default_rng(len(names))
-    identity, (real,) = store.identity(), store.voiceprints("first")
+    model, (real,) = model_at_hand(gate.settings).id, store.voiceprints("first")
     with store.database.transaction():
         for name in names:
             scaled = {key: (each * noise.normal(1, 0.01, each.shape)).astype(np.float32) for key, each in real.items()}
-            store.enrol(name, "new", identity, scaled, 20)
+            store.enrol(name, "new", model, scaled, 20)
 
 
 @contextlib.contextmanager
-def answers_at(port):
+def answers_at(port: int) -> Iterator[list[int]]:
     """The size of each message to a follower."""
     sizes, client = [], paho.Client(paho.CallbackAPIVersion.VERSION2)
     client.on_message = lambda _client, _data, message: sizes.append(len(message.payload))
@@ -94,12 +100,12 @@ def answers_at(port):
     client.loop_stop()
 
 
-def contents(gate):
+def contents(gate: Gate) -> list[tuple[str, list[records.StoredVoiceprint]]]:
     database = gate.store.database
     return [(each.name, records.voiceprints_of(database, each.uid)) for each in gate.members()]
 
 
-def measure(folder, stack, frontend, arguments):
+def measure(folder: Path, stack: contextlib.ExitStack, frontend: str, arguments: argparse.Namespace) -> dict[str, str]:
     count = arguments.followers
     broker, port = start_broker(folder, stack)
     with open_door(folder, "leader", frontend, arguments.model) as leader:
@@ -155,7 +161,7 @@ def measure(folder, stack, frontend, arguments):
     return rows
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="the CAM++ ONNX file")
     parser.add_argument("--frontend", choices=["neural", "mfcc"], default="neural")

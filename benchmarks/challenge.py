@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import tempfile
 import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -15,25 +16,31 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.answers import Said, Stage, at_level, silence, unheard_answers
-from benchmarks.common import parser, share, table
+from benchmarks.answers import Manner, Said, Stage, at_level, silence, unheard_answers
+from benchmarks.common import parser, share
 from fitting.digits.corpus import digit_strings, read
 from fitting.digits.moonshine import DIGIT_OF_WORD
+from fitting.output import table
 from voicegate import Gate
-from voicegate.audio.units import SAMPLE_RATE
+from voicegate.audio.units import SAMPLE_RATE, Samples
 from voicegate.audio.voice_activity import BLOCK
 from voicegate.daemon.echo import EchoFilter
-from voicegate.daemon.echo_canceller import FRAME
+from voicegate.daemon.echo_canceller import FRAME, EchoCanceller
 from voicegate.daemon.prompts import code_prompt
 from voicegate.decision.allowances import Charge, CodeChances
-from voicegate.gate.session import Session
+from voicegate.gate.session import DaemonHooks, Session
 from voicegate.recognition.digits.codes import random_code
-from voicegate.tools.evaluation.corpus import find_speakers
+from voicegate.tools.evaluation.corpus import Speaker, find_speakers
 
 DOOR = 30
 
+Reply = tuple[str, Callable[[], Samples]]
+"""A code that the gate is made to draw, and a function that makes what it then hears."""
 
-class Outcome(NamedTuple):
+
+class Result(NamedTuple):
+    """How one code ended."""
+
     speaker: str | None
     reason: str
     seconds: float
@@ -42,7 +49,7 @@ class Outcome(NamedTuple):
     """For each block."""
 
 
-def load_answers(root, speakers):
+def load_answers(root: Path, speakers: Sequence[Speaker]) -> Iterator[tuple[str, str, Samples]]:
     """Each speaker's strings of five or more, but for those that are also enrolment audio."""
     enrolled = {each.name: b"".join(read(path).tobytes() for path in each.enrol) for each in speakers}
     for speaker, path, text in digit_strings(root, "spoken-digits"):
@@ -53,7 +60,7 @@ def load_answers(root, speakers):
 
 
 @contextlib.contextmanager
-def door_of(speakers, model):
+def door_of(speakers: Sequence[Speaker], model: Path) -> Iterator[Gate]:
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "config.toml")
         config.write_text(f'[store]\ndir = "store"\n[voice]\nmodel = "{model.resolve()}"\n[gate]\nmode = "challenge"')
@@ -63,35 +70,37 @@ def door_of(speakers, model):
             yield gate
 
 
-def attempt(gate, turns, spoken=False):
-    """Gives an outcome for each code. With `spoken`, the audio goes through the daemon's echo filter."""
+def attempt(gate: Gate, turns: Sequence[Reply], spoken: bool = False) -> list[Result]:
+    """Gives a result for each code. With `spoken`, the audio goes through the daemon's echo filter."""
     codes = itertools.cycle([code for code, _ in turns])
     echo, outcomes = EchoFilter(), []
-    fittings = Fittings(say_code=lambda code, _: echo.expect_code(code_prompt(code)) or 0, is_prompt=echo.is_prompt)
-    session = Session(gate.membership, SAMPLE_RATE, lambda: next(codes), fittings if spoken else None)
+    hooks = DaemonHooks(say_code=lambda code, _: echo.expect_code(code_prompt(code)) or 0, is_prompt=echo.is_prompt)
+    session = Session(gate.door, SAMPLE_RATE, lambda: next(codes), hooks if spoken else None)
     session.request()
     for _, make_audio in turns:
         cpu, decisions, samples = [], [], make_audio()
         for start in range(0, len(samples), BLOCK):
             began = time.process_time()
-            session.core.hears_itself = echo.is_audible
-            events = session.feed(echo.clean(samples[start : start + BLOCK]))
+            hears_itself = echo.is_audible
+            events = session.hear(echo.clean(samples[start : start + BLOCK]), hears_itself)
             cpu.append(time.process_time() - began)
             if decisions := [event for event in events if event.topic == "decision"]:
                 break
         decision = decisions[0] if decisions else next(e for e in session.finish() if e.topic == "decision")
-        outcomes.append(Outcome(decision.speaker, decision.reason, len(cpu) * BLOCK / SAMPLE_RATE, cpu))
+        outcomes.append(Result(decision.speaker, decision.reason, len(cpu) * BLOCK / SAMPLE_RATE, cpu))
         if decision.reason != "second_code":
             break
     return outcomes
 
 
-def answer(gate, stage, answers, said, manner, spoken=False):
+def answer(
+    gate: Gate, stage: Stage, answers: list[Said], said: Said, manner: Manner, spoken: bool = False
+) -> list[Result]:
     second = stage.pick([each for each in answers if each.speaker == said.speaker and each is not said] or [said])
     return attempt(gate, [(each.code, lambda each=each: manner(each)) for each in (said, second)], spoken)
 
 
-def members(title_of_doors, gates, stage, answers, takes):
+def members(title_of_doors: str, gates: Sequence[Gate], stage: Stage, answers: list[Said], takes: int) -> None:
     gate_of = {member.name: gate for gate in gates for member in gate.members()}
     manners = stage.manners() | {
         "begins 1 s into the prompt": lambda said: stage.during_the_prompt(said, 1.0),
@@ -108,7 +117,7 @@ def members(title_of_doors, gates, stage, answers, takes):
     table([f"the member, {title_of_doors}", "in on the first code", "in"], rows)
 
 
-def busy_door(title_of_doors, gates, stage, answers, takes):
+def busy_door(title_of_doors: str, gates: Sequence[Gate], stage: Stage, answers: list[Said], takes: int) -> None:
     """Unanswered codes have used up part of the door's allowance, or all of it. One reading is what six digits get."""
     gate_of = {member.name: gate for gate in gates for member in gate.members()}
     rows = []
@@ -124,7 +133,7 @@ def busy_door(title_of_doors, gates, stage, answers, takes):
         rows.append([title, *cells])
     table([f"the member, {title_of_doors}", "one reading: in on the first code", "in", "always two codes: in"], rows)
 
-    def lucky(said):
+    def lucky(said: Said) -> bool:
         other = stage.pick([each for each in answers if each.speaker != said.speaker])
         turns = [(each.code, lambda each=each: stage.quietly(each.samples)) for each in (said, other)]
         return attempt(gate_of[said.speaker], turns)[-1].speaker == said.speaker
@@ -135,23 +144,23 @@ def busy_door(title_of_doors, gates, stage, answers, takes):
     table(["attack", "accepted"], [[title, f"{sum(wins)}/{len(wins)}"]])
 
 
-def cancellers(gate, stage, answers):
+def cancellers(gate: Gate, stage: Stage, answers: list[Said]) -> None:
     from pyaec import Aec  # late: only this table needs the two
-    from pywebrtc_audio import EchoCanceller
+    from pywebrtc_audio import EchoCanceller as WebrtcCanceller
 
-    def speex():
+    def speex() -> SimpleNamespace:
         cancel = Aec(FRAME, 6400, SAMPLE_RATE, enable_preprocess=False).cancel_echo
 
-        def run(*both):
+        def run(*both: Samples) -> Samples:
             pcm = (np.clip(both, -1, 1) * 32767).astype(np.int16).reshape(2, -1, FRAME).tolist()
             return np.array(list(map(cancel, *pcm)), np.float32).ravel() / np.float32(32767)
 
         return SimpleNamespace(cancel=run)
 
-    def webrtc():
-        process = EchoCanceller().process
+    def webrtc() -> SimpleNamespace:
+        process = WebrtcCanceller().process
 
-        def run(*both):
+        def run(*both: Samples) -> Samples:
             padded = np.pad(both, ((0, 0), (-len(both[0]) % 160, 0))).reshape(2, -1, 160)
             return np.concatenate([both[0][:0], *map(process, *padded)])
 
@@ -171,11 +180,11 @@ def cancellers(gate, stage, answers):
     table(["canceller", "the words passed", "in, or asked for a second code"], rows)
 
 
-def _prompt_seconds(said):
+def _prompt_seconds(said: Said) -> float:
     return len(code_prompt(said.code).samples) / SAMPLE_RATE
 
 
-def speed(gate, stage, answers):
+def speed(gate: Gate, stage: Stage, answers: list[Said]) -> None:
     delays, after, whole, rates = [], [], [], []
     for said in answers:
         outcome = answer(gate, stage, answers, said, lambda said: stage.quietly(said.samples))[0]
@@ -197,32 +206,34 @@ def speed(gate, stage, answers):
     )
 
 
-def attacks(gate, stage, own, strangers, recordings, trials):
-    def recording(seconds):
-        return at_level(np.resize(np.roll(talk := stage.pick(recordings), -stage.rng.integers(len(talk))), seconds))
+def attacks(
+    gate: Gate, stage: Stage, own: list[Said], strangers: list[Said], recordings: list[Samples], trials: int
+) -> None:
+    def recording(length: int) -> Samples:
+        return at_level(np.resize(np.roll(talk := stage.pick(recordings), -stage.rng.integers(len(talk))), length))
 
-    def recited():
+    def recited() -> Samples:
         speaker = stage.pick(own).speaker
         digits = [part for said in own if said.speaker == speaker for part in np.split(said.samples, said.cuts)]
         return np.concatenate([stage.pick(digits) for _ in range(20)])
 
-    def prompt(code):
+    def prompt(code: str) -> Samples:
         heard = stage.quietly(silence(delay := stage.pick([0.05, 0.3, 2.0, 2.0, 4.0])), lead=0.6)
         heard += stage.echo(code_prompt(code).samples, len(heard), delay, stage.rng.uniform(-5, 10))
         return heard + recording(len(heard)) * stage.pick([0, 0.3, 1])
 
-    def joined(said):
+    def joined(said: Said) -> Samples:
         parts, talk = np.split(said.samples, said.cuts), recording(2 * SAMPLE_RATE)[:: stage.pick([1, -1])]
         between = [each for pair in zip(parts, np.array_split(talk, len(parts)), strict=True) for each in pair]
         return stage.quietly(*stage.pick([[talk, said.samples], [said.samples, talk], between]))
 
-    def drawn(make):
+    def drawn(make: Callable[[str], Samples]) -> list[Reply]:
         return [(code, lambda code=code: make(code)) for code in (random_code(6), random_code(6))]
 
-    def by_a_stranger(manner):
+    def by_a_stranger(manner: Manner) -> list[Result]:
         return answer(gate, stage, strangers, stage.pick(strangers), manner)
 
-    def over(said):
+    def over(said: Said) -> Samples:
         return stage.quietly(said.samples + recording(len(said.samples))[:: stage.pick([1, -1])])
 
     kinds = {
@@ -241,7 +252,7 @@ def attacks(gate, stage, own, strangers, recordings, trials):
     table(["attack", "the words passed", "accepted"], rows)
 
 
-def right_answers(speakers, model, stage, everyone):
+def right_answers(speakers: Sequence[Speaker], model: Path, stage: Stage, everyone: list[Said]) -> None:
     """Every string at every door of ten that its speaker does not belong to. The words pass, so the fit is no help."""
     rows = {title: [] for title in ("says the code plainly", "in the noisy hall")}
     for start in range(0, len(speakers) - 9, 10):
@@ -261,7 +272,7 @@ def right_answers(speakers, model, stage, everyone):
     table(["a stranger", "asked for a second code", "in"], counts)
 
 
-def main():
+def main() -> None:
     options = parser(__doc__)
     options.add_argument("--trials", type=int, default=500, help="of each attack")
     options.add_argument("--takes", type=int, default=2, help="of each answer in each manner")

@@ -2,31 +2,38 @@
 
 import sys
 from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import soxr
 
-from benchmarks.common import table
+from fitting.output import table
 from voicegate.audio.files import read_file
+from voicegate.audio.recordings import Recording
 from voicegate.audio.spectrum import cosine_transform, mel_filters, power_spectra
-from voicegate.audio.units import SAMPLE_RATE
-from voicegate.recognition.voice.codebook import lbg
-from voicegate.tools.evaluation.corpus import find_speakers
+from voicegate.audio.units import SAMPLE_RATE, Vectors
+from voicegate.recognition.voice.codebook import CodebookMatrix, lbg
+from voicegate.tools.evaluation.corpus import Speaker, find_speakers
 
 FRAME = 256
 CODEWORDS = 16
 CEPSTRA = 12
 
+Recordings = Sequence[Recording]
+Choose = Callable[[Speaker], Recordings]
+
 
 @dataclass(frozen=True)
 class Paper:
+    """The features of one paper's system."""
+
     rate: int
     hop: int
     filters: int
 
-    def mfcc(self, paths):
+    def mfcc(self, paths: Recordings) -> Vectors:
         filters = mel_filters(self.filters, FRAME, self.rate, 0, self.rate / 2)
         window, rows = np.hamming(FRAME).astype(np.float32), []
         for path in paths:
@@ -34,13 +41,18 @@ class Paper:
             rows.append(np.log(power @ filters + 1e-10) @ cosine_transform(self.filters, CEPSTRA))
         return np.concatenate(rows)
 
-    def distortions(self, enrolments, tests):
+    def distortions(self, enrolments: Iterable[Recordings], tests: Recordings) -> Vectors:
         """The mean Euclidean distance from each test (row) to each speaker's codebook (column)."""
-        codebooks = Codebooks([lbg(self.mfcc(paths), CODEWORDS) for paths in enrolments])
+        codebooks = CodebookMatrix([lbg(self.mfcc(paths), CODEWORDS) for paths in enrolments])
         return np.array([np.sqrt(codebooks.distortion(self.mfcc([path])).clip(0)).mean(axis=0) for path in tests])
 
-    def identify(self, speakers, enrol=lambda each: each.enrol, tests=lambda each: each.tests):
-        """(who spoke, who was named) for every test."""
+    def identify(
+        self,
+        speakers: Sequence[Speaker],
+        enrol: Choose = lambda each: each.enrol,
+        tests: Choose = lambda each: each.tests,
+    ) -> list[tuple[str, str]]:
+        """Who spoke and who was named, for every test."""
         tried = [(each.name, path) for each in speakers for path in tests(each)]
         nearest = self.distortions(map(enrol, speakers), [path for _, path in tried]).argmin(axis=1)
         return [(name, speakers[index].name) for (name, _), index in zip(tried, nearest, strict=True)]
@@ -50,11 +62,11 @@ DIGITS = Paper(16_000, FRAME - 156, 40)
 EXERCISE = Paper(12_500, 100, 20)
 
 
-def right(pairs, chosen=lambda _: True):
+def right(pairs: Iterable[tuple[str, str]], chosen: Callable[[str], bool] = lambda _: True) -> str:
     return f"{np.mean([spoke == named for spoke, named in pairs if chosen(spoke)]):.1%}"
 
 
-def digit_system(root):
+def digit_system(root: Path) -> None:
     speakers, office = find_speakers(root / "digits"), DIGITS.identify(find_speakers(root / "office"))
     two = DIGITS.identify(speakers)
     table(
@@ -73,7 +85,7 @@ def digit_system(root):
     print("```")
 
 
-def template_system(root):
+def template_system(root: Path) -> None:
     speakers = find_speakers(root / "office")
     templates = np.array([EXERCISE.mfcc(each.enrol).mean(axis=0) for each in speakers])
     tried = [(index, EXERCISE.mfcc([path]).mean(axis=0)) for index, each in enumerate(speakers) for path in each.tests]
@@ -95,13 +107,13 @@ def template_system(root):
     )
 
 
-def codebook_system(root):
+def codebook_system(root: Path) -> None:
     speakers = find_speakers(root / "aroused")
 
-    def enrol(each):
+    def enrol(each: Speaker) -> Recordings:
         return [path for path in each.enrol if path not in calm(each)]
 
-    def calm(each):
+    def calm(each: Speaker) -> Recordings:
         return each.enrol[::3]
 
     four = speakers[:4]

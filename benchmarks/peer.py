@@ -8,40 +8,45 @@ As a program it follows s16le audio on standard input with Silero VAD, and print
 import importlib.util
 import sys
 import time
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 import sherpa_onnx
+from numpy.typing import NDArray
 
 THRESHOLD = 0.6
 RATE = 16_000
+# The peer's process imports nothing of voicegate, so that its start-up and memory are its own.
+Array = NDArray[np.floating]
 
 
 class Sherpa:
-    def __init__(self, model):
+    """This is sherpa-onnx's speaker embedding extractor."""
+
+    def __init__(self, model: Path | str) -> None:
         config = sherpa_onnx.SpeakerEmbeddingExtractorConfig(model=str(model), num_threads=1)
         self._extractor = sherpa_onnx.SpeakerEmbeddingExtractor(config)
 
-    def embed(self, samples):
+    def embed(self, samples: Array) -> Array:
         stream = self._extractor.create_stream()
         stream.accept_waveform(RATE, samples)
         stream.input_finished()
         return np.array(self._extractor.compute(stream))
 
-    def voiceprint(self, recordings):
+    def voiceprint(self, recordings: Iterable[Array]) -> Array:
         return np.mean([self.embed(samples) for samples in recordings], axis=0)
 
-    def door(self, voiceprints):
-        """Returns a function from an embedding to a name, or to "" for nobody."""
+    def door(self, voiceprints: Mapping[str, Array]) -> sherpa_onnx.SpeakerEmbeddingManager:
         manager = sherpa_onnx.SpeakerEmbeddingManager(self._extractor.dim)
         for name, voiceprint in voiceprints.items():
             manager.add(name, voiceprint)
-        return lambda embedding: manager.search(embedding, THRESHOLD)
+        return manager
 
 
-def follow(model, voiceprints):
+def follow(model: str, voiceprints: str) -> None:
     sherpa = Sherpa(model)
-    identify = sherpa.door(np.load(voiceprints))
+    door = sherpa.door(np.load(voiceprints))
     config = sherpa_onnx.VadModelConfig()
     # Found without importing the package, which would load torch.
     config.silero_vad.model = str(Path(importlib.util.find_spec("silero_vad").origin).parent / "data/silero_vad.onnx")
@@ -56,7 +61,7 @@ def follow(model, voiceprints):
             waiting = waiting[window:]
         while not vad.empty():
             segment = vad.front.samples
-            if len(segment) >= RATE / 2 and (name := identify(sherpa.embed(segment))):
+            if len(segment) >= RATE / 2 and (name := door.search(sherpa.embed(segment), THRESHOLD)):
                 print("accept", name, heard / RATE + time.process_time() - began, flush=True)
             vad.pop()
 

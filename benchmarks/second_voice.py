@@ -8,34 +8,41 @@ far as pitch can tell.
 
 import functools
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
+from pathlib import Path
+from typing import get_args
 
 import numpy as np
 from msgspec.structs import replace
 
-from benchmarks.common import parser, table
+from benchmarks.common import parser
+from fitting.output import Row, table
 from voicegate import EnrolmentError, Gate
 from voicegate.audio.files import read_file
-from voicegate.audio.units import SAMPLE_RATE
+from voicegate.audio.recordings import Recordings
+from voicegate.audio.units import SAMPLE_RATE, Samples
 from voicegate.audio.utterance import utterances_in
+from voicegate.gate.enrolment import Enrolled
 from voicegate.recognition.voice.speaker_change import pitch_of
 from voicegate.system.config_file import load_settings
-from voicegate.tools.evaluation.corpus import find_speakers
+from voicegate.system.settings import Frontend, Settings
+from voicegate.tools.evaluation.corpus import Speaker, find_speakers
 
 PAIRED_SETS = ("office", "doorway", "children", "learners")
 CLEAN_SETS = (*PAIRED_SETS, "chapters", "aroused", "digits")
 read = functools.lru_cache(64)(read_file)
 
 
-def whole(paths, seconds=20):
+def whole(paths: Iterable[Path], seconds: int = 20) -> Samples:
     return np.concatenate([read(path) for path in paths])[: seconds * SAMPLE_RATE]
 
 
-def level_with(samples, other, decibels=0):
+def level_with(samples: Samples, other: Samples, decibels: float = 0) -> Samples:
     return samples * (other.std() / samples.std() * 10 ** (decibels / 20))
 
 
-def turns(member, second, own, theirs):
+def turns(member: Samples, second: Samples, own: float, theirs: float) -> list[Samples]:
     """Turns of `own` and `theirs` seconds, cut wherever they fall, for as long as both have speech left."""
     cut = [
         np.split(samples, range(step := int(seconds * SAMPLE_RATE), len(samples), step))
@@ -44,11 +51,11 @@ def turns(member, second, own, theirs):
     return list(chain.from_iterable(zip(*cut, strict=False)))
 
 
-def with_pauses(parts):
+def with_pauses(parts: Iterable[Samples]) -> Samples:
     return np.concatenate([np.pad(part, (0, SAMPLE_RATE // 2)) for part in parts])
 
 
-def behind(member, second):
+def behind(member: Samples, second: Samples) -> Samples:
     """The member stops for 3 s after each 4 s, and the second person talks throughout."""
     parts = np.split(member, range(4 * SAMPLE_RATE, len(member), 4 * SAMPLE_RATE))
     front = np.concatenate([np.pad(part, (0, 3 * SAMPLE_RATE)) for part in parts])
@@ -65,25 +72,25 @@ WAYS = {
 }
 
 
-def pairs_of(speakers, count):
+def pairs_of(speakers: Sequence[Speaker], count: int) -> list[tuple[Speaker, Speaker]]:
     pitch = {it.name: pitch_of(list(utterances_in(whole(it.enrol, 8))))["log_pitch"][0] for it in speakers[: 4 * count]}
     sexes = [[it for it in speakers[: 4 * count] if (pitch[it.name] > np.log(165)) == high] for high in (True, False)]
     by_sex = [zip(group[::2], group[1::2], strict=False) for group in sexes]
     return list(filter(None, chain.from_iterable(zip_longest(*by_sex))))[:count]
 
 
-def try_enrol(gate, recordings, **how):
+def try_enrol(gate: Gate, recordings: Recordings, add: bool = False) -> Enrolled | None:
     try:
-        return gate.enroll("member", recordings, SAMPLE_RATE, **how)
+        return gate.enroll("member", recordings, SAMPLE_RATE, add=add)
     except EnrolmentError:
         return None
 
 
-def admitted(gate, paths):
+def admitted(gate: Gate, paths: Iterable[Path]) -> int:
     return sum(gate.verify(read(path), SAMPLE_RATE).accepted for path in paths)
 
 
-def second_voices(settings, pairs):
+def second_voices(settings: Settings, pairs: Sequence[tuple[Speaker, Speaker]]) -> Iterator[Row]:
     tallies = {way: Counter() for way in (*WAYS, "`--add`")}
     for member, second in pairs:
         for way, tally in tallies.items():
@@ -100,7 +107,7 @@ def second_voices(settings, pairs):
         yield way, f"{it['refused']}/{len(pairs)}", f"{it['second']}/{it['tried']}", f"{it['member']}/{it['own']}"
 
 
-def clean(settings, root):
+def clean(settings: Settings, root: Path) -> Iterator[Row]:
     for name in CLEAN_SETS:
         speakers, tally = find_speakers(root / name), Counter()
         for speaker in speakers:
@@ -110,7 +117,7 @@ def clean(settings, root):
         yield f"`{name}`", f"{tally['refused']}/{len(speakers)}", tally["noted"]
 
 
-def added(settings, root):
+def added(settings: Settings, root: Path) -> Iterator[Row]:
     """In `aroused`, attempts 00, 08, 16 and 24 are one of each emotion. In `chapters`, they are from other days."""
     for name, chosen in (("aroused", slice(0, None, 8)), ("chapters", slice(0, None, 5))):
         speakers, taken = find_speakers(root / name), 0
@@ -120,11 +127,11 @@ def added(settings, root):
         yield f"`{name}`", f"{taken}/{len(speakers)}"
 
 
-def main():
+def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--pairs", type=int, default=16, help="in all, shared evenly among four sets")
     arguments.add_argument("--only", nargs="+", default=["second", "clean", "added"])
-    arguments.add_argument("--frontends", nargs="+", default=list(FRONTENDS))
+    arguments.add_argument("--frontends", nargs="+", default=list(get_args(Frontend)))
     options = arguments.parse_args()
     root, defaults = options.speech, load_settings(None)
     each = options.pairs // len(PAIRED_SETS)

@@ -11,9 +11,10 @@ import threading
 import time
 from pathlib import Path
 
-from benchmarks.common import parser, table
+from benchmarks.common import parser
+from fitting.output import table
 from tests.conftest import VirtualMicrophone
-from tests.parts import Site, audio, room_tone
+from tests.parts import Process, Site, audio, room_tone
 from voicegate.client import request_attempt
 from voicegate.tools.evaluation.corpus import find_speakers
 
@@ -24,7 +25,7 @@ LOOPED = (
 )
 
 
-def cpu_of(process):
+def cpu_of(process: Process) -> float:
     total = 0
     for path in Path(f"/proc/{process.pid}/task").glob("*/schedstat"):
         with contextlib.suppress(OSError):  # the thread has ended
@@ -32,7 +33,7 @@ def cpu_of(process):
     return total / 1e9
 
 
-def throttle(process, done):
+def throttle(process: Process, done: threading.Event) -> None:
     used = cpu_of(process)
     while not done.is_set():
         began, before = time.monotonic(), used
@@ -44,7 +45,7 @@ def throttle(process, done):
             process.resume()
 
 
-def main():
+def main() -> None:
     arguments = parser(__doc__).parse_args()
     said, rows = audio(arguments.speech / ANSWER), []
     with contextlib.ExitStack() as stack:

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import termios
 import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -18,14 +19,18 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 
-from benchmarks.common import frontends, parser, table
+from benchmarks.common import parser, shipped_models
 from benchmarks.peer import Sherpa
 from benchmarks.stream import make_hour
+from fitting.output import table
 from voicegate.audio.files import duration, read_file
-from voicegate.decision.events import Verdict
-from voicegate.decision.listen_mode import ListenMode
+from voicegate.audio.units import SAMPLE_RATE, Samples
 from voicegate.decision.rules import Rules
-from voicegate.recognition.voice.roster import Roster
+from voicegate.gate.door import FixedDoor
+from voicegate.gate.session import Session
+from voicegate.protocol.events import Decision
+from voicegate.recognition.voice.model import SpeakerModel, Voiceprint
+from voicegate.recognition.voice.roster import ModelGroup, Roster
 from voicegate.store.database import Database
 from voicegate.store.members import Members
 from voicegate.tools.evaluation.corpus import find_speakers
@@ -35,12 +40,16 @@ MEMBERS = 10
 RUNS = 3
 PYTHON = [sys.executable, "-m"]
 
+Command = Sequence[object]
+Voiceprints = Mapping[str, list[Voiceprint]]
+Attempts = Sequence[tuple[str, Samples]]
 
-def megabytes(pid, field):
+
+def megabytes(pid: int, field: str) -> float:
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 
-def run_on(command, pcm, hours=1):
+def run_on(command: Command, pcm: bytes, hours: int = 1) -> tuple[float, float, float, str]:
     """Gives CPU seconds, peak memory, memory growth after the first hour, and the output."""
     with tempfile.TemporaryFile("w+") as output:
         process = subprocess.Popen(list(map(str, command)), stdin=subprocess.PIPE, stdout=output, stderr=output)
@@ -58,47 +67,51 @@ def run_on(command, pcm, hours=1):
         return usage.ru_utime + usage.ru_stime, peak, max(resident) - resident[0], output.read()
 
 
-def median_run(command, pcm):
+def median_run(command: Command, pcm: bytes) -> tuple[float, float, float, str]:
     return sorted(run_on(command, pcm) for _ in range(RUNS))[RUNS // 2]
 
 
-def install(folder, frontend, prints, model):
+def install(folder: Path, model: SpeakerModel, prints: Voiceprints, network: Path) -> Command:
     with Database.open(folder / "store", create=True) as database:
         for name, (voiceprint,) in prints.items():
-            Members(database).enrol(name, "new", frontend.identity, voiceprint, 0)
+            Members(database).enrol(name, "new", model.id, voiceprint, 0)
     (folder / "config.toml").write_text(
-        f'[store]\ndir = "store"\n[voice]\nmodel = "{model.absolute()}"\n[publish]\nendpoint = "ipc://events"\n'
+        f'[store]\ndir = "store"\n[voice]\nmodel = "{network.absolute()}"\n[publish]\nendpoint = "ipc://events"\n'
     )
     return [*PYTHON, "voicegate", "--config", folder / "config.toml", "run"]
 
 
-def accept_times(roster, pcm):
+def door_of(model: SpeakerModel, prints: Voiceprints) -> FixedDoor:
+    return FixedDoor(Roster([ModelGroup.of_voiceprints(model, prints)]), Rules())
+
+
+def accept_times(door: FixedDoor, pcm: bytes) -> Iterator[tuple[str, float]]:
     """The place in the stream plus the time that the deciding block took."""
-    listener = ListenMode(roster, Rules())
+    session = Session(door, SAMPLE_RATE)
     for index, block in enumerate(np.frombuffer(pcm, "<i2").reshape(-1, 1600), 1):
         began = time.process_time()
-        for event in listener.feed(block / np.float32(32768)):
-            if isinstance(event, Verdict) and event.accepted:
+        for event in session.hear(block / np.float32(32768)):
+            if isinstance(event, Decision) and event.accepted:
                 yield event.speaker, index / 10 + time.process_time() - began
 
 
-def delays(accepts, onsets):
+def delays(accepts: Sequence[tuple[str, float]], onsets: Iterable[tuple[float, str]]) -> list[float]:
     after = [[when - start for name, when in accepts if name == who and 0 < when - start < 20] for start, who in onsets]
     return [min(found) for found in after if found]
 
 
-def cpu_per_attempt(rosters, attempts):
-    best = [np.inf] * len(rosters)
+def cpu_per_attempt(doors: Sequence[FixedDoor], attempts: Attempts) -> list[float]:
+    best = [np.inf] * len(doors)
     for _ in range(RUNS):
-        for index, roster in enumerate(rosters):
+        for index, door in enumerate(doors):
             began = time.process_time()
             for _, samples in attempts:
-                ListenMode(roster, Rules()).feed(np.pad(samples, (0, 20_000)))
+                Session(door, SAMPLE_RATE).hear(np.pad(samples, (0, 20_000)))
             best[index] = min(best[index], (time.process_time() - began) / len(attempts))
     return best
 
 
-def idle_share(command, script, seconds=60):
+def idle_share(command: Command, script: Path, seconds: int = 60) -> float:
     """Of one core, with a quiet room playing into the virtual microphone."""
     shell = f"""
         "$@" & gate=$!
@@ -113,19 +126,19 @@ def idle_share(command, script, seconds=60):
     return (after - before) / 1e9 / seconds
 
 
-def alternate(said, door):
+def alternate(said: Attempts, door: Sequence[str]) -> Attempts:
     """Sixty attempts, by members and strangers in turn."""
     theirs = cycle(each for each in said if each[0] in door)
     others = cycle(each for each in said[::-1] if each[0] not in door)
     return [next(source) for source in islice(cycle([theirs, others]), 60)]
 
 
-def main():
+def main() -> None:
     options = parser(__doc__)
     options.add_argument("--microphone", type=Path, help="virtual-mic.sh; without it, idling is not measured")
     options.add_argument("--hours", type=int, default=24, help="of audio, for memory growth")
     arguments = options.parse_args()
-    root, model = arguments.speech, arguments.model
+    root, network = arguments.speech, arguments.model
     speakers = find_speakers(root / "office")
     members = speakers[::4][:MEMBERS]
     door = [each.name for each in members]
@@ -136,9 +149,9 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # as installed, neither side compiles at start-up
         os.environ["PYTHONPYCACHEPREFIX"] = f"{scratch}/bytecode"
-        sherpa, voiceprints = Sherpa(model), Path(scratch, "peer.npz")
+        sherpa, voiceprints = Sherpa(network), Path(scratch, "peer.npz")
         np.savez(voiceprints, **{each.name: sherpa.voiceprint(map(read_file, each.enrol)) for each in members})
-        peer_cpu, peer_peak, _, output = median_run([*PYTHON, "benchmarks.peer", model, voiceprints], hour.pcm)
+        peer_cpu, peer_peak, _, output = median_run([*PYTHON, "benchmarks.peer", network, voiceprints], hour.pcm)
         peer_delays = delays(
             [(name, float(when)) for name, when in re.findall(r"accept (\S+) (\S+)", output)], hour.onsets
         )
@@ -151,19 +164,19 @@ def main():
                 "peak memory": f"{peer_peak:.0f} MB",
             }
         }
-        for title, frontend in frontends(model).items():
-            everyone, _ = enrol_speakers(frontend, speakers, print)
+        for title, model in shipped_models(network).items():
+            everyone, _ = enrol_speakers(model, speakers, print)
             prints = {name: everyone[name] for name in door}
-            command = install(Path(scratch, title.strip("`")), frontend, prints, model)
+            command = install(Path(scratch, title.strip("`")), model, prints, network)
             cpu, peak, _, _ = median_run([*command, "--input", "-"], hour.pcm)
-            ours = delays(list(accept_times(Roster(frontend, prints), hour.pcm)), hour.onsets)
+            ours = delays(list(accept_times(door_of(model, prints), hour.pcm)), hour.onsets)
             # Copies of strangers fill the large roster, and the strangers who try are enrolled nowhere.
             visitors = [("", read_file(path)) for path in sorted(root.glob("strangers/libri*/0.flac"))[:15]]
             fillers = cycle(everyone[name] for name in everyone if name not in door)
             four = {name: prints[name] for name in door[:4]}
-            rosters = [Roster(frontend, each) for each in (four, four | {str(n): next(fillers) for n in range(196)})]
-            few, many = cpu_per_attempt(rosters, visitors + [each for each in attempts if each[0] in four])
-            (per_attempt,) = cpu_per_attempt([Roster(frontend, prints)], attempts)
+            doors = [door_of(model, each) for each in (four, four | {str(n): next(fillers) for n in range(196)})]
+            few, many = cpu_per_attempt(doors, visitors + [each for each in attempts if each[0] in four])
+            (per_attempt,) = cpu_per_attempt([door_of(model, prints)], attempts)
             growth = run_on([*command, "--input", "-"], hour.pcm, arguments.hours)[2]
             columns[title] = {
                 "CPU for the hour": f"{cpu:.1f} s ({cpu / peer_cpu:.2f}x)",

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pocketsphinx
 
-from benchmarks.answers import Stage, unheard_answers
-from benchmarks.common import share, table
+from benchmarks.answers import Said, Stage, unheard_answers
+from benchmarks.common import share
 from fitting.digits.moonshine import DIGIT_OF_WORD
-from voicegate.audio.units import SAMPLE_RATE
+from fitting.output import table
+from voicegate.audio.units import SAMPLE_RATE, Samples
 from voicegate.audio.utterance import Block, Blocker
 from voicegate.audio.voice_activity import VoiceActivityDetector
 from voicegate.decision.answer import Answer, AnswerState, most_readings
@@ -21,14 +22,14 @@ from voicegate.recognition.digits.reader import DigitRecogniser
 class Sphinx:
     """pocketsphinx on the whole recording, with a grammar of exactly as many digits as the code has."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         self._decoder = pocketsphinx.Decoder(lm=None, loglevel="FATAL")
         digit = " | ".join(word for word in DIGIT_OF_WORD if word != "o")
         for length in range(1, 11):
             grammar = f"#JSGF V1.0; grammar code; <digit> = {digit}; public <code> = {'<digit> ' * length};"
             self._decoder.add_jsgf_string(str(length), grammar)
 
-    def passes(self, samples, code):
+    def passes(self, samples: Samples, code: str) -> bool:
         self._decoder.activate_search(str(len(code)))
         self._decoder.start_utt()
         self._decoder.process_raw((samples * 32767).astype(np.int16).tobytes(), full_utt=True)
@@ -37,14 +38,14 @@ class Sphinx:
         return bool(heard) and "".join(DIGIT_OF_WORD[word] for word in heard.hypstr.split()) == code
 
 
-def passes(recogniser, samples, code):
+def passes(recogniser: DigitRecogniser, samples: Samples, code: str) -> bool:
     answer = Answer(code, recogniser.begin(len(code)))
     detector = VoiceActivityDetector()
-    standings = (answer.push(Block(block, detector.push(block))) for block in Blocker().cut(samples))
-    return next((each for each in standings if each is not AnswerState.OPEN), None) is AnswerState.RIGHT
+    states = (answer.push(Block(block, detector.push(block))) for block in Blocker().cut(samples))
+    return next((each for each in states if each is not AnswerState.OPEN), None) is AnswerState.RIGHT
 
 
-def codes_passed(recogniser, samples, length):
+def codes_passed(recogniser: DigitRecogniser, samples: Samples, length: int) -> set[str]:
     """All that the sound could pass, even if no pause in it ended the answer."""
     answer = Answer("?" * length, recogniser.begin(length))
     for block in Blocker().cut(samples):
@@ -52,7 +53,7 @@ def codes_passed(recogniser, samples, length):
     return set(answer.tried)
 
 
-def accuracy(recogniser, stage, populations):
+def accuracy(recogniser: DigitRecogniser, stage: Stage, populations: dict[str, list[Said]]) -> None:
     rows, sphinx = [], Sphinx()
     for title, manner in stage.manners().items():
         takes = 2 if "talk" in title or "hall" in title or "word" in title else 1
@@ -66,7 +67,7 @@ def accuracy(recogniser, stage, populations):
     table(["the words pass", *populations], rows)
 
 
-def guessing(recogniser, stage, answers):
+def guessing(recogniser: DigitRecogniser, stage: Stage, answers: list[Said]) -> None:
     rows, started, seconds = [], time.process_time(), 0
     for length in (5, 6):
         sounds = {
@@ -85,7 +86,7 @@ def guessing(recogniser, stage, answers):
     print(f"\nCPU for each second of audio: {(time.process_time() - started) / seconds * 1000:.0f} ms")
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("speech", type=Path)
     speech = parser.parse_args().speech

@@ -1,4 +1,4 @@
-"""Fits calibration.json and each front end's space.npz, and checks the method with each population left out.
+"""Fits each bundle's calibration and population.npz, and checks the method with each population left out.
 
     python -m fitting.calibrate SPEECH_DIR MODEL CACHE_DIR
 
@@ -10,21 +10,27 @@ anything here, so it can all be refitted without enrolling again.
 import json
 import math
 import sys
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import brentq, minimize
 from scipy.special import expit
 
-from benchmarks.common import table
 from fitting import population_statistics
 from fitting.measurements import Measured, background, measured
-from voicegate.audio.speech_classifier import FITTED
-from voicegate.decision.rules import FINAL_LEAD
-from voicegate.recognition.voice.calibration import Calibration
-from voicegate.recognition.voice.roster import Roster
+from fitting.output import save_arrays, table
+from voicegate.audio.units import Vectors
+from voicegate.decision.rules import Rules, judge_scores
+from voicegate.recognition.voice.calibration import SCORE_AT_OFFSET, Calibration
+from voicegate.recognition.voice.mfcc.model import MfccModel
+from voicegate.recognition.voice.neural.model import CamPlusPlus, load_neural_model
+from voicegate.recognition.voice.roster import ModelGroup
 from voicegate.tools.evaluation.doors import cut_doors
+
+ShippedModel = CamPlusPlus | MfccModel
 
 FAMILIES = {
     "office, doorway": ["office", "doorway"],
@@ -44,208 +50,232 @@ FAMILIES = {
 MEASURED_ONLY = ["aroused", "raised", "arabic+telephone"]
 """The last is hard twice over, and checks that the margins cover what the weights were not fitted on."""
 SIZES = (1, 2, 4, 20)
-GOAL = 0.001
-DRAWS = 4
+RULES = Rules()
+GOAL = RULES.false_accept_rate
+SHUFFLES = 4
+"""How many times each population is cut into doors."""
 
 
 @dataclass(frozen=True)
 class Choices:
-    per_decade: float
+    """What was set by hand for one model, with the table of left-out populations in view."""
+
+    slope: float
     alone_margin: float
     among_margin: float
-    """In decades, since a fit does worse on a population that it has not seen."""
+    """In score, since a fit does worse on a population that it has not seen."""
     relief: float
-    bounds: dict
+    """`Calibration.most_relief`, in score."""
+    bounds: dict[str, tuple[float, float | None]]
     """On weights that the populations at hand leave open, or would set too boldly for others."""
 
 
 CHOICES = {
-    "neural": Choices(
-        per_decade=0.045,
+    "campplus": Choices(
+        slope=0.045,
         alone_margin=1.65,
         among_margin=0.3,
         relief=2.55,
         bounds={
-            "narrowness": (0.003, None),
+            "band_loss": (0.003, None),
             "magnitude": (0.02, None),
-            "door_likeness": (0.2, None),
-            "brevity": (-0.02, None),
-            "clarity": (0, 0.0025),
+            "member_similarity": (0.2, None),
+            "inverse_duration": (-0.02, None),
+            "snr": (0, 0.0025),
         },
     ),
     "mfcc": Choices(
-        per_decade=0.15,
+        slope=0.15,
         alone_margin=0.35,
         among_margin=0.3,
         relief=0.3,
         bounds={
-            "channel": (0.8, None),
+            "cohort_gain": (0.8, None),
             "dead_bands": (0.03, None),
-            "strangeness": (1.1, None),
-            "displacement": (0.04, None),
-            "door_likeness": (0, None),
-            "likeness_to_others": (0, None),
-            "clarity": (0, 0.008),
+            "atypicality": (1.1, None),
+            "codebook_shift": (0.04, None),
+            "member_similarity": (0, None),
+            "cohort_similarity": (0, None),
+            "snr": (0, 0.008),
         },
     ),
 }
 
 
-class Site:
-    """One population under one state of the fit."""
+@dataclass
+class FitData:
+    """What one population gives the fit, at doors of one size. The arrays have a row for each close stranger's look."""
 
-    def __init__(self, frontend, people: Measured):
-        self.people, self.roster = people, Roster(frontend, people.prints)
-        self.comparison = self.roster.voices.compare(people.measures)
+    measures: list[str]
+    """The names of the quality measures, in the order of the columns."""
+    members_mean: Vectors
+    """The mean quality of the members' own looks."""
+    similarity: Vectors
+    quality: Vectors
+    trial: NDArray[np.intp]
+    """Looks with the same number belong to one attempt at one door."""
+    trials: int
+    """All strangers' attempts, close or not."""
 
-    def doors(self, size):
-        names, rng = self.roster.names, np.random.default_rng(size)
+
+class ScoredPopulation:
+    """One population, compared with its own voiceprints under the present state of the fit."""
+
+    def __init__(self, model: ShippedModel, people: Measured) -> None:
+        self.people, self.everyone = people, ModelGroup.of_voiceprints(model, people.voiceprints)
+        self.comparison = self.everyone.scorer.compare(people.measurements)
+        self.speaker_of_look = people.speakers[people.attempts]
+
+    def doors(self, size: int) -> list[ModelGroup]:
+        names, rng = self.everyone.names, np.random.default_rng(size)
         if len(names) <= size:
             return []
-        if size == 1:
-            return [[name] for name in names]
-        orders = [names, *(list(rng.permutation(names)) for _ in range(DRAWS - 1))]
-        return [[order[i] for i in door] for order in orders for door in cut_doors(range(len(names)), size)]
+        orders = [names] if size == 1 else [names, *(list(rng.permutation(names)) for _ in range(SHUFFLES - 1))]
+        cuts = cut_doors(range(len(names)), size)
+        return [self.everyone.only([order[index] for index in cut]) for order in orders for cut in cuts]
 
-    def rows(self, size):
-        """The traits of members' own looks, and the similarity, traits and attempt of strangers' closest looks."""
+    def fit_data(self, size: int) -> FitData:
+        """Only the strangers' closest looks are kept, since the rest can never pass."""
         own, close, trials = [], [], 0
-        speakers, attempts = self.people.speakers[self.people.attempts], self.people.attempts
-        cut = np.quantile(self.comparison.similarity, 0.88)
-        for number, names in enumerate(self.doors(size)):
-            door = self.roster.of(names).door
-            similarity, traits = door.similarity(self.comparison), door.traits(self.comparison)
-            values = np.stack(np.broadcast_arrays(*traits.values()), axis=-1)
-            own.append(values[speakers[:, None] == np.array(names)])
-            look, column = np.nonzero(~np.isin(speakers, names)[:, None] & (similarity > cut))
+        speakers, attempts = self.speaker_of_look, self.people.attempts
+        is_close_above = np.quantile(self.comparison.similarity, 0.88)
+        for number, door in enumerate(self.doors(size)):
+            similarity, quality = door.similarity(self.comparison), door.quality(self.comparison)
+            values = np.stack(np.broadcast_arrays(*quality.values()), axis=-1)
+            own.append(values[speakers[:, None] == np.array(door.names)])
+            look, column = np.nonzero(~np.isin(speakers, door.names)[:, None] & (similarity > is_close_above))
             close.append((similarity[look, column], values[look, column], number * len(attempts) + attempts[look]))
-            trials += (~np.isin(self.people.speakers, names)).sum()
-        return Rows(
-            list(traits), np.concatenate(own).mean(axis=0), *map(np.concatenate, zip(*close, strict=True)), trials
-        )
+            trials += (~np.isin(self.people.speakers, door.names)).sum()
+        columns = map(np.concatenate, zip(*close, strict=True))
+        return FitData(list(quality), np.concatenate(own).mean(axis=0), *columns, trials)
 
-    def rates(self, size):
-        """Strangers in and their trials; members in and theirs."""
-        counts = np.zeros(4, int)
-        for names in self.doors(size):
-            scores = self.roster.of(names).door.scores(self.comparison)
-            ranked = np.sort(np.pad(scores, ((0, 0), (1, 0)), constant_values=-99))
-            passes = (ranked[:, -1] >= math.log10(size / GOAL)) & (ranked[:, -1] - ranked[:, -2] >= FINAL_LEAD)
-            right = np.array(names)[scores.argmax(axis=1)] == self.people.speakers[self.people.attempts]
-            member = np.isin(self.people.speakers, names)
-            strangers_in = (~member[np.unique(self.people.attempts[passes])]).sum()
-            counts += strangers_in, (~member).sum(), len(np.unique(self.people.attempts[passes & right])), member.sum()
+    def counts(self, size: int) -> NDArray[np.intp]:
+        """Strangers in and their trials, then members in and theirs.
+
+        Every look is judged as a final one, which asks for the smaller lead. So no stranger is missed.
+        """
+        counts, attempts = np.zeros(4, int), self.people.attempts
+        for door in self.doors(size):
+            judgement = judge_scores(door.scores(self.comparison), RULES.threshold_for(size), is_final=True)
+            is_right = judgement.is_accept & (np.array(door.names)[judgement.candidate] == self.speaker_of_look)
+            is_member = np.isin(self.people.speakers, door.names)
+            strangers_in = (~is_member[np.unique(attempts[judgement.is_accept])]).sum()
+            counts += strangers_in, (~is_member).sum(), len(np.unique(attempts[is_right])), is_member.sum()
         return counts
 
 
-@dataclass
-class Rows:
-    names: list
-    own_mean: np.ndarray
-    similarity: np.ndarray
-    traits: np.ndarray
-    attempts: np.ndarray
-    trials: int
+def fit_weights(populations: Sequence[FitData], choices: Choices) -> Vectors:
+    """The weights that give members the lowest offset, while each population's strangers stay near the goal.
 
-
-def fit_handicap(groups: list[Rows], size, choices, margin):
-    """The lowest handicap for members that holds each population's strangers near the goal. Squaring their rates makes
-    the worst populations count most, and smoothing them makes the problem convex.
+    Squaring the strangers' rates makes the worst populations count most, and smoothing them makes the problem convex.
     """
-    names, soft = groups[0].names, choices.per_decade * 0.45
-    owns = np.array([group.own_mean for group in groups])
-    centre, spread = owns.mean(axis=0), np.concatenate([group.traits for group in groups]).std(axis=0) + 1e-6
-    scaled = [np.column_stack(((group.traits - centre) / spread, np.ones(len(group.traits)))) for group in groups]
+    softness = _softness(choices)
+    centre = np.mean([each.members_mean for each in populations], axis=0)
+    spread = np.concatenate([each.quality for each in populations]).std(axis=0) + 1e-6
+    scaled = [np.column_stack(((each.quality - centre) / spread, np.ones(len(each.quality)))) for each in populations]
 
-    def loss(weights):
-        total, slope = 1e-3 * weights[:-1] @ weights[:-1] + 0.3 * weights[-1], np.append(2e-3 * weights[:-1], 0.3)
-        for group, traits in zip(groups, scaled, strict=True):
-            excess, scale = group.similarity / soft - traits @ weights, 1 / (8 * GOAL * group.trials)
+    def loss(weights: Vectors) -> tuple[float, Vectors]:
+        total, gradient = 1e-3 * weights[:-1] @ weights[:-1] + 0.3 * weights[-1], np.append(2e-3 * weights[:-1], 0.3)
+        for each, quality in zip(populations, scaled, strict=True):
+            excess, scale = each.similarity / softness - quality @ weights, 1 / (8 * GOAL * each.trials)
             rate = scale * np.logaddexp(0, excess).sum()
-            total += rate**2 / 2 / len(groups)
-            slope -= rate * scale / len(groups) * expit(excess) @ traits
-        return total, slope
+            total += rate**2 / 2 / len(populations)
+            gradient -= rate * scale / len(populations) * expit(excess) @ quality
+        return total, gradient
 
     bounds = [
-        [None if bound is None else bound * step / soft for bound in choices.bounds.get(name, (None, None))]
-        for name, step in zip(names, spread, strict=True)
+        [None if bound is None else bound * step / softness for bound in choices.bounds.get(name, (None, None))]
+        for name, step in zip(populations[0].measures, spread, strict=True)
     ]
-    start = np.append(np.zeros(len(names)), max(np.quantile(group.similarity, 0.99) for group in groups) / soft)
+    start = np.append(np.zeros(len(spread)), max(np.quantile(each.similarity, 0.99) for each in populations) / softness)
     found = minimize(loss, start, jac=True, bounds=[*bounds, (None, None)], options={"ftol": 1e-6})
-    weights = found.x[:-1] * soft / spread
+    return found.x[:-1] * softness / spread
+
+
+def fit_offset(populations: Sequence[FitData], size: int, choices: Choices, margin: float) -> dict[str, float]:
+    """The weights, and the constant at which the strangers' peaks over whole attempts meet the goal."""
+    weights, softness = fit_weights(populations, choices), _softness(choices)
     peaks = [
-        np.maximum.reduceat(
-            group.similarity - group.traits @ weights, np.flatnonzero(np.diff(group.attempts, prepend=-1))
-        )
-        for group in groups
+        np.maximum.reduceat(each.similarity - each.quality @ weights, np.flatnonzero(np.diff(each.trial, prepend=-1)))
+        for each in populations
     ]
 
-    def rms_rate(level):
+    def rms_rate(level: float) -> float:
         rates = [
-            expit(3 * (peak - level) / soft).sum() / group.trials for peak, group in zip(peaks, groups, strict=True)
+            expit(3 * (peak - level) / softness).sum() / each.trials
+            for peak, each in zip(peaks, populations, strict=True)
         ]
         return np.sqrt(np.mean(np.square(rates)))
 
     level = brentq(lambda level: rms_rate(level) - 1.2 * GOAL, -20, 20)
-    constant = level + choices.per_decade * (margin - math.log10(size / GOAL) + PAR)
-    return {
-        name: round(float(weight), 4) for name, weight in zip([*names, "constant"], [*weights, constant], strict=True)
-    }
+    constant = level + choices.slope * (margin - math.log10(size / GOAL) + SCORE_AT_OFFSET)
+    named = zip([*populations[0].measures, "constant"], [*weights, constant], strict=True)
+    return {name: round(float(weight), 4) for name, weight in named}
 
 
-def confusable_likeness(sites):
-    """The median likeness of the pairs of people in which one reached a score of 2.5 against the other."""
+def _softness(choices: Choices) -> float:
+    """The width, in similarity, over which a stranger goes from counting as out to counting as in."""
+    return choices.slope * 0.45
+
+
+def confusable_similarity(populations: Sequence[ScoredPopulation]) -> float:
+    """The median similarity of the pairs of people in which one reached a score of 2.5 against the other."""
     found = []
-    for site in sites:
-        names, door = np.array(site.roster.names), site.roster.door
-        speakers = site.people.speakers[site.people.attempts]
-        look, member = np.nonzero((door.scores(site.comparison) >= 2.5) & (speakers[:, None] != names))
-        pairs = {(name, other) for name, other in zip(speakers[look], member, strict=True) if name in names}
-        found += [door.likeness[site.roster.names.index(name), other] for name, other in pairs]
+    for each in populations:
+        everyone, speakers = each.everyone, each.speaker_of_look
+        is_near = (everyone.scores(each.comparison) >= 2.5) & (speakers[:, None] != np.array(everyone.names))
+        look, member = np.nonzero(is_near)
+        pairs = {(name, other) for name, other in zip(speakers[look], member, strict=True) if name in everyone.names}
+        found += [everyone.member_similarity[everyone.names.index(name), other] for name, other in pairs]
     return round(float(np.median(found)), 2)
 
 
-def fit(frontend, populations, voices, left_out=()):
-    """Leaves the fit in the front end."""
-    name = frontend.identity.frontend
-    choices = CHOICES[name]
-    frontend.space = population_statistics.FITS[name](
-        {key: each for key, each in voices.items() if f"+{key}" not in left_out}
-    )
-    sites = [Site(frontend, people) for key, people in populations.items() if key not in (*left_out, *MEASURED_ONLY)]
-    alone = fit_handicap([site.rows(1) for site in sites], 1, choices, choices.alone_margin)
-    among = fit_handicap([site.rows(4) for site in sites], 4, choices, choices.among_margin)
-    frontend.calibration = Calibration(
-        alone, among, round(choices.relief * choices.per_decade, 4), choices.per_decade, 1
-    )
-    confusable = confusable_likeness([Site(frontend, site.people) for site in sites])
-    frontend.calibration = replace(frontend.calibration, confusable=confusable)
+def fit(
+    model: ShippedModel, populations: Mapping[str, Measured], voices: dict[str, Vectors], left_out: Collection[str] = ()
+) -> None:
+    """Leaves the fit in the model. `voices` holds the `background` speakers through each channel."""
+    choices = CHOICES[model.id.name]
+    kept_voices = {channel: each for channel, each in voices.items() if f"+{channel}" not in left_out}
+    model.population = population_statistics.FITS[model.id.name](kept_voices)
+    kept = [people for name, people in populations.items() if name not in (*left_out, *MEASURED_ONLY)]
+    scored = [ScoredPopulation(model, people) for people in kept]
+    alone = fit_offset([each.fit_data(1) for each in scored], 1, choices, choices.alone_margin)
+    among = fit_offset([each.fit_data(4) for each in scored], 4, choices, choices.among_margin)
+    model.calibration = Calibration(alone, among, round(choices.relief * choices.slope, 4), choices.slope, 1)
+    model.calibration = replace(model.calibration, confusable=confusable_similarity(scored))
 
 
-def row(title, frontend, populations, names):
+def table_row(title: str, model: ShippedModel, populations: Mapping[str, Measured], names: Sequence[str]) -> list[str]:
     """The worst of these populations at each size of door, and members in at doors of four."""
-    sites = [Site(frontend, populations[name]) for name in names if name in populations]
-    counts = [[each for site in sites if (each := site.rates(size))[1]] for size in SIZES]
+    scored = [ScoredPopulation(model, populations[name]) for name in names if name in populations]
+    counts = [[each for population in scored if (each := population.counts(size))[1]] for size in SIZES]
     worst = [f"{max(each[0] / each[1] for each in part):.2%}" if part else "" for part in counts]
     return [title, *worst, ", ".join(f"{each[2] / each[3]:.0%}" for each in counts[SIZES.index(4)])]
 
 
-def main(root: Path, model: Path, cache: Path) -> None:
+def save(model: ShippedModel) -> None:
+    bundle, calibration = model.bundle, asdict(model.calibration)
+    del calibration["is_fitted"]
+    save_arrays(bundle.folder / "population.npz", model.population)
+    (bundle.folder / "model.json").write_text(json.dumps(bundle.config | {"calibration": calibration}, indent=2) + "\n")
+
+
+def main(root: Path, network: Path, cache: Path) -> None:
     listed = dict.fromkeys(name for family in FAMILIES.values() for name in family)
-    calibrations = {}
-    for frontend in (Neural(model), Mfcc()):
-        name, rows = frontend.identity.frontend, []
-        voices = {key[1:]: background(root, frontend, key[1:], cache) for key in ("+", *listed) if key[0] == "+"}
-        populations = {key: measured(root, frontend, key, cache) for key in (*listed, *MEASURED_ONLY) if key[0] != "+"}
+    if not isinstance(neural := load_neural_model(network), CamPlusPlus):
+        raise SystemExit(f"{network} is not CAM++; `voicegate tune` calibrates any other model.")
+    for model in (neural, MfccModel()):
+        voices = {key[1:]: background(root, model, key[1:], cache) for key in ("+", *listed) if key[0] == "+"}
+        populations = {key: measured(root, model, key, cache) for key in (*listed, *MEASURED_ONLY) if key[0] != "+"}
+        rows = []
         for title, family in FAMILIES.items():
-            fit(frontend, populations, voices, family)
-            rows.append(row(title, frontend, populations, family))
-        fit(frontend, populations, voices)
-        rows.append(row("never fitted on", frontend, populations, MEASURED_ONLY))
-        table([f"`{name}`: left out", *(f"doors of {size}" for size in SIZES), "members in, doors of 4"], rows)
-        population_statistics.save(name, frontend.space)
-        calibrations[name] = asdict(frontend.calibration)
-    FITTED.write_text(json.dumps(calibrations, indent=2) + "\n")
+            fit(model, populations, voices, family)
+            rows.append(table_row(title, model, populations, family))
+        fit(model, populations, voices)
+        rows.append(table_row("never fitted on", model, populations, MEASURED_ONLY))
+        sizes = (f"doors of {size}" for size in SIZES)
+        table([f"`{model.id.frontend}`: left out", *sizes, "members in, doors of 4"], rows)
+        save(model)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Fits steadying.npz on `background/` alone: a projection that shrinks what a room or a raised voice changes.
+"""Fits channel_projection.npz on `background/` alone. It shrinks what a room or a raised voice changes.
 
     python -m fitting.campplus_projection SPEECH_DIR MODEL
 
@@ -6,23 +6,26 @@ Voiceprints hold raw embeddings, so this can be refitted without enrolling again
 """
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from fitting.augment import narrow, raise_voice
-from fitting.population_statistics import STEADYING
+from fitting.output import save_arrays
+from fitting.population_statistics import CHANNEL_PROJECTION
 from fitting.rooms import add_noise, reverberate
 from voicegate.audio.files import read_file
-from voicegate.audio.units import SAMPLE_RATE
+from voicegate.audio.units import SAMPLE_RATE, Samples, Vectors
 from voicegate.audio.utterance import utterances_in
 from voicegate.recognition.voice.neural.embedder import Embedder, FilterBanks, near_speech
 
 SHRINK = {"raised": 0.6, "room": 0.1, "narrow": 0.2}
+"""How strongly each kind of change is shrunk. They were set by hand."""
 rng = np.random.default_rng(0)
 
 
-def embed(embedder, samples):
+def embed(embedder: Embedder, samples: Samples) -> Vectors | None:
     talk = [part for part in utterances_in(samples) if part.is_talk]
     if not talk:
         return None
@@ -30,7 +33,8 @@ def embed(embedder, samples):
     return embedder.embed(FilterBanks().extend(kept))
 
 
-def embed_versions(root, embedder):
+def embed_versions(root: Path, embedder: Embedder) -> Iterator[dict[str, Vectors]]:
+    """Each clip's embedding when clean, and after each kind of change."""
     noises = [read_file(path) for path in sorted(root.glob("noise/*.flac"))]
     for path in sorted(root.glob("background/*.flac")):
         samples = read_file(path)
@@ -57,7 +61,7 @@ def main(root: Path, model: Path) -> None:
         spread += weight * len(spread) * changes.T @ changes / (changes**2).sum()
     variances, axes = np.linalg.eigh(spread)
     projection = axes / np.sqrt(variances)
-    np.savez(STEADYING, mean=mean.astype(np.float16), projection=projection.astype(np.float16))
+    save_arrays(CHANNEL_PROJECTION, {"mean": mean, "projection": projection})
 
 
 if __name__ == "__main__":

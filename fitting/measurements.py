@@ -1,76 +1,85 @@
-"""Takes a front end's measures of each population once, for `calibrate`. Empty the cache when a front end changes."""
+"""Takes a model's measurements of each population once, for `calibrate`. Empty the cache when a model changes."""
 
 import contextlib
 import pickle
 import zlib
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitting.populations import speakers_of, through
 from voicegate.audio.files import read_file
-from voicegate.audio.units import SAMPLE_RATE
+from voicegate.audio.units import SAMPLE_RATE, Samples, Vectors
 from voicegate.audio.utterance import Utterance, utterances_in
 from voicegate.errors import EnrolmentError
-from voicegate.gate.enrolment import Enrolment
 from voicegate.recognition.voice.codebook import unit
-from voicegate.recognition.voice.roster import Roster
+from voicegate.recognition.voice.enrolment import EnrolmentSpeech
+from voicegate.recognition.voice.model import Measurements, SpeakerModel, Voiceprint
+from voicegate.recognition.voice.roster import ModelGroup
 from voicegate.tools.evaluation.trials import replays_of
+
+Result = TypeVar("Result")
 
 
 @dataclass
 class Measured:
-    prints: dict
-    speakers: np.ndarray
-    """Of each attempt."""
-    attempts: np.ndarray
-    """Of each look that could accept."""
-    measures: dict
+    """One population's voiceprints, and the measurements of every look that could accept."""
+
+    voiceprints: dict[str, list[Voiceprint]]
+    speakers: NDArray[np.str_]
+    """Who made each attempt."""
+    attempts: NDArray[np.intp]
+    """The attempt that each look belongs to."""
+    measurements: Measurements
 
 
-def _cached(cache, frontend, name, make):
-    path = cache / f"{frontend.identity.frontend} {name}.pickle"
+def _cached(path: Path, make: Callable[[], Result]) -> Result:
     if not path.exists():
-        cache.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(pickle.dumps(make()))
     return pickle.loads(path.read_bytes())
 
 
-def _whole(frontend, recordings):
-    """With nothing left out as another voice, which is how the oldest stores were made."""
-    enrolment = Enrolment()
+def _whole_voiceprint(model: SpeakerModel, recordings: Iterable[Samples]) -> Voiceprint | None:
+    """Nothing is left out as another voice, since the calibration must also cover the voiceprints of format 1."""
+    speech = EnrolmentSpeech()
     for samples in recordings:
-        enrolment.add_recording([samples])
+        speech.add_recording([samples])
     with contextlib.suppress(EnrolmentError):
-        return frontend.voiceprint(enrolment.utterances())
+        return model.voiceprint(speech.utterances())
 
 
-def measured(root, frontend, population, cache):
-    def make():
+def measured(root: Path, model: SpeakerModel, population: str, cache: Path) -> Measured:
+    def make() -> Measured:
         speakers = list(speakers_of(root, population))
-        prints = {each.name: [voiceprint] for each in speakers if (voiceprint := _whole(frontend, each.enrol))}
-        takes = list(replays_of(speakers, Roster(frontend, prints)))
-        heard = [take.measures for take in takes if take.measures]
-        measures = {name: np.concatenate([each[name] for each in heard]) for name in heard[0]}
-        attempts = np.repeat(range(len(takes)), [len(take.measures.get("seconds", ())) for take in takes])
-        return Measured(prints, np.array([take.speaker for take in takes]), attempts, measures)
+        voiceprints = {each.name: [made] for each in speakers if (made := _whole_voiceprint(model, each.enrol))}
+        replays = list(replays_of(speakers, ModelGroup.of_voiceprints(model, voiceprints)))
+        heard = [each.measurements for each in replays if each.measurements]
+        measurements = {name: np.concatenate([each[name] for each in heard]) for name in heard[0]}
+        attempts = np.repeat(range(len(replays)), [len(each.measurements.get("seconds", ())) for each in replays])
+        return Measured(voiceprints, np.array([each.speaker for each in replays]), attempts, measurements)
 
-    return _cached(cache, frontend, population, make)
+    return _cached(cache / f"{model.id.name} {population}.pickle", make)
 
 
-def background(root, frontend, channel, cache):
+def background(root: Path, model: SpeakerModel, channel: str, cache: Path) -> Vectors:
     """A unit vector for each speaker. Through a channel, a third of the Speech Commands speakers will do."""
 
-    def make():
-        vectors, voices = [], None
+    def make() -> Vectors:
+        vectors, scorer = [], None
         for index, path in enumerate(sorted(root.glob("background/*.flac"))):
             if channel and path.name.startswith("commands") and (index + zlib.crc32(channel.encode())) % 3:
                 continue
             samples = through(channel, read_file(path)[: 5 * SAMPLE_RATE], root)
             talk = Utterance(block for part in utterances_in(samples) if part.is_talk for block in part.blocks)
             if talk.speech_seconds >= 1.2:
-                voices = voices or frontend.prepare([[frontend.voiceprint([talk])]], [None])
-                vectors.append(voices.begin()(talk)["vector"][0])
+                # A scorer needs a codebook, though the vector does not depend on it.
+                scorer = scorer or model.scorer(model.codebooks([model.voiceprint([talk])]))
+                vectors.append(scorer.begin()(talk)["vector"][0])
         return unit(np.array(vectors))
 
-    return _cached(cache, frontend, f"background+{channel}", make)
+    return _cached(cache / f"{model.id.name} background+{channel}.pickle", make)

@@ -1,6 +1,8 @@
-"""Fits cohort.npz on `background/`: band powers as ranks, for scattered tenths of a second.
+"""Fits the mfcc bundle's cohort.npz on `background/`.
 
-python -m fitting.mfcc_cohort SPEECH_DIR
+    python -m fitting.mfcc_cohort SPEECH_DIR
+
+It keeps scattered tenths of a second of each speaker, with every band power as its rank among all of them.
 """
 
 import sys
@@ -10,8 +12,9 @@ import numpy as np
 
 from voicegate.audio.files import read_file
 from voicegate.audio.spectrum import BANDS
-from voicegate.audio.speech_classifier import FITTED
 from voicegate.audio.utterance import utterances_in
+from voicegate.recognition.voice.mfcc.features import COHORT_RANKS
+from voicegate.recognition.voice.model import MFCC
 
 SPEAKERS, BLOCKS = 100, 14
 OWN_SPECTRUM = 0.5
@@ -35,11 +38,11 @@ def main(root: Path) -> None:
     for blocks, log in zip(speakers, logs, strict=True):
         drawn = rng.permutation(len(blocks))[:BLOCKS]
         places = np.stack([np.searchsorted(pool[:, band], log[drawn, :, band]) for band in range(BANDS)], axis=-1)
-        arrays["ranks"].append((places * (RANKS - 1) // len(pool)).astype(np.uint8))
+        arrays["ranks"].append((places * (COHORT_RANKS - 1) // len(pool)).astype(np.uint8))
         arrays["periodicity"].append(np.float16([blocks[index].frames.periodicity for index in drawn]))
         arrays["log_pitch"].append(np.float16([blocks[index].frames.log_pitch for index in drawn]))
         arrays["usable"].append([blocks[index].usable for index in drawn])
-    np.savez_compressed(FITTED, **arrays)
+    np.savez_compressed(MFCC.folder / "cohort.npz", **arrays)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
-"""Fits mfcc.npz on `background/` alone: the LBG background codebook and the learnt projection.
+"""Fits the mfcc bundle's features.npz on `background/` alone: the background codebook and the learnt projection.
 
     python -m fitting.mfcc_features SPEECH_DIR
 
-Stored `mfcc` voiceprints belong to this file, so a release that refits it must still ship the old one.
+Stored `mfcc` voiceprints belong to this file. A refit is a new model, with a new probe, so it needs a bundle of its own
+beside the released one.
 """
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +17,17 @@ from torch import nn
 from torch.nn import functional
 
 from fitting.augment import hiss
+from fitting.output import save_arrays
 from fitting.populations import compress
 from fitting.rooms import add_noise, reverberate
 from voicegate.audio.files import read_file
+from voicegate.audio.parameters import load_parameters
 from voicegate.audio.spectrum import BANDS, cosine_transform
-from voicegate.audio.speech_classifier import FITTED
-from voicegate.audio.units import SAMPLE_RATE
+from voicegate.audio.units import SAMPLE_RATE, Samples, Vectors
 from voicegate.audio.utterance import utterances_in
 from voicegate.recognition.voice.codebook import lbg
+from voicegate.recognition.voice.mfcc import features
+from voicegate.recognition.voice.model import MFCC
 
 CODEWORDS = 1024
 SPEEDS = (0.87, 0.93, 1, 1.07, 1.15)  # each speed counts as another speaker
@@ -30,20 +35,22 @@ STEPS, BATCH, FRAMES, HIDDEN, SIZE = 5000, 128, 32, 256, 96
 rng = np.random.default_rng(0)
 
 
-def describe(samples):
+def describe(samples: Samples) -> tuple[Vectors, Vectors] | None:
     speech = [block.speech for part in utterances_in(samples) for block in part.blocks if block.speech]
-    return cepstra.describe(speech) if len(speech) >= 6 else None
+    return features.describe(speech) if len(speech) >= 6 else None
 
 
-def fit_background(recordings):
+def fit_background(recordings: Sequence[Samples]) -> dict[str, Vectors]:
     speakers = [found[0] for samples in recordings if (found := describe(samples))]
     scale = 1 / np.concatenate([frames - frames.mean(axis=0) for frames in speakers]).std(axis=0)
-    scale[-2] *= 1.5  # pitch
+    scale[-2] *= 1.5  # pitch tells more of the speaker than one cepstrum does
     return {"scale": scale, "background": lbg(np.concatenate(speakers)[::2] * scale, CODEWORDS)}
 
 
-def versions(samples, noises):
-    def noisy(clean, least, most):
+def versions(samples: Samples, noises: Sequence[Samples]) -> list[Vectors]:
+    """The projection's inputs for one recording: clean, in a noisy hall, and with noise or through MP3."""
+
+    def noisy(clean: Samples, least: float, most: float) -> Samples:
         noise = hiss(rng) if rng.random() < 0.4 else noises[rng.integers(len(noises))]
         return add_noise(clean, noise, rng.uniform(least, most), rng)
 
@@ -52,7 +59,7 @@ def versions(samples, noises):
     return [found[1] for version in (samples, hall, other) if (found := describe(version))]
 
 
-def draw_batch(speakers, chances):
+def draw_batch(speakers: Sequence[list[Vectors]], chances: Vectors) -> tuple[torch.Tensor, torch.Tensor]:
     """Frames from a short stretch of each drawn speaker, through a random microphone."""
     labels = rng.choice(len(speakers), BATCH, p=chances)
     rows = []
@@ -70,10 +77,11 @@ def draw_batch(speakers, chances):
         response -= np.minimum(slope * np.maximum(outside, 0), 15)
     inputs[..., :BANDS] *= np.exp(response).astype(np.float32)
     inputs[..., :BANDS] /= inputs[..., :BANDS].mean(axis=2, keepdims=True)
-    return torch.tensor(cepstra.compress(inputs.reshape(BATCH * FRAMES, -1))), torch.tensor(labels)
+    return torch.tensor(features.compress(inputs.reshape(BATCH * FRAMES, -1))), torch.tensor(labels)
 
 
-def fit_projection(speakers):
+def fit_projection(speakers: Sequence[list[Vectors]]) -> dict[str, Vectors]:
+    """Trains a small network on each frame, so that its mean over frames names the speaker (AM-softmax)."""
     chances = np.sqrt([len(speaker[0]) for speaker in speakers])
     torch.manual_seed(0)
     net = nn.Sequential(
@@ -108,8 +116,10 @@ def main(root: Path) -> None:
     noises = [read_file(path) for path in sorted(root.glob("noise/*.flac"))]
     sped = (soxr.resample(samples, SAMPLE_RATE * speed, SAMPLE_RATE) for samples in recordings for speed in SPEEDS)
     speakers = [found for samples in sped if (found := versions(samples, noises))]
-    arrays = fit_background(recordings) | fit_projection(speakers)
-    np.savez(FITTED, **{name: np.ascontiguousarray(array, np.float16) for name, array in arrays.items()})
+    save_arrays(MFCC.folder / "features.npz", fit_background(recordings) | fit_projection(speakers))
+    saved = load_parameters(MFCC.folder / "features.npz")
+    # This model is its arrays, so a few of their values serve as its probe.
+    np.savez(MFCC.folder / "probe.npz", probe=np.concatenate((saved["background"][0], 100 * saved["output"][0])))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,9 @@ A name is a set, then "+" and a channel that everyone is enrolled and tried thro
 import io
 import re
 import subprocess
+from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import soundfile
@@ -16,22 +18,22 @@ from scipy.signal import fftconvolve
 
 from fitting.rooms import add_noise
 from voicegate.audio.files import read_file
-from voicegate.audio.units import SAMPLE_RATE
+from voicegate.audio.units import SAMPLE_RATE, Samples
 from voicegate.tools.evaluation.corpus import Speaker, find_speakers
 
 _RAW = ["-t", "f32", "-r", str(SAMPLE_RATE), "-c", "1", "-"]
 
 
-def compress(samples):
-    """Through MP3 at a low bit rate."""
+def compress(samples: Samples) -> Samples:
+    """Passes the samples through MP3 at a low bit rate."""
     encoded = io.BytesIO()
     soundfile.write(encoded, samples, SAMPLE_RATE, format="MP3", bitrate_mode="CONSTANT", compression_level=0.88)
     encoded.seek(0)
     return soundfile.read(encoded, dtype="float32")[0]
 
 
-def _telephone(samples, codec, *effects):
-    def sox(data, *arguments):
+def _telephone(samples: Samples, codec: str, *effects: str) -> Samples:
+    def sox(data: bytes, *arguments: str) -> bytes:
         return subprocess.run(["sox", "-R", "-V0", *arguments], input=data, capture_output=True, check=True).stdout
 
     line = ["-t", codec, "-r", "8000", "-c", "1", "-"]
@@ -39,11 +41,12 @@ def _telephone(samples, codec, *effects):
 
 
 @cache
-def _cafe(root):
+def _cafe(root: Path) -> tuple[Samples, Samples]:
     return read_file(sorted(root.glob("rooms/*.flac"))[2]), read_file(root / "crowds/coffee-shop.flac")
 
 
-def through(channel, samples, root):
+def through(channel: str, samples: Samples, root: Path) -> Samples:
+    """Passes the samples through a named channel. The empty name changes nothing."""
     rng = np.random.default_rng(len(samples))
     match channel.split():
         case ["speed", factor]:
@@ -71,8 +74,8 @@ def through(channel, samples, root):
     raise ValueError(channel)
 
 
-def speakers_of(root, population):
-    """Their recordings are arrays."""
+def speakers_of(root: Path, population: str) -> Iterator[Speaker]:
+    """The speakers of a named population, with their recordings as arrays."""
     name, sign, channel = re.fullmatch(r"(\w+)([+>]?)(.*)", population).groups()
     speakers = find_speakers(root / {"raised": "aroused", "arabic": "digits"}.get(name, name))
     for speaker in speakers[: 44 if channel else None]:

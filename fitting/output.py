@@ -1,0 +1,22 @@
+"""How the fitting scripts write their arrays and print their tables. The benchmarks print theirs in the same way."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from voicegate.audio.units import Vectors
+
+Row = Sequence[object]
+
+
+def save_arrays(path: Path, arrays: Mapping[str, Vectors]) -> None:
+    """Half precision halves the size of the package, and is enough for every array that is fitted."""
+    np.savez(path, **{name: np.ascontiguousarray(array, np.float16) for name, array in arrays.items()})
+
+
+def table(headings: Row, rows: Iterable[Row]) -> None:
+    """Prints a Markdown table, each row as soon as it is known."""
+    print("\n| " + " | ".join(map(str, headings)) + " |\n" + "|---" * len(headings) + "|")
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -1,8 +1,10 @@
-"""Writes docs/events.schema.json from the event classes:  python -m scripts.write_schema"""
+"""This script writes docs/events.schema.json from the event classes. Run it as `python -m scripts.write_schema`."""
 
 import json
+from collections.abc import Collection
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -16,10 +18,11 @@ ONLY_AN_ACCEPT_NAMES_A_SPEAKER = {
 }
 
 
-def schema():
-    definitions = {}
+def schema() -> dict[str, Any]:
+    """Returns the JSON Schema of all events. Each class's docstring becomes the description of its topic."""
+    definitions: dict[str, Any] = {}
 
-    def described(kind, names):
+    def described(kind: type[Event], names: Collection[str]) -> dict[str, Any]:
         chosen = [item for item in fields(kind) if item.name in names]
         types, nested = msgspec.json.schema_components([item.type for item in chosen])
         definitions.update(nested)

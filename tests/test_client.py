@@ -1,4 +1,4 @@
-"""The client and the lock, against a publisher that the test controls, and against the real daemon."""
+"""These tests run the client and the lock against a publisher that the test controls, and against the real daemon."""
 
 import sys
 import time
@@ -70,6 +70,7 @@ def test_the_gates_uptime_exposes_a_delay_that_wall_clocks_hide(site, fake):
 
 
 def command_lock(site, **settings):
+    """Starts a lock whose command records each speaker. Returns it, and a function that lists those speakers."""
     opened = site.folder / "opened"
     opened.touch()
     record = f"import os; print(os.environ['VOICEGATE_SPEAKER'], file=open({str(opened)!r}, 'a'))"
@@ -117,7 +118,7 @@ def test_a_paused_client_drops_the_old_accept_even_if_the_clock_stepped_back(sit
 def test_a_paused_lock_ignores_a_real_gates_old_accept(door, step_clock):
     gate, subscriber = door.set(publish={"valid_seconds": 1}).gate()
     lock, opened = command_lock(door, require_live=False)
-    subscriber.during(1)  # the lock says "Ready" before its subscription has reached the gate
+    subscriber.during(1)  # The lock says "Ready" before its subscription has reached the gate.
     lock.pause()
     gate.hear(voice("ada-try"))
     subscriber.next("decision", speaker="ada")
@@ -131,7 +132,7 @@ def test_a_paused_lock_ignores_a_real_gates_old_accept(door, step_clock):
     assert opened() == ["ben"]
 
 
-def test_the_client_dials_again_after_an_oversized_message(site, fake, pass_time):
+def test_the_client_reconnects_after_an_oversized_message(site, fake, pass_time):
     with Client(site.endpoint) as client:
         fake.await_subscriber()
         fake.decide(speaker="x" * 100_000)

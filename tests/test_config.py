@@ -1,3 +1,5 @@
+"""These tests cover the config file, the command line's usage errors, and what is imported at the start."""
+
 import re
 import subprocess
 import sys
@@ -58,6 +60,7 @@ def test_a_usage_error_is_one_line(site):
 
 
 def imported_by(*arguments):
+    """Returns the top-level packages that Python imports when it is run with these arguments."""
     trace = subprocess.run([sys.executable, "-X", "importtime", *arguments], capture_output=True, text=True, check=True)
     return {line.rpartition("|")[2].strip().partition(".")[0] for line in trace.stderr.splitlines()}
 

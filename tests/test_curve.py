@@ -1,4 +1,4 @@
-"""CURVE over TCP, on loopback."""
+"""These tests cover CURVE encryption and the list of allowed keys, over TCP on loopback."""
 
 import json
 
@@ -74,7 +74,7 @@ def test_nobody_gets_in_once_the_authenticator_stops(request):
 
 @pytest.mark.parametrize("same_key", [True, False])
 def test_a_refused_client_connects_by_itself_once_its_key_is_allowed(tmp_path, monkeypatch, request, same_key):
-    monkeypatch.setattr("voicegate.client._REDIAL_SECONDS", 0.3)
+    monkeypatch.setattr("voicegate.client._RECONNECT_SECONDS", 0.3)
     endpoint, (public, secret), refusals = f"tcp://127.0.0.1:{free_port()}", zmq.curve_keypair(), []
     publisher = Publisher(endpoint, "front", Curve(secret.decode(), frozenset()), refusals.append)
     request.addfinalizer(lambda: publisher.close(0))

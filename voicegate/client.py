@@ -1,9 +1,11 @@
-"""Receives a gate's events. Needs only pyzmq.
+"""This module lets another program receive a gate's events and ask it for an attempt. It needs only pyzmq.
 
-with Client() as gate:
-    for decision in gate.decisions():
-        if decision.should_unlock():
-            open_the_door(decision.speaker)
+For example:
+
+    with Client() as gate:
+        for decision in gate.decisions():
+            if decision.should_unlock():
+                open_the_door(decision.speaker)
 """
 
 import contextlib
@@ -41,50 +43,75 @@ __all__ = [
 ]
 
 TOPICS = ("decision", "status", "speech", "challenge", "alert")
+"""A client receives these topics by default. `level` is left out, because the gate sends it only on demand."""
+
+# The limits below were chosen, not measured.
 _POLL_SECONDS = 0.25
-_REDIAL_SECONDS = 5.0
+"""A waiting client reads the clocks this often, so that it can tell a pause of its own from a quiet gate."""
+_PAUSE_SECONDS = 4 * _POLL_SECONDS
+"""A longer gap between two readings of the clocks means that messages may have queued meanwhile."""
+_LEAST_STEP_SECONDS = 0.1
+"""A smaller change between the wall clock and the steady clock is not treated as a step."""
+_SETTLE_SECONDS = 1.0
+"""A client that has kept reading for this long is taken to have emptied its queue."""
+_CLOCK_DRIFT = 2e-4
+"""Two machines' clocks may drift apart by this share, which allows 100 parts per million for each crystal."""
+_RECONNECT_SECONDS = 5.0
+"""The client makes a new connection after this much silence, in which a gate would have sent five statuses."""
 _CLOCK_SKEW_SECONDS = 2.0
+"""An event that is dated this far in the future is dropped, because the two clocks then disagree."""
 _LARGEST_MESSAGE = 65_536
+"""This many bytes is far more than any event needs, and bounds what a faulty sender can make the client hold."""
+_MOST_BOOTS = 64
+"""The client remembers this many starts of a gate, so that its memory stays bounded."""
 
 log = logging.getLogger(__name__)
 
 
 def shared_context() -> "zmq.Context[zmq.Socket[bytes]]":
+    """Returns the one ZeroMQ context that the whole process shares."""
     return zmq.Context.instance()
 
 
 @dataclass(frozen=True)
 class Quiet:
-    """Nothing has come for QUIET_SECONDS: the gate is down or out of reach. Given once for each outage."""
+    """A client yields this once for each outage, when no event has come for `QUIET_SECONDS`."""
 
 
-class _Ages:
-    """Tells how old an event is, though clocks step and this process is paused while messages queue."""
+class _AgeEstimator:
+    """This estimates an event's age, even if the wall clock steps or this process is paused while messages queue.
+
+    It takes the greater of two estimates. One compares the event's `time` with this machine's wall clock. The other
+    compares the event's delay, by its `uptime`, with the least delay seen since that gate started.
+    """
 
     def __init__(self) -> None:
-        self._wall_lead = time.time() - steady_time()
-        self._last_tick = self._attentive_since = steady_time()
+        self._wall_offset = time.time() - steady_time()
+        self._last_tick = self._behind_since = steady_time()
         self._least_delays: OrderedDict[str, tuple[float, float]] = OrderedDict()
 
     def tick(self) -> None:
+        """Updates the offset of the wall clock from the steady clock. Call it after every poll of the socket."""
         now = steady_time()
-        lead = time.time() - now
-        if now - self._last_tick > 4 * _POLL_SECONDS or lead > self._wall_lead - 0.1:
-            self._attentive_since = now
-        # A step back counts only once everything that was queued before it has been read.
-        if lead > self._wall_lead or now - self._attentive_since > 1.0:
-            self._wall_lead = lead
+        offset = time.time() - now
+        # `_behind_since` stays put only while the wall clock has stepped back and this process keeps reading.
+        if now - self._last_tick > _PAUSE_SECONDS or offset > self._wall_offset - _LEAST_STEP_SECONDS:
+            self._behind_since = now
+        # A step back would make queued events look fresh, so it is taken up only once they have all been read.
+        if offset > self._wall_offset or now - self._behind_since > _SETTLE_SECONDS:
+            self._wall_offset = offset
         self._last_tick = now
 
-    def of(self, event: dict[str, Any]) -> float:
+    def age_of(self, event: dict[str, Any]) -> float:
+        """Returns an event's age in seconds, or infinity if it is dated in the future."""
         now = steady_time()
-        age = now + self._wall_lead - float(event["time"])
+        age = now + self._wall_offset - float(event["time"])
         if not age > -_CLOCK_SKEW_SECONDS:
             return math.inf
         if "uptime" in event:
             delay = now - float(event["uptime"])
             least, seen = self._least_delays.pop(event["boot"], (delay, now))
-            least = min(delay, least + 2e-4 * (now - seen))  # two machines' clocks drift apart
+            least = min(delay, least + _CLOCK_DRIFT * (now - seen))
             _remember(self._least_delays, event["boot"], (least, now))
             age = max(age, delay - least)
         return max(age, 0.0)
@@ -92,11 +119,12 @@ class _Ages:
 
 def _remember(recent: OrderedDict[str, Any], boot: str, value: object) -> None:
     recent[boot] = value
-    if len(recent) > 64:
+    if len(recent) > _MOST_BOOTS:
         recent.popitem(last=False)
 
 
 def _read_keys(path: Path) -> dict[zmq.SocketOption, bytes]:
+    """Reads a key file as socket options. They are tried on a spare socket, so that a bad key is reported here."""
     fields = {zmq.CURVE_SERVERKEY: "gate_public", zmq.CURVE_PUBLICKEY: "public", zmq.CURVE_SECRETKEY: "secret"}
     try:
         saved = json.loads(path.read_bytes())
@@ -110,7 +138,10 @@ def _read_keys(path: Path) -> dict[zmq.SocketOption, bytes]:
 
 
 class Client:
-    """One gate's events, less those that are expired, repeated or malformed. Use it from one thread."""
+    """A client receives one gate's events, and drops those that are expired, repeated or malformed.
+
+    It connects and reconnects by itself. Use it from one thread only.
+    """
 
     def __init__(
         self,
@@ -120,30 +151,31 @@ class Client:
         topics: Iterable[str] = TOPICS,
         on_drop: Callable[[str], None] = log.info,
     ) -> None:
-        """`key` is a file from `voicegate keys add`. `on_drop` is told why a decision was dropped."""
+        """`key` is a file from `voicegate keys add`. `on_drop` is told why a decision or a message was dropped."""
         self.endpoint = endpoint or default_endpoint()
         self.quiet = False
         self._on_drop = on_drop
         self._topics = {topic.encode() for topic in topics}
-        self._ages = _Ages()
+        self._ages = _AgeEstimator()
         self._last_seq: OrderedDict[str, int] = OrderedDict()
         self._last_heard = steady_time()
         self._key_file = Path(key) if key else None
         self._keys = _read_keys(self._key_file) if self._key_file else {}
-        self._dial()
+        self._connect()
 
-    def _dial(self) -> None:
-        self._redial_at = steady_time() + _REDIAL_SECONDS
+    def _connect(self) -> None:
+        self._reconnect_at = steady_time() + _RECONNECT_SECONDS
         self._socket = shared_context().socket(zmq.SUB)
         self._socket.set(zmq.LINGER, 0)
         self._socket.set(zmq.MAXMSGSIZE, _LARGEST_MESSAGE)
         self._socket.set(zmq.IPV6, "[" in self.endpoint)
-        # Or a gate that lost power would never be dialled again.
+        # TCP keepalive is on, because the connection to a gate that lost power would otherwise seem open for ever.
         for option in (zmq.TCP_KEEPALIVE, zmq.TCP_KEEPALIVE_IDLE, zmq.TCP_KEEPALIVE_INTVL):
             self._socket.set(option, 1 if option == zmq.TCP_KEEPALIVE else 3)
         try:
             for option, key in self._keys.items():
                 self._socket.set(option, key)
+            # Statuses are always received, because they show that the gate is alive.
             for topic in self._topics | {b"status"}:
                 self._socket.subscribe(topic)
             self._socket.connect(self.endpoint)
@@ -151,26 +183,26 @@ class Client:
             self.close()
             raise VoicegateError(f"Cannot use {self.endpoint}: {error}; give ipc://PATH or tcp://HOST:PORT.") from error
 
-    def _redial(self) -> None:
-        """ZeroMQ dials again after a lost connection, but never after a refused key or an oversized message."""
+    def _reconnect(self) -> None:
+        """Replaces the socket, because ZeroMQ never reconnects after a refused key or an oversized message."""
         if self._key_file:
-            with contextlib.suppress(VoicegateError):  # it may be in the middle of being replaced
+            with contextlib.suppress(VoicegateError):  # The file may be in the middle of being replaced.
                 self._keys = _read_keys(self._key_file)
         self._socket.close()
-        self._dial()
+        self._connect()
 
     def receive(self, timeout: float | None = None) -> Event | Quiet | None:
-        """The next event, or None once `timeout` seconds have passed."""
+        """Returns the next event, `Quiet` at the start of an outage, or None once `timeout` seconds have passed."""
         give_up = math.inf if timeout is None else steady_time() + timeout
         while True:
             ready = self._socket.poll(round(1000 * max(min(give_up - steady_time(), _POLL_SECONDS), 0)))
             self._ages.tick()
             if ready:
-                self._redial_at = steady_time() + _REDIAL_SECONDS
-                if event := self._admit(self._socket.recv_multipart()):
+                self._reconnect_at = steady_time() + _RECONNECT_SECONDS
+                if event := self._fresh_event(self._socket.recv_multipart()):
                     return event
-            elif steady_time() > self._redial_at:
-                self._redial()
+            elif steady_time() > self._reconnect_at:
+                self._reconnect()
             if not self.quiet and steady_time() - self._last_heard > QUIET_SECONDS:
                 self.quiet = True
                 return Quiet()
@@ -183,31 +215,33 @@ class Client:
                 yield event
 
     def decisions(self) -> Iterator[Decision]:
+        """Yields the decisions for ever, and skips all other events."""
         return (event for event in self if isinstance(event, Decision))
 
-    def _admit(self, frames: list[bytes]) -> Event | None:
+    def _fresh_event(self, frames: list[bytes]) -> Event | None:
+        """Returns a message's event, or None if it is malformed, repeated, expired or on a topic not asked for."""
         try:
             event = self._parse(*frames)
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
             self._on_drop("Ignored a message that is not a version 1 voicegate event.")
             return None
         if event.seq <= self._last_seq.get(event.boot, -1):
-            flaw = "it was seen before"
+            problem = "it was seen before"
         elif event.deadline <= steady_time():
-            flaw = "it has expired, or the gate's clock differs from this one"
+            problem = "it has expired, or the gate's clock differs from this one"
         else:
-            flaw = ""
+            problem = ""
         _remember(self._last_seq, event.boot, max(event.seq, self._last_seq.pop(event.boot, -1)))
-        if flaw:
+        if problem:
             if isinstance(event, Decision):
-                self._on_drop(f"Ignored decision {event.seq} ({event.decision}): {flaw}.")
+                self._on_drop(f"Ignored decision {event.seq} ({event.decision}): {problem}.")
             return None
         self._last_heard, self.quiet = steady_time(), False
         return event if frames[0] in self._topics else None
 
     def _parse(self, topic: bytes, body: bytes) -> Event:
         payload = json.loads(body)
-        return decode(topic.decode(), payload, self._ages.of(payload))
+        return decode(topic.decode(), payload, self._ages.age_of(payload))
 
     def close(self) -> None:
         self._socket.close()

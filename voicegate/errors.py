@@ -1,11 +1,11 @@
-"""The errors that a person is meant to read. Each is one line that gives the cause and the remedy."""
+"""This module defines the errors that a person is meant to read. Each is one line with the cause and the remedy."""
 
 
 class VoicegateError(Exception):
-    """The base of them all. The commands print it without a traceback."""
+    """This is the base of all voicegate's errors. The commands print it without a traceback."""
 
     def __reduce__(self) -> tuple[object, ...]:
-        """So that a process pool can pass it back, whatever its `__init__` takes."""
+        """Lets a process pool pass the error back. Unpickling skips `__init__`, whose arguments vary."""
         return _rebuilt, (type(self), self.args), vars(self)
 
 
@@ -30,16 +30,18 @@ class MemberError(VoicegateError):
 
 
 class NotEnrolled(MemberError):
+    """No member has this name."""
+
     def __init__(self, name: str) -> None:
         super().__init__(f"{name!r} is not enrolled; `voicegate list` shows who is.")
 
 
 class AlreadyEnrolled(MemberError):
-    """The name is taken."""
+    """A member already has this name."""
 
 
 class Refused(VoicegateError):
-    """A request starts no attempt. `code` is the `error` of a control reply."""
+    """A request to the gate was refused. `code` is the `error` of the reply, and `retry_after` is in seconds."""
 
     def __init__(self, code: str, message: str, retry_after: int | None = None) -> None:
         super().__init__(message)
@@ -47,7 +49,7 @@ class Refused(VoicegateError):
 
 
 class Fault(VoicegateError):
-    """A failure that a running gate reports under a fixed name."""
+    """A fault is a failure that a running gate reports under a fixed `name`, in its status and its alerts."""
 
     def __init__(self, name: str, message: str) -> None:
         super().__init__(message)

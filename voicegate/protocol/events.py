@@ -1,4 +1,8 @@
-"""The events. The gate, the library, the client and `docs/events.schema.json` all take them from here."""
+"""This module defines the events that a gate publishes, for the gate, the library and the client alike.
+
+`docs/events.schema.json` is made from these classes and their docstrings. After a change, run `python -m
+scripts.write_schema`.
+"""
 
 import math
 import os
@@ -8,8 +12,12 @@ from typing import Any, Literal, TypedDict, TypeVar
 from voicegate.system.clock import Moment, steady_time
 
 VERSION = 1
+"""This is the protocol's version, which every event carries as `v`."""
 QUIET_SECONDS = 3.0
-"""How long an event that has no `expires` stays fresh."""
+"""An event that has no `expires` stays fresh for this long, and a gate that is silent for this long counts as down.
+
+It was chosen as the time of three heartbeats.
+"""
 
 Mode = Literal["listen", "challenge"]
 Reason = Literal[
@@ -32,26 +40,28 @@ Reason = Literal[
     "fault",
 ]
 
-_LOCAL = {"local": True}
+_NOT_ON_THE_WIRE = {"local": True}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
+    """This is the base of all events, with the fields that every one of them has. docs/protocol.md explains them."""
+
     gate: str = ""
     boot: str = ""
     seq: int = field(default=0, metadata={"minimum": 1})
     time: float = 0.0
     uptime: float = 0.0
-    topic: str = field(default="", metadata=_LOCAL)
-    payload: dict[str, Any] = field(default_factory=dict, repr=False, metadata=_LOCAL)
-    """The JSON as sent, with any fields that this version does not know."""
-    deadline: float = field(default=0.0, repr=False, metadata=_LOCAL)
-    """When the event expires, by `steady_time`."""
+    topic: str = field(default="", metadata=_NOT_ON_THE_WIRE)
+    payload: dict[str, Any] = field(default_factory=dict, repr=False, metadata=_NOT_ON_THE_WIRE)
+    """This is the JSON as it was sent, with any fields that this version does not know."""
+    deadline: float = field(default=0.0, repr=False, metadata=_NOT_ON_THE_WIRE)
+    """This is when the event expires, by this machine's `steady_time`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Decision(Event):
-    """The outcome of an attempt. Do not act on it at or after `expires`."""
+    """A decision is the outcome of an attempt. Do not act on it at or after `expires`."""
 
     expires: float = 0.0
     decision: Literal["accept", "reject"]
@@ -66,9 +76,11 @@ class Decision(Event):
 
     @property
     def accepted(self) -> bool:
+        """Whether this is an accept, however old. Use `should_unlock` to decide about a lock."""
         return self.decision == "accept" and isinstance(self.speaker, str)
 
     def why_not_unlock(self, *, require_live: bool = True) -> str | None:
+        """Returns the reason why this decision must not open a lock now, or None if it may."""
         if not self.accepted:
             return f"it is a reject ({self.reason})"
         if steady_time() >= self.deadline:
@@ -78,11 +90,13 @@ class Decision(Event):
         return None
 
     def should_unlock(self, *, require_live: bool = True) -> bool:
-        """True for an accept that is still fresh now and answered a challenge."""
+        """Whether this is an accept that is still fresh and, if `require_live` is set, answered a challenge."""
         return self.why_not_unlock(require_live=require_live) is None
 
 
 class OpenCode(TypedDict):
+    """This is the code that the gate is waiting to hear, as a status gives it."""
+
     code: str
     claim: str | None
     expires: float
@@ -91,7 +105,7 @@ class OpenCode(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class Status(Event):
-    """The heartbeat, once a second."""
+    """A status is the gate's heartbeat, which it sends once a second."""
 
     state: Literal["listening", "enrolling", "stopped"] = "listening"
     mode: Mode = "listen"
@@ -103,14 +117,14 @@ class Status(Event):
     loudspeaker: Literal["off", "present", "absent"] = "off"
     challenge: OpenCode | None = None
     retry_after: float | None = None
-    """What is left of a lockout of attempts without a claim."""
+    """This many seconds are left of a lockout of attempts without a claim."""
     synced: float | None = None
-    """When a follower last knew its members to be the leader's."""
+    """This is when a follower last knew that its members were the same as the leader's."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Speech(Event):
-    """Speech began, was scored, or ended."""
+    """A speech event says that speech began, was scored, or ended."""
 
     state: Literal["start", "progress", "end"]
     speech_seconds: float = 0.0
@@ -120,19 +134,19 @@ class Speech(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class Challenge(Event):
-    """A code to say before `expires`."""
+    """A challenge gives a code that must be said before `expires`."""
 
     code: str = field(metadata={"pattern": "^[0-9]{5,10}$"})
     expires: float = 0.0
     prompt_seconds: float = 0.0
     claim: str | None = None
     second: bool = False
-    """Whether this follows a right answer that was not enough by itself."""
+    """This is true if the code follows a right answer that was not enough by itself."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Alert(Event):
-    """A fault, a `lockout`, or so many `unanswered_codes` that members are asked for two."""
+    """An alert reports a fault, a `lockout`, or so many `unanswered_codes` that members are asked for two."""
 
     alert: str
     detail: str
@@ -140,7 +154,7 @@ class Alert(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class Level(Event):
-    """Speech-band level and noise floor in dB, sent while someone subscribes to this very topic."""
+    """A level event gives the speech-band level and noise floor in dB, while someone subscribes to it by name."""
 
     level: float
     floor: float
@@ -149,37 +163,45 @@ class Level(Event):
 KINDS: dict[str, type[Event]] = {
     kind.__name__.lower(): kind for kind in (Decision, Status, Speech, Challenge, Alert, Level)
 }
+"""This maps each topic to its event class."""
 AnyEvent = TypeVar("AnyEvent", bound=Event)
 
 
 def rounded(score: float | None) -> float | None:
-    """A score as events and the log give it."""
+    """Rounds a score to the precision that events and the log use."""
     return None if score is None else round(score, 3)
 
 
 def wire_fields(kind: type[Event]) -> tuple[str, ...]:
+    """Returns the names of the fields that an event of this class has in its JSON."""
     return tuple(item.name for item in fields(kind) if "local" not in item.metadata)
 
 
 def decode(topic: str, payload: dict[str, Any], age: float) -> Event:
-    """Raises ValueError, KeyError or TypeError on anything but an event of this version."""
+    """Makes an event from its topic and JSON. `age` is how many seconds ago it was sent.
+
+    It raises ValueError, KeyError or TypeError for anything but an event of this version.
+    """
     header = payload["v"], type(payload["seq"]), type(payload["boot"]), type(payload["gate"])
     kind = KINDS[topic]
-    life = float(payload["expires"]) - payload["time"] if "expires" in wire_fields(kind) else QUIET_SECONDS
-    if header != (VERSION, int, str, str) or not math.isfinite(life):
+    lifetime = float(payload["expires"]) - payload["time"] if "expires" in wire_fields(kind) else QUIET_SECONDS
+    if header != (VERSION, int, str, str) or not math.isfinite(lifetime):
         raise ValueError
     known = {name: payload[name] for name in wire_fields(kind) if name in payload}
-    return kind(**known, topic=topic, payload=payload, deadline=steady_time() + life - age)
+    return kind(**known, topic=topic, payload=payload, deadline=steady_time() + lifetime - age)
 
 
 class Stamper:
-    """Completes one sender's events, and numbers them."""
+    """A stamper fills in the common fields of one sender's events: the gate, the boot, the number and the times."""
 
     def __init__(self, gate: str) -> None:
         self._gate, self._boot, self._seq = gate, os.urandom(8).hex(), 0
 
     def stamp(self, event: AnyEvent, valid: float = QUIET_SECONDS, when: Moment | None = None) -> AnyEvent:
-        """An event that is passed on keeps its times, so that no delay makes it fresh again."""
+        """Returns the event with its common fields and payload. It is fresh for `valid` seconds from `when`, or now.
+
+        An event that was stamped before keeps its times, so that passing it on cannot make it fresh again.
+        """
         self._seq += 1
         header: dict[str, Any] = {"gate": self._gate, "boot": self._boot, "seq": self._seq}
         if not event.topic:

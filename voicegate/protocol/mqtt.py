@@ -1,4 +1,7 @@
-"""A client for the broker of `[mqtt]`, with its TLS and credentials."""
+"""This module makes a client for the broker in `[mqtt]`. The bridge and a building's sync both use it.
+
+It needs the mqtt extra.
+"""
 
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
@@ -10,17 +13,21 @@ from voicegate.system.settings import MqttSettings
 
 
 def _uses_tls(settings: MqttSettings) -> bool:
+    """Whether to use TLS. Unless `tls` is set, it is on if a certificate is named or the broker is not local."""
     local = settings.host == "localhost" or is_loopback(f"{settings.host}:0")
     return bool(settings.ca_file or settings.cert_file or not local) if settings.tls is None else settings.tls
 
 
 def broker_address(settings: MqttSettings) -> tuple[str, int]:
+    """Returns the broker's host and port. The port defaults to MQTT's registered one, with or without TLS."""
     return settings.host, settings.port or (8883 if _uses_tls(settings) else 1883)
 
 
 def new_client(settings: MqttSettings, client_id: str) -> paho.Client:
-    """MQTT 5, not yet connected. Give the same id each time: the broker then ends a connection that was left behind
-    as soon as the new one comes, and so cannot publish its will later.
+    """Returns an MQTT 5 client with the settings' TLS and credentials. It is not yet connected.
+
+    Give the same `client_id` each time. The broker then ends a stale connection as soon as the new one arrives, so the
+    stale one's last will cannot be published later.
     """
     client = paho.Client(CallbackAPIVersion.VERSION2, client_id, protocol=paho.MQTTv5)
     client.reconnect_delay_set(1, 5)

@@ -1,4 +1,7 @@
-"""Binds sockets safely. By itself, ZeroMQ would take an ipc path from another gate, or replace a file there."""
+"""This module binds the gate's ZeroMQ sockets safely, and answers requests on them.
+
+By itself, ZeroMQ would take an ipc path from another gate, or replace a regular file at that path.
+"""
 
 import fcntl
 import json
@@ -14,10 +17,24 @@ from voicegate.protocol.requests import LARGEST_REQUEST, BadRequest, Message, re
 from voicegate.system.endpoints import require_private_folder
 from voicegate.system.files import umask
 
+_DISCONNECT_ABOVE = 4 << 20
+"""ZeroMQ disconnects a peer whose message has more bytes than this, without reading it.
+
+It was chosen far above `LARGEST_REQUEST`, so that a request that is merely too large gets a reply that says so.
+"""
+_ANSWERED_AT_ONCE = 20
+"""One call of `serve` answers this many requests at most. It was chosen well above the five a second allowed."""
+
+Handler = Callable[[Message], Message]
+"""A handler takes a request and returns the fields of the reply, or raises `Refused`."""
+
 
 @contextmanager
 def sole_owner(socket: Path) -> Iterator[None]:
-    """Holds the path against other gates. The kernel lets go when the process ends, however it ends."""
+    """Reserves an ipc path for this process, and refuses it if another gate has it or a regular file is there.
+
+    The reservation is a lock on a file, which the kernel releases however the process ends.
+    """
     try:
         with umask(0o027):
             socket.parent.mkdir(parents=True, exist_ok=True)
@@ -42,7 +59,7 @@ def sole_owner(socket: Path) -> Iterator[None]:
 
 
 def bind(socket: zmq.Socket[bytes], endpoint: str, mode: int) -> None:
-    """`mode` applies to an ipc socket, from the moment it exists."""
+    """Binds a socket. An ipc socket has the permissions `mode` from the moment at which it exists."""
     socket.ipv6 = "[" in endpoint
     try:
         with umask(0o777 & ~mode):
@@ -54,13 +71,9 @@ def bind(socket: zmq.Socket[bytes], endpoint: str, mode: int) -> None:
         ) from error
 
 
-_DISCONNECT_ABOVE = 4 << 20  # ZeroMQ drops such a peer without reading the message
-_ANSWERED_AT_ONCE = 20
-
-Handler = Callable[[Message], Message]
-
-
 class RequestSocket:
+    """This socket answers JSON requests from REQ sockets, by calling `handle`. Malformed ones also go to `report`."""
+
     def __init__(
         self,
         context: zmq.Context[zmq.Socket[bytes]],
@@ -72,12 +85,13 @@ class RequestSocket:
         self._handle, self._report = handle, report
         self._socket = context.socket(zmq.ROUTER)
         self._socket.maxmsgsize = _DISCONNECT_ABOVE
+        # The queues are short, so that a peer that floods the socket or never reads cannot take much memory.
         self._socket.rcvhwm = 2
         self._socket.sndhwm = 10
         bind(self._socket, endpoint, mode)
 
     def serve(self) -> None:
-        """Never waits, and answers only so many at a time, so that a flood cannot starve the audio."""
+        """Answers a limited number of waiting requests and never blocks, so that a flood cannot delay the audio."""
         for _ in range(_ANSWERED_AT_ONCE):
             if not is_readable(self._socket):
                 return
@@ -106,5 +120,6 @@ def _parse(frames: list[bytes]) -> Message:
 
 
 def is_readable(socket: zmq.Socket[bytes]) -> bool:
+    """Whether a message is waiting on the socket."""
     events = socket.get(zmq.EVENTS)
-    return isinstance(events, int) and events & 1 == 1
+    return isinstance(events, int) and bool(events & zmq.POLLIN)

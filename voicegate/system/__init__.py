@@ -1,1 +1,1 @@
-"""What the operating system provides: clocks, folders, files and systemd."""
+"""This package holds the settings, and the parts that deal with the operating system: clocks, files and systemd."""

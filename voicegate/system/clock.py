@@ -1,11 +1,11 @@
-"""The clock that measures waits and ages, and the system's time zone."""
+"""This module provides the clock that measures waits and ages, and follows the system's time zone."""
 
 import time
 from typing import NamedTuple, Self
 
 
 def steady_time() -> float:
-    """Never steps, and goes on while the machine sleeps."""
+    """Returns the seconds since boot. This clock never steps, and unlike `time.monotonic` it counts time in suspend."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
@@ -18,7 +18,7 @@ def follow_time_zone() -> None:
 
 
 class Moment(NamedTuple):
-    """One instant by both clocks."""
+    """A moment is one instant, as read from both the wall clock and `steady_time`."""
 
     wall: float
     steady: float

@@ -1,4 +1,4 @@
-"""Finds, reads, checks and edits the config file."""
+"""This module finds, reads, checks and edits the config file."""
 
 import difflib
 import os
@@ -20,16 +20,23 @@ from voicegate.system.settings import Endpoint, Frontend, Mode, Settings
 
 SYSTEM_CONFIG = Path("/etc/voicegate/config.toml")
 _CHOICES = {("gate", "mode"): get_args(Mode), ("voice", "frontend"): get_args(Frontend)}
-_LARGEST = 1 << 20
+"""These keys take one of a few words, in any case. They are checked here so that the message can list the words."""
+_LARGEST_FILE = 1 << 20
+"""This was chosen far above any real config, so that a wrong path, such as a device, is refused quickly."""
 _LONGEST_SOCKET_PATH = 107 - len(".control")
+"""Linux allows 107 bytes for a socket's path, and the control socket's is the endpoint's with this suffix."""
 
 
 def user_config() -> Path:
+    """Returns the path of this user's own config file, which need not exist."""
     return platformdirs.user_config_path("voicegate") / "config.toml"
 
 
 def find_config(given: str | os.PathLike[str] | None) -> Path | None:
-    """Root looks at the service's file first, so that `sudo voicegate` manages the service."""
+    """Returns the config to use: the given one, $VOICEGATE_CONFIG, or the first usual one that exists, if any.
+
+    Root looks for the service's file before its own, so that `sudo voicegate` manages the service.
+    """
     usual = [SYSTEM_CONFIG, user_config()] if os.geteuid() == 0 else [user_config(), SYSTEM_CONFIG]
     if named := given or os.environ.get("VOICEGATE_CONFIG"):
         return Path(named)
@@ -37,23 +44,26 @@ def find_config(given: str | os.PathLike[str] | None) -> Path | None:
 
 
 def read_text(path: Path) -> str:
+    """Reads a small UTF-8 file, with or without a byte order mark. Any failure is a `ConfigError`."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(_LARGEST + 1)
+            text = file.read(_LARGEST_FILE + 1)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}; check the path and its permissions.") from error
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8.") from error
-    if len(text) > _LARGEST:
+    if len(text) > _LARGEST_FILE:
         raise ConfigError(f"{path} is over 1 MB, so it is no config file; name another.")
     return text
 
 
 def load_settings(path: Path | None, default_mode: Mode = "listen") -> Settings:
+    """Returns the settings in a config file, or the defaults if `path` is None."""
     return parse_settings(read_text(path) if path else "", path, default_mode)
 
 
 def parse_settings(text: str, path: Path | None, default_mode: Mode = "listen") -> Settings:
+    """Returns the settings in a config's text. `path` is named in errors, and relative paths start at its folder."""
     try:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -67,21 +77,26 @@ def parse_settings(text: str, path: Path | None, default_mode: Mode = "listen") 
                 allowed = " or ".join(f'"{choice}"' for choice in choices)
                 raise ConfigError(f"{path}: [{section}] {key} cannot be {given!r}; write {allowed}.")
     try:
-        return msgspec.convert(table, Settings, dec_hook=partial(_decode, (path or Path()).absolute().parent))
+        return msgspec.convert(
+            table, Settings, dec_hook=partial(_decode_path_or_endpoint, (path or Path()).absolute().parent)
+        )
     except msgspec.ValidationError as error:
         raise ConfigError(f"{path}: {_explain(str(error))}") from error
 
 
 def as_table(settings: Settings) -> dict[str, dict[str, Any]]:
+    """Returns the settings as plain values, by section and key."""
     table: dict[str, dict[str, Any]] = msgspec.to_builtins(settings, enc_hook=str)
     return table
 
 
-def _decode(folder: Path, kind: type, text: object) -> Path | Endpoint:
+def _decode_path_or_endpoint(folder: Path, kind: type, text: object) -> Path | Endpoint:
+    """Converts a config's text to a `Path` or an `Endpoint`, for msgspec. Relative paths start at `folder`."""
     if not isinstance(text, str) or "\0" in text:
         raise TypeError("expected text in quotes")
     if kind is Path:
-        return folder / os.path.expanduser(text)  # noqa: PTH111 (pathlib's raises on an unknown user)
+        # `Path.expanduser` is avoided, because it raises an error for an unknown user.
+        return folder / os.path.expanduser(text)  # noqa: PTH111
     if (socket := ipc_path(text)) and socket.name and not str(socket).startswith(("@", "*")):
         socket = folder / os.path.expanduser(os.path.expandvars(socket))  # noqa: PTH111
         if len(os.fsencode(socket)) > _LONGEST_SOCKET_PATH:
@@ -100,8 +115,8 @@ def _explain(error: str) -> str:
     keys = as_table(Settings())
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
         wrong = unknown[1]
-        if home := next((name for name in keys if wrong in keys[name]), None):
-            return f"{wrong} is in the wrong place; did you mean [{home}] {wrong}?"
+        if right_section := next((name for name in keys if wrong in keys[name]), None):
+            return f"{wrong} is in the wrong place; did you mean [{right_section}] {wrong}?"
         if not section:
             return f"there is no section [{wrong}]; did you mean [{_nearest(wrong, list(keys))}]?"
         return f"there is no key [{section}] {wrong}; did you mean [{section}] {_nearest(wrong, list(keys[section]))}?"
@@ -115,11 +130,11 @@ def _nearest(wrong: str, candidates: list[str]) -> str:
 
 
 Changes = Mapping[tuple[str, str], object]
-"""The new value of each (section, key). None takes the key out."""
+"""This maps each (section, key) to its new value. A value of None removes the key."""
 
 
 def edited(path: Path, changes: Changes) -> str:
-    """A file that does not exist yet starts from the commented template."""
+    """Returns a config's text with the changes made and its comments kept. A missing file starts from the template."""
     document = tomlkit.parse(read_text(path if path.exists() else shipped("config.toml")))
     for (section, key), value in changes.items():
         if value is None:
@@ -130,5 +145,6 @@ def edited(path: Path, changes: Changes) -> str:
 
 
 def write_changes(path: Path, changes: Changes) -> None:
+    """Makes the changes in a config file, which is created if it does not exist."""
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, edited(path, changes).encode(), 0o644)

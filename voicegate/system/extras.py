@@ -1,10 +1,11 @@
-"""The optional dependencies."""
+"""This module tells whether an optional extra is installed, without importing it."""
 
 import importlib.util
 
 from voicegate.errors import VoicegateError
 
 _MODULES = {"report": ["matplotlib"], "relay": ["gpiod"], "mqtt": ["paho", "nacl"]}
+"""Each extra in pyproject.toml provides these top-level modules."""
 
 
 def has_extra(extra: str) -> bool:
@@ -12,5 +13,6 @@ def has_extra(extra: str) -> bool:
 
 
 def require_extra(extra: str) -> None:
+    """Raises a `VoicegateError` that says how to install the extra, if it is missing."""
     if not has_extra(extra):
         raise VoicegateError(f"This needs the {extra} extra; in the voicegate checkout, run pip install '.[{extra}]'.")

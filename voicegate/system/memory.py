@@ -1,4 +1,4 @@
-"""Keeps a process's memory, and so its audio, off the disk, and tells whether a running process does."""
+"""This module keeps a process's memory, and so its audio, off the disk, and tells whether another process does."""
 
 import contextlib
 import ctypes
@@ -7,7 +7,7 @@ import resource
 from pathlib import Path
 
 ROOT = Path("/")
-# From <sys/mman.h> on x86 and ARM. MCL_ONFAULT locks a page when it is first used, so nothing is loaded ahead.
+# These values are those of <sys/mman.h> on x86 and ARM. MCL_ONFAULT locks a page only when it is first used.
 _MCL_CURRENT, _MCL_FUTURE, _MCL_ONFAULT = 1, 2, 4
 
 

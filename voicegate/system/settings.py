@@ -1,4 +1,7 @@
-"""Every setting with its default and limits. `config.toml` explains them."""
+"""This module declares every setting, with its default and its limits. `config.toml` explains each one.
+
+The limits were chosen to refuse values that can only be mistakes.
+"""
 
 import re
 from pathlib import Path
@@ -13,10 +16,11 @@ Mode = Literal["listen", "challenge"]
 Frontend = Literal["mfcc", "neural"]
 Port = Annotated[int, Meta(ge=1, le=65535)]
 TopicLevel = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+(/[A-Za-z0-9_-]+)*\Z", max_length=64)]
+"""This is the start of an MQTT topic. It cannot hold MQTT's wildcards."""
 
 
 class Endpoint(str):
-    """ipc://ABSOLUTE_PATH or tcp://ADDRESS:PORT."""
+    """An endpoint is a ZeroMQ address of the form ipc://ABSOLUTE_PATH or tcp://ADDRESS:PORT."""
 
 
 def _data_folder() -> Path:
@@ -24,51 +28,67 @@ def _data_folder() -> Path:
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """This is the base of the config's sections. They cannot be changed, and refuse unknown keys."""
 
 
 class StoreSettings(Section, frozen=True):
+    """`[store]` says where the store and the downloaded models are, and how long the log may grow."""
+
     dir: Path = field(default_factory=_data_folder)
     models: Path = field(default_factory=lambda: _data_folder() / "models")
     log_entries: Annotated[int, Meta(ge=10, le=1_000_000)] = 50_000
 
 
 class AudioSettings(Section, frozen=True):
+    """`[audio]` chooses the microphone, and the pause that ends an utterance."""
+
     device: str = ""
     channel: Annotated[int, Meta(ge=1, le=32)] | None = None
     hangover: Annotated[float, Meta(ge=0.3, le=3)] = 1.0
 
 
 class VoiceSettings(Section, frozen=True):
+    """`[voice]` chooses the speaker model."""
+
     frontend: Frontend | None = None
     model: Path | None = None
     previous_model: Path | None = None
 
 
 class DecisionSettings(Section, frozen=True):
+    """`[decision]` says how strict the gate is, and whether it learns from attempts."""
+
     false_accept_rate: Annotated[float, Meta(ge=1e-9, le=0.1)] = 0.001
     threshold: Annotated[float, Meta(ge=-1e12, le=1e12)] | None = None
     learn: bool = True
 
 
 class GateSettings(Section, frozen=True):
+    """`[gate]` names the door, and says how an attempt is made there."""
+
     name: Annotated[str, Meta(pattern=r"^[^\x00-\x1f\x7f]+\Z", max_length=64)] = "front"
     mode: Mode = "listen"
     require_claim: bool = False
 
 
 class ChallengeSettings(Section, frozen=True):
+    """`[challenge]` says how long a code is, how soon it must be said, and whether speech alone draws one."""
+
     digits: Annotated[int, Meta(ge=5, le=10)] = 6
     seconds: Annotated[float, Meta(ge=2, le=60)] = 15.0
     on_speech: bool = True
 
 
 class LoudspeakerSettings(Section, frozen=True):
+    """`[loudspeaker]` says whether the gate speaks, and through which device."""
+
     enabled: bool = True
     device: str = ""
 
 
 class PublishSettings(Section, frozen=True):
+    """`[publish]` says where the gate sends its events, and how long a decision stays fresh."""
+
     endpoint: Endpoint = field(default_factory=lambda: Endpoint(default_endpoint()))
     local: Endpoint | None = None
     curve: bool = False
@@ -76,15 +96,20 @@ class PublishSettings(Section, frozen=True):
 
     @property
     def uses_curve(self) -> bool:
+        """Whether CURVE encryption is on. It always is for an endpoint that other machines can reach."""
         return self.curve or not (ipc_path(self.endpoint) or is_loopback(self.endpoint))
 
 
 class SubscribeSettings(Section, frozen=True):
+    """`[subscribe]` says where commands such as `watch` and `lock` find the gate, and which key they use."""
+
     endpoint: Endpoint | None = None
     key: Path | None = None
 
 
 class LockSettings(Section, frozen=True):
+    """`[lock]` describes the relay or the command that opens the door."""
+
     pin: Annotated[int, Meta(ge=0, le=1023)] | None = None
     chip: str | None = None
     active_high: bool | None = None
@@ -94,10 +119,14 @@ class LockSettings(Section, frozen=True):
 
 
 class KioskSettings(Section, frozen=True):
+    """`[kiosk]` sets the port of the screen at the door."""
+
     port: Port = 8470
 
 
 class ConsoleSettings(Section, frozen=True):
+    """`[console]` sets the address and the TLS certificate of the owner's console."""
+
     host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
     port: Port = 8471
     cert_file: Path | None = None
@@ -105,6 +134,8 @@ class ConsoleSettings(Section, frozen=True):
 
 
 class MqttSettings(Section, frozen=True):
+    """`[mqtt]` says how to reach the MQTT broker, and what the topics start with."""
+
     host: Annotated[str, Meta(min_length=1)] = "localhost"
     port: Port | None = None
     tls: bool | None = None
@@ -118,10 +149,14 @@ class MqttSettings(Section, frozen=True):
 
 
 class BuildingSettings(Section, frozen=True):
+    """`[building]` says how long a follower trusts its members without hearing from the leader."""
+
     trust_hours: Annotated[float, Meta(ge=0.1, le=100_000)] | None = None
 
 
 class Settings(Section, frozen=True):
+    """This is the whole config, with a field for each section."""
+
     store: StoreSettings = field(default_factory=StoreSettings)
     audio: AudioSettings = field(default_factory=AudioSettings)
     voice: VoiceSettings = field(default_factory=VoiceSettings)
@@ -139,10 +174,10 @@ class Settings(Section, frozen=True):
 
     @property
     def local_endpoint(self) -> str:
-        """What the control and admin sockets are named after."""
+        """This is the endpoint that the control and admin sockets are named after."""
         return self.publish.local or self.publish.endpoint
 
     @property
     def gate_endpoint(self) -> str:
-        """Where a subscriber finds the gate."""
+        """This is where a subscriber finds the gate. One that listens on all addresses is reached on loopback."""
         return self.subscribe.endpoint or re.sub(r"//(\*|0\.0\.0\.0):", "//127.0.0.1:", self.publish.endpoint)

@@ -1,4 +1,4 @@
-"""systemd's notify protocol: one datagram for each message."""
+"""This module speaks systemd's notify protocol, for the services that report readiness and feed a watchdog."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ import socket
 
 
 def notify(message: str) -> None:
+    """Sends a message such as "READY=1" to systemd. It does nothing outside a service, and never blocks or fails."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, contextlib.suppress(OSError):
             sender.sendto(message.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)

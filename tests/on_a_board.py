@@ -1,5 +1,6 @@
-"""Runs voicegate with a GPIO chip whose pin keeps its level, as on Raspberry Pi OS, and writes each level to a file.
+"""This runs voicegate with a mock GPIO chip, and appends each level of the pin to FOLDER/levels.
 
+The pin keeps its level when the process ends, as it does on Raspberry Pi OS.
 Usage: python -m tests.on_a_board FOLDER ARGUMENTS...
 """
 
@@ -22,8 +23,9 @@ gpiod.Chip = MagicMock()
 chip = gpiod.Chip().__enter__()
 chip.get_info.return_value = MagicMock(label="pinctrl-bcm2711", num_lines=58)
 chip.request_lines().__enter__().set_value = lambda _, value: os.write(levels, f"{value.name}\n".encode())
-os.setpgid(0, 0)  # like a job of a shell
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a test run in the background starts with these ignored
+os.setpgid(0, 0)  # Tests signal the whole process group, as a terminal does.
+# A test run in the background starts with these signals ignored, so their usual handling is restored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 for number in (signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
     signal.signal(number, signal.SIG_DFL)
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -1,4 +1,4 @@
-"""`voicegate doctor`. The relay's checks are in test_relay.py."""
+"""These tests cover `voicegate doctor`. Its checks of the relay are in test_relay.py, and of swap in test_swap.py."""
 
 import json
 import re
@@ -10,8 +10,8 @@ import pytest
 from tests.parts import audio, room_tone, voice
 from voicegate.building.joining import invite
 from voicegate.tools.doctor import sound, tone
-from voicegate.tools.doctor.building import examine_building
 from voicegate.tools.doctor.findings import check
+from voicegate.tools.doctor.services import examine_building
 
 
 def test_doctor_listens_and_hears_its_own_tone(door, microphone):
@@ -28,7 +28,12 @@ def test_doctor_listens_and_hears_its_own_tone(door, microphone):
 
 @pytest.mark.parametrize(
     ("test", "gain", "mark"),
-    [(sound.clipping, 40, "FAIL"), (sound.level, 0, "FAIL"), (sound.level, 0.001, "note"), (sound.floor, 10, "note")],
+    [
+        (sound.check_clipping, 40, "FAIL"),
+        (sound.check_level, 0, "FAIL"),
+        (sound.check_level, 0.001, "note"),
+        (sound.check_noise_floor, 10, "note"),
+    ],
 )
 def test_doctor_judges_the_level(test, gain, mark):
     assert next(check("", lambda: test(np.clip(audio(voice("ada-try")) * gain, -1, 1)))).mark == mark
@@ -37,9 +42,9 @@ def test_doctor_judges_the_level(test, gain, mark):
 def test_a_faint_tone_in_noise_is_heard_but_speech_silence_and_a_whine_are_no_tone():
     quiet, noise, notes = room_tone(3), 100 * room_tone(3), np.pad(tone.notes(16_000), 14_400)
     whine = quiet + sum(0.01 * np.sin(2 * np.pi * pitch * np.arange(48_000) / 16_000) for pitch in (1000, 1500))
-    assert tone.is_in(noise + 0.1 * notes, noise)
+    assert tone.is_heard(noise + 0.1 * notes, noise)
     for during, before in [(audio(voice("ada-enrol")), quiet), (noise, quiet), (0 * quiet, 0 * quiet), (whine, whine)]:
-        assert not tone.is_in(during, before)
+        assert not tone.is_heard(during, before)
 
 
 def test_doctor_shows_a_buildings_doors_and_a_sync_that_is_not_running(door, gate):

@@ -1,4 +1,4 @@
-"""The installer and the systemd units. scripts/try_install runs them under a real systemd."""
+"""These tests cover the installer and the systemd units. scripts/try_install runs them under a real systemd."""
 
 import os
 import pty
@@ -15,6 +15,7 @@ from voicegate.tools.doctor.lock import examine_lock
 
 @pytest.fixture
 def root(site):
+    """This is an empty folder to install into with `--root`."""
     program("systemd-analyze")
     (site.folder / "root").mkdir()
     return site.folder / "root"
@@ -79,7 +80,7 @@ def test_a_relay_without_its_polarity_is_refused_everywhere(site):
 
 @pytest.fixture
 def pi(site):
-    """A hands-free door from 0.1.0, which let the polarity be left out."""
+    """This is the root of a Raspberry Pi in listen mode, whose config from 0.1.0 names a pin but no polarity."""
     program("systemd-analyze")
     for name, text in {
         "boot/firmware/config.txt": "[pi4]\narm_boost=1",
@@ -135,7 +136,7 @@ def test_an_unsafe_pin_is_refused_as_an_option_and_in_the_config(site, pi, pin, 
     (pi / "etc/voicegate/config.toml").write_text(f"[lock]\npin = {pin}\nactive_high = true\n")
     assert_refused(site.run(*install), words)
     assert boot.read_text() == "dtparam=spi=on\n"
-    if pin != 10:  # the lock reads this machine's config.txt, and not that of the other root
+    if pin != 10:  # The lock reads this machine's config.txt, so it cannot see that SPI is on under the other root.
         assert_refused(site.set(lock={"pin": pin, "active_high": True}).run("lock"), words)
 
 

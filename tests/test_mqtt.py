@@ -1,4 +1,4 @@
-"""The bridge, against a real mosquitto and gates."""
+"""These tests run the MQTT bridge between gates and a real mosquitto."""
 
 import getpass
 import json
@@ -18,17 +18,19 @@ from paho.mqtt import client as paho
 from tests.fake_gate import FakeGate
 from tests.parts import PROJECT, eventually, free_port, program, voice
 from voicegate.client import Decision
-from voicegate.consumers.mqtt.broker import Broker
-from voicegate.consumers.mqtt.home_assistant import Entity, event_payload
+from voicegate.consumers.mqtt.bridge import BrokerConnection
+from voicegate.consumers.mqtt.home_assistant import EventEntity, event_payload
 from voicegate.system.clock import steady_time
 from voicegate.system.settings import MqttSettings
 
-# From Home Assistant's page on the MQTT event integration.
+# These keys are from Home Assistant's page on the MQTT event integration.
 EVENT_KEYS = {"availability_topic", "device", "device_class", "event_types", "name", "qos", "state_topic", "unique_id"}
 DEVICE_KEYS = {"identifiers", "manufacturer", "model", "name", "sw_version"}
 
 
 class Mosquitto:
+    """This is a real broker on a free port of loopback. `extra` is added to its config."""
+
     def __init__(self, site, extra=""):
         self.port, self._site, self._clients = free_port(), site, []
         (site.folder / "mosquitto.conf").write_text(
@@ -43,6 +45,7 @@ class Mosquitto:
         )
 
     def listen(self):
+        """Subscribes to every topic, and returns a list to which the messages are added as they come."""
         messages = []
         client = paho.Client(paho.CallbackAPIVersion.VERSION2)
         client.on_message = lambda _client, _data, message: messages.append(message)
@@ -113,14 +116,14 @@ def test_two_gates_appear_in_home_assistant_and_keep_apart(door, new_site, broke
         assert payloads(later, config["availability_topic"]) == ["online"]
         assert payloads(later, config["state_topic"]) == []
 
-    front_bridge.kill()  # and the other gate falls silent
+    front_bridge.kill()  # One gate goes offline through its bridge's last will, and the other by falling silent.
     for name in ("front", "back"):
         await_availability(messages, "offline", name)
 
 
 def connected(port, **settings):
     settings = MqttSettings(host="127.0.0.1", port=port, **settings)
-    bridge = Broker(settings, Entity("front", settings))
+    bridge = BrokerConnection(settings, EventEntity("front", settings))
     bridge.set_available(True)
     return closing(bridge)
 
@@ -159,8 +162,8 @@ def test_the_bridge_logs_what_it_drops_and_stops_cleanly(site):
         assert bridge.finished() == 0
 
 
-def carry(listener, port, until):
-    """One connection, from the listener to the broker. Returns the broker's side, still open."""
+def proxy_one_connection(listener, port, until):
+    """Passes one connection on to the broker until `until()` is true. Returns the broker's side, which stays open."""
     near, far = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
     with near:
         while not until():
@@ -173,9 +176,9 @@ def test_the_will_of_a_dropped_connection_cannot_leave_the_gate_offline(broker):
     messages, topic = broker.listen(), "voicegate/front/availability"
     with socket.create_server(("127.0.0.1", 0)) as network, connected(network.getsockname()[1]):
         network.settimeout(20)
-        left_behind = carry(network, broker.port, lambda: "online" in payloads(messages, topic))
-        with carry(network, broker.port, lambda: payloads(messages, topic).count("online") == 2):
-            left_behind.close()  # only now does the broker's end learn of the drop
+        left_behind = proxy_one_connection(network, broker.port, lambda: "online" in payloads(messages, topic))
+        with proxy_one_connection(network, broker.port, lambda: payloads(messages, topic).count("online") == 2):
+            left_behind.close()  # The broker learns only now that the first connection was dropped.
             time.sleep(0.3)
             assert payloads(messages, topic)[-1] == "online"
 
@@ -213,6 +216,6 @@ def test_the_documented_automation_stays_locked_if_home_assistants_clock_is_wron
 def test_only_a_live_accept_is_called_accept_and_names_stay_out_of_topics():
     fields = {"gate": "g", "boot": "b", "seq": 1, "time": 0, "expires": 2, "speaker": "ada", "reason": "match"}
     assert event_payload(Decision(decision="accept", live=True, **fields))["event_type"] == "accept"
-    topics = {Entity(name, MqttSettings()).event_topic for name in ("a/#", "a/+", "a_", "A_")}
+    topics = {EventEntity(name, MqttSettings()).event_topic for name in ("a/#", "a/+", "a_", "A_")}
     assert len(topics) == 4
     assert all(re.fullmatch(r"voicegate/\w+/event", topic) for topic in topics)

@@ -1,4 +1,4 @@
-"""The relay, on chips that stand in for the kernel's. scripts/try_install has it on the kernel's own GPIO device."""
+"""These tests drive the relay on mock GPIO chips. scripts/try_install drives it through a real kernel's GPIO device."""
 
 import errno
 import os
@@ -31,8 +31,8 @@ from voicegate.tools.doctor.lock import examine_lock
 from voicegate.tools.installer import install
 
 
-class Board:
-    """Chips by device name. `levels` is what a relay would see on the header; a pin that is let go follows its pull."""
+class FakeBoard:
+    """This stands in for `gpiod.Chip`. `levels` lists what the relay has seen; a released pin follows its pull."""
 
     def __init__(self):
         self.labels = {"gpiochip0": "gpio-brcmstb", "gpiochip4": "pinctrl-rp1"}
@@ -55,7 +55,7 @@ class Board:
             raise OSError(errno.EBUSY, "busy")
         ((pin, self.settings),) = config.items()
         self.holder, self.requested = consumer, (self._label, pin)
-        line = Line(self)
+        line = FakeLine(self)
         if self.settings.direction == Direction.OUTPUT:
             line.set_value(pin, self.settings.output_value)
         return line
@@ -67,11 +67,13 @@ class Board:
         pass
 
     def closings(self, active_high):
-        """Whether the relay was closed, after each change."""
+        """Returns whether the relay was closed after each change of level."""
         return [level == ("high" if active_high else "low") for level in self.levels]
 
 
-class Line:
+class FakeLine:
+    """This stands in for `gpiod.LineRequest`."""
+
     def __init__(self, board):
         self._board = board
 
@@ -90,7 +92,7 @@ class Line:
 
 @pytest.fixture
 def board(tmp_path, monkeypatch):
-    board = Board()
+    board = FakeBoard()
     for name in board.labels:
         (tmp_path / name).touch()
     monkeypatch.setattr("voicegate.consumers.relay.pin.DEVICES", tmp_path)
@@ -215,7 +217,7 @@ def test_the_boot_file_keeps_the_owners_lines_and_drives_only_the_pin_in_use(tmp
 
 STOPPING = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 HARMLESS = {signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH, signal.SIGPIPE, signal.SIGXFSZ}
-"""Those that Linux or Python ignores."""
+"""Linux or Python ignores these signals."""
 
 
 def lock_in_mid_pulse(site, gate, seconds):
@@ -238,7 +240,7 @@ def test_every_signal_that_ends_the_lock_in_mid_pulse_opens_the_relay(site):
         for number in sorted(set(signal.Signals) - STOPPING - HARMLESS - {lock.TEST_SIGNAL}):
             process, level = lock_in_mid_pulse(site, gate, 30)
             os.killpg(process.pid, number)
-            assert process.finished() in (0, -number)  # it waits for the guard too, which shares the output
+            assert process.finished() in (0, -number)  # This also waits for the guard, which shares the output.
             assert level() == "INACTIVE", number.name
 
 
@@ -348,6 +350,7 @@ PI_5 = {
 
 
 def refused(root, active_high=False, chip=None):
+    """Returns the GPIO numbers below 60 that are refused for a relay."""
     pins = set()
     for pin in range(60):
         try:
@@ -357,12 +360,12 @@ def refused(root, active_high=False, chip=None):
     return pins
 
 
-NEVER = {0, 1, *range(28, 60)}
+NEVER_SAFE = {0, 1, *range(28, 60)}
 
 
 def test_a_pi_refuses_pins_off_the_header_and_those_with_a_fixed_pull_up(tmp_path):
-    assert (refused(tmp_path), refused(tmp_path, True)) == (NEVER, NEVER | {2, 3})
-    assert (refused(tmp_path, True, "pinctrl-rp1"), refused(tmp_path, True, "expander")) == (NEVER | {2, 3}, set())
+    assert (refused(tmp_path), refused(tmp_path, True)) == (NEVER_SAFE, NEVER_SAFE | {2, 3})
+    assert (refused(tmp_path, True, "pinctrl-rp1"), refused(tmp_path, True, "expander")) == (NEVER_SAFE | {2, 3}, set())
 
 
 @pytest.mark.parametrize(
@@ -370,7 +373,7 @@ def test_a_pi_refuses_pins_off_the_header_and_those_with_a_fixed_pull_up(tmp_pat
 )
 def test_a_pin_of_an_enabled_device_is_refused(tmp_path, tree, owned):
     write_tree(tmp_path / "sys/firmware/devicetree/base", tree)
-    assert refused(tmp_path) - NEVER == owned
+    assert refused(tmp_path) - NEVER_SAFE == owned
 
 
 @pytest.mark.parametrize(
@@ -386,7 +389,7 @@ def test_a_pin_of_an_enabled_device_is_refused(tmp_path, tree, owned):
 def test_a_pin_that_a_bus_takes_at_the_next_boot_is_refused(tmp_path, text, owned):
     (tmp_path / "boot").mkdir()
     (tmp_path / "boot/config.txt").write_text(text)
-    assert refused(tmp_path) - NEVER == owned
+    assert refused(tmp_path) - NEVER_SAFE == owned
 
 
 @pytest.mark.parametrize(("pin", "words"), [(37, "header pin 37 is GPIO 26"), (14, "serial@7e215040"), (10, "spi@")])
@@ -405,11 +408,11 @@ def test_the_lock_and_doctor_refuse_a_pin_without_touching_it(board, tmp_path, p
 
 @pytest.mark.parametrize("pin", [3, 14])
 def test_a_relay_that_is_already_on_an_unsafe_pin_is_held_open_and_never_pulsed(board, tmp_path, caplog, pin):
-    """Both pins are high when they are left alone."""
+    """Both pins are high when they are left alone, which would close an active-high relay."""
     (tmp_path / "boot").mkdir()
     (tmp_path / "boot/config.txt").write_bytes(with_idle_level(b"enable_uart=1", Wiring(None, 14, True)))
     with lock.open_actuator(LockSettings(pin=pin, active_high=True)) as actuator:
-        lock._act_on(Mock(speaker="ada", why_not_unlock=lambda require_live: None), actuator, True)
+        lock._handle_accept(Mock(speaker="ada", why_not_unlock=lambda require_live: None), actuator, True)
         assert (board.holder, board.levels) == ("voicegate-lock", ["low"])
     assert f"Could not unlock for ada: GPIO {pin} " in caplog.text
 

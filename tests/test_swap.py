@@ -1,4 +1,4 @@
-"""Audio stays out of swap without the memory controller, and doctor says whether it does."""
+"""These tests show that audio stays out of swap without the memory controller, and that doctor says if it does."""
 
 import os
 import re
@@ -11,7 +11,7 @@ import pytest
 from tests.parts import PROJECT, free_port, need, program, voice
 from tests.web.consoles import Visitor, set_quick_password
 from voicegate.system.config_file import load_settings
-from voicegate.tools.doctor.swap import examine_swap
+from voicegate.tools.doctor.services import examine_swap
 
 HEADINGS = "Filename Type Size Used Priority\n"
 WITH_A_LIMIT = ["setpriv", "--bounding-set=-ipc_lock,-sys_resource", "prlimit", "--memlock=65536"]
@@ -19,7 +19,7 @@ WITH_A_LIMIT = ["setpriv", "--bounding-set=-ipc_lock,-sys_resource", "prlimit", 
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
-    """The real processes, on a machine with swap and no memory controller."""
+    """This folder stands in for the /proc and /sys of a machine that has swap and no memory controller."""
     need(os.geteuid() == 0, "root, to lock memory")
     (tmp_path / "proc").mkdir()
     (tmp_path / "proc/swaps").write_text(HEADINGS + "/var/swap file 524284 0 -2\n")
@@ -28,6 +28,7 @@ def machine(tmp_path, monkeypatch):
 
 
 def start_both(door, machine, wrapper=()):
+    """Starts a real gate and console, links their status files into `machine`, and gives both some audio."""
     set_quick_password(door.set(console={"port": (port := free_port())}))
     subscriber = door.subscribe()
     gate = door.spawn(*wrapper, *door.command("run", "--input", "-"))
@@ -57,7 +58,7 @@ def test_the_gate_and_console_lock_all_that_they_write_and_load_nothing_ahead(do
         ]
         writable = [mapping for mapping in flags if "wr" in mapping]
         assert len(writable) > 50
-        assert all({"lo", "lf"} <= mapping for mapping in writable)  # locked, and only on a fault
+        assert all({"lo", "lf"} <= mapping for mapping in writable)  # These flags mean "locked" and "on first use".
         assert re.search(r"core file size +0 +0", Path(f"/proc/{process.pid}/limits").read_text())
     assert findings(door) == [
         f"ok the {name}'s memory is locked, so its audio stays out of swap" for name in ("gate", "console")
@@ -96,6 +97,7 @@ print(memory.keep_memory_off_disk(), resource.getrlimit(resource.RLIMIT_MEMLOCK)
 
 
 def system_calls(name):
+    """Returns the system calls that a name in SystemCallFilter stands for. A name with @ is a group of them."""
     if not name.startswith("@"):
         return {name}
     listed = subprocess.check_output([program("systemd-analyze"), "syscall-filter", name], text=True).splitlines()[1:]

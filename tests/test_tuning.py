@@ -1,3 +1,5 @@
+"""These tests cover `evaluate`, `tune`, `verify --plot` and the statistics behind them."""
+
 import json
 import re
 import shutil
@@ -20,7 +22,7 @@ from voicegate.tools.evaluation.summary import summarise
 
 @pytest.fixture
 def recordings(door):
-    """Just a folder for each speaker, as someone would save it."""
+    """This holds one plain folder for each speaker, with awkward names and a hidden file, as someone might save it."""
     for speaker, folder in {"ada": "Ada", "ben": "<b>$x_^$", "stranger": "visitor"}.items():
         (door.folder / "r" / folder).mkdir(parents=True)
         (door.folder / "r" / folder / "._junk.wav").write_text("from a Mac")
@@ -76,7 +78,8 @@ def test_evaluate_measures_everyone_as_the_gate_judges_and_says_why_they_fail(ga
 
 
 def test_tune_admits_thin_data_and_keeps_comments(door, recordings):
-    shutil.rmtree(recordings / "<b>$x_^$")  # ben under another name would be a very able stranger
+    # That folder holds ben's voice under another name, so it would count as a stranger who always gets in.
+    shutil.rmtree(recordings / "<b>$x_^$")
     door.config.write_text(door.config.read_text() + "\n# my note\n[decision]\nthreshold = 0.5\n")
     assert "too little data" in door.ok("tune", recordings)
     assert "threshold = 0.5" in door.config.read_text()

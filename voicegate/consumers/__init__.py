@@ -1,1 +1,1 @@
-"""Programs that act on a gate's events. They reach the gate through `voicegate.client` alone."""
+"""This package holds the programs that act on a gate's events. They reach it through `voicegate.client` alone."""

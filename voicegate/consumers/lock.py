@@ -1,4 +1,7 @@
-"""Opens a lock on each fresh, unseen accept."""
+"""This is `voicegate lock`, which opens the door for each fresh accept, by pulsing a relay or running a command.
+
+"Open" has two senses here. The door opens when the relay closes, so an open relay is the safe state.
+"""
 
 import contextlib
 import logging
@@ -25,37 +28,47 @@ from voicegate.system.settings import LockSettings, Settings
 from voicegate.system.systemd import notify
 
 Actuator = Callable[[Decision | None], None]
-"""Opens the lock for an accept, or for a test."""
+"""An actuator opens the door once. It is given the accept, or None for a test."""
 COMMAND_TIMEOUT = 30
+"""A lock command is killed after this many seconds. It equals the longest pulse, and the watchdog allows more."""
 TEST_SIGNAL = signal.SIGUSR1
-"""Has a running lock pulse its relay. Only root and the lock's own user can send it, and both can drive the pin."""
+"""This signal makes a running lock pulse its relay.
+
+It grants nothing new, because only root and the lock's own user can send it, and both can drive the pin anyway.
+"""
 
 log = logging.getLogger(__name__)
 
 
 def require_one_actuator(settings: LockSettings) -> None:
+    """Raises `VoicegateError` unless the settings name either a pin or a command, and not both."""
     if (settings.pin is None) == (not settings.command):
         raise VoicegateError("The lock needs exactly one of [lock] pin and [lock] command; set one in the config.")
 
 
 def require_program(command: list[str]) -> None:
+    """Raises `VoicegateError` unless the command's first word is a program that can be run."""
     if not shutil.which(command[0]):
         raise VoicegateError(f"{command[0]!r} is not a program; list it and each argument in [lock] command.")
 
 
-def _note_of_wiring() -> Path | None:
-    """In the unit's own folder, which lasts until its last step has run."""
+def _saved_wiring_path() -> Path | None:
+    """Returns where the lock service saves its wiring for `release_relay`, or None if this is not that service.
+
+    systemd keeps the unit's runtime folder until ExecStopPost, which releases the relay, has run.
+    """
     folder = Path(os.environ.get("RUNTIME_DIRECTORY", ""))
     return folder / "relay.json" if folder.name == "voicegate-lock" else None
 
 
 def _wiring_or_disconnect(settings: LockSettings) -> Wiring | None:
+    """Returns the wiring. If the polarity is not set, it disconnects the pin before it raises `PolarityUnknown`."""
     try:
         return wiring_of(settings)
     except PolarityUnknown as unknown:
         with contextlib.suppress(VoicegateError):
             require_extra("relay")
-            from voicegate.consumers.relay.pin import disconnect  # late: it needs that extra
+            from voicegate.consumers.relay.pin import disconnect  # It needs the relay extra.
 
             if any(may_hold_idle(Wiring(settings.chip or None, unknown.pin, level)) for level in (True, False)):
                 disconnect(settings.chip, unknown.pin)
@@ -63,9 +76,9 @@ def _wiring_or_disconnect(settings: LockSettings) -> Wiring | None:
 
 
 @contextmanager
-def _held(wiring: Wiring) -> Iterator[Callable[[float], None]]:
+def _hold_pin(wiring: Wiring) -> Iterator[Callable[[float], None]]:
     require_extra("relay")
-    from voicegate.consumers.relay.pin import hold  # late: it needs that extra
+    from voicegate.consumers.relay.pin import hold  # It needs the relay extra.
 
     with hold(wiring) as pulse:
         yield pulse
@@ -73,17 +86,20 @@ def _held(wiring: Wiring) -> Iterator[Callable[[float], None]]:
 
 @contextmanager
 def open_actuator(settings: LockSettings) -> Iterator[Actuator]:
-    """A relay is released on the way in and on the way out, even if the other settings are refused."""
+    """Provides the actuator that the settings name.
+
+    A relay is put at its idle level on entry and on exit, even if the other settings are refused.
+    """
     if not (wiring := _wiring_or_disconnect(settings)):
         require_one_actuator(settings)
         require_program(settings.command)
-        yield lambda decision: _run(settings.command, decision) if decision else None
+        yield lambda decision: _run_command(settings.command, decision) if decision else None
         return
     with contextlib.ExitStack() as stack:
         pulse = _take_pin(wiring, stack)
         require_one_actuator(settings)
-        if note := _note_of_wiring():
-            note.write_bytes(msgspec.json.encode(wiring))
+        if saved := _saved_wiring_path():
+            saved.write_bytes(msgspec.json.encode(wiring))
         yield lambda _: pulse(settings.pulse_seconds)
 
 
@@ -98,38 +114,44 @@ def _take_pin(wiring: Wiring, stack: contextlib.ExitStack) -> Callable[[float], 
         if not may_hold_idle(wiring):
             raise
         try:
-            stack.enter_context(_held(wiring))
+            stack.enter_context(_hold_pin(wiring))
         except VoicegateError:
             raise unsafe from None
         log.error("%s Until then the lock stays shut.", unsafe)
-        return partial(_refuse, str(unsafe))
-    pulse = stack.enter_context(_held(wiring))
+        return partial(_refuse_pulse, str(unsafe))
+    pulse = stack.enter_context(_hold_pin(wiring))
     if (file := boot_file()) and (problem := boot_problem(wiring, file)):
         log.warning(problem)
     return pulse
 
 
-def _refuse(reason: str, _seconds: float) -> None:
+def _refuse_pulse(reason: str, _seconds: float) -> None:
     raise UnsafePin(reason)
 
 
 def release_relay(read_settings: Callable[[], Settings]) -> None:
-    """After a kill. The config may have been changed or broken since that lock read it, so its note comes first."""
-    note, wiring = _note_of_wiring(), None
+    """Puts the relay at its idle level after the lock was killed. This is `voicegate lock --release`.
+
+    The wiring that the lock saved is preferred, because the config may have been changed or broken since it started.
+    """
+    saved, wiring = _saved_wiring_path(), None
     with contextlib.suppress(OSError, msgspec.DecodeError):
-        wiring = msgspec.json.decode(note.read_bytes(), type=Wiring) if note else None
+        wiring = msgspec.json.decode(saved.read_bytes(), type=Wiring) if saved else None
     if not wiring and (wiring := _wiring_or_disconnect(read_settings().lock)) and not may_hold_idle(wiring):
         require_safe_pin(wiring)
     if wiring:
-        with _held(wiring):
+        with _hold_pin(wiring):
             pass
 
 
-def _run(command: list[str], decision: Decision) -> None:
-    """Lets the command finish even if the lock is told to stop, since it may be in the middle of a pulse of its own."""
+def _run_command(command: list[str], decision: Decision) -> None:
+    """Runs the lock command for an accept, and raises a `subprocess.SubprocessError` if it fails or takes too long.
+
+    If the lock is told to stop, the command may finish first, because it may be in the middle of a pulse of its own.
+    """
     environment = os.environ | {"VOICEGATE_SPEAKER": decision.speaker or "", "VOICEGATE_GATE": decision.gate}
     give_up, interruption = time.monotonic() + COMMAND_TIMEOUT, None
-    # In a process group of its own, it is spared the terminal's Ctrl-C, Ctrl-Z and Ctrl-\.
+    # The command gets its own process group, so that the terminal's Ctrl-C, Ctrl-Z and Ctrl-\ do not reach it.
     process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, process_group=0)
     while process.poll() is None and time.monotonic() < give_up:
         try:
@@ -147,7 +169,8 @@ def _run(command: list[str], decision: Decision) -> None:
         raise subprocess.CalledProcessError(process.returncode, command)
 
 
-def _require_trusted(endpoint: str, key: Path | None) -> None:
+def _require_trusted_endpoint(endpoint: str, key: Path | None) -> None:
+    """Refuses an endpoint at which someone else could pose as the gate and send accepts."""
     path = ipc_path(endpoint)
     if path is None and key is None:
         raise VoicegateError(
@@ -159,12 +182,12 @@ def _require_trusted(endpoint: str, key: Path | None) -> None:
 
 
 def run_lock(settings: Settings) -> None:
-    """Runs on the main thread until it is interrupted."""
+    """Follows the gate and opens the door until it is interrupted. It handles a signal, so it needs the main thread."""
     endpoint, key = settings.gate_endpoint, settings.subscribe.key
-    tests: list[int] = []
-    signal.signal(TEST_SIGNAL, lambda number, _: tests.append(number))
+    test_requests: list[int] = []
+    signal.signal(TEST_SIGNAL, lambda number, _: test_requests.append(number))
     with open_actuator(settings.lock) as actuator:
-        _require_trusted(endpoint, key)
+        _require_trusted_endpoint(endpoint, key)
         with Client(endpoint, key=key, topics=["decision"], on_drop=log.warning) as client:
             log.info("Ready: the lock follows %s", endpoint)
             notify("READY=1")
@@ -174,18 +197,18 @@ def run_lock(settings: Settings) -> None:
                 if isinstance(event, Quiet):
                     log.warning("The gate is quiet. The lock stays shut.")
                 elif isinstance(event, Decision) and event.accepted:
-                    _require_trusted(endpoint, key)  # the folder may have appeared since the start
-                    _act_on(event, actuator, settings.lock.require_live)
-                elif tests:
+                    _require_trusted_endpoint(endpoint, key)  # The socket's folder may not have existed at first.
+                    _handle_accept(event, actuator, settings.lock.require_live)
+                elif test_requests:
                     log.warning("Pulsing the relay for a test.")
                     try:
                         actuator(None)
                     except UnsafePin as error:
                         log.error("Could not pulse: %s", error)
-                    tests.clear()
+                    test_requests.clear()
 
 
-def _act_on(accept: Decision, actuator: Actuator, require_live: bool) -> None:
+def _handle_accept(accept: Decision, actuator: Actuator, require_live: bool) -> None:
     if reason := accept.why_not_unlock(require_live=require_live):
         log.warning("Ignored the accept of %s: %s.", accept.speaker, reason)
         return

@@ -1,1 +1,1 @@
-"""What the owner runs now and then: `doctor`, the installer, `evaluate` and `tune`, and the demo."""
+"""This package holds what the owner runs now and then: `doctor`, the installer, `evaluate`, `tune` and the demo."""

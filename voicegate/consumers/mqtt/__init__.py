@@ -1,1 +1,1 @@
-"""A bridge from one gate to an MQTT broker."""
+"""This package bridges one gate to an MQTT broker, in the form that Home Assistant expects."""

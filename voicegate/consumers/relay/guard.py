@@ -1,6 +1,6 @@
-"""A second process that opens the relay if the first one ends or stops in the middle of a pulse.
+"""The guard is a second process that opens the relay if the lock dies or is stopped in the middle of a pulse.
 
-Signal handlers could not do this: SIGKILL and SIGSTOP take none, and Python runs none after a crash.
+Signal handlers could not do this, because SIGKILL and SIGSTOP cannot be handled, and none runs after a crash.
 """
 
 import os
@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 _GRACE_SECONDS = 0.1
+"""The guard steps in this long after a pulse should end. It was chosen so that a healthy lock gets there first."""
 
 
 @contextmanager
@@ -22,20 +23,24 @@ def guarded(open_relay: Callable[[], None], seconds: float) -> Iterator[None]:
         pipe.callback(os.close, writing)
         guard = _start_guard(open_relay, seconds, reading, writing)
         try:
-            os.setpgid(guard, guard)  # so that it is spared what is sent to this process's group
+            os.setpgid(guard, guard)  # Signals to this process's group, such as Ctrl-Z, must not reach the guard.
             yield
         finally:
             open_relay()
             os.kill(guard, signal.SIGKILL)
-            with suppress(ChildProcessError):  # the kernel reaps it, if whoever started us ignores SIGCHLD
+            with suppress(ChildProcessError):  # The kernel reaps the guard if this process ignores SIGCHLD.
                 os.waitpid(guard, 0)
 
 
 def _start_guard(open_relay: Callable[[], None], seconds: float, reading: int, writing: int) -> int:
-    """The guard is a fork, and so shares the open pin. It keeps every signal blocked from its first instant."""
+    """Forks the guard and returns its process id.
+
+    As a fork, it shares the open pin. Signals are blocked before the fork, so that there is no moment at which one
+    could end it.
+    """
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
-        # Python warns of a fork beside threads, whose locks might be held. The guard uses nothing of theirs.
+        # Python warns that other threads may hold locks during a fork. That is safe here, as the guard takes none.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             guard = os.fork()
         if guard == 0:
@@ -50,7 +55,11 @@ def _start_guard(open_relay: Callable[[], None], seconds: float, reading: int, w
 
 
 def _watch(open_relay: Callable[[], None], seconds: float, reading: int) -> None:
-    """The pipe ends when the parent does. A parent that was stopped may yet close the relay, so the guard stays on."""
+    """Waits in the guard until the parent dies or the pulse is overdue, and then opens the relay.
+
+    The pipe reports its end when the parent dies. A parent that is only stopped may resume and close the relay, so the
+    guard goes on opening it for as long as the parent lives.
+    """
     parent = select.poll()
     parent.register(reading, select.POLLIN)
     has_ended = parent.poll(1000 * (seconds + _GRACE_SECONDS))

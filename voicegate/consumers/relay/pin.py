@@ -1,7 +1,8 @@
-"""Drives the relay's pin through the kernel's GPIO device.
+"""This module drives the relay's pin through the kernel's GPIO device. It needs the relay extra.
 
-When its holder ends, a pin either keeps its level (Raspberry Pi OS) or becomes an input with the pull that it had
-(most other kernels). So it is pulled to the idle level as well as driven there, and let go only while idle.
+When the process that holds a pin ends, the pin either keeps its level (on Raspberry Pi OS) or becomes an input with the
+pull that it had (on most other kernels). So the pin is pulled to the idle level as well as driven there, and is
+released only while it is idle.
 """
 
 import errno
@@ -18,35 +19,38 @@ from voicegate.consumers.relay.guard import guarded
 from voicegate.consumers.relay.wiring import PI_CHIPS, Wiring
 from voicegate.errors import VoicegateError
 
-HOLDER = "voicegate-lock"
+HOLDER_NAME = "voicegate-lock"
+"""The lock requests its pin under this name, which the kernel shows to other programs as the line's consumer."""
 DEVICES = Path("/dev")
 
 
 @dataclass(frozen=True)
-class Pin:
+class PinInfo:
+    """This is what the kernel reports about a GPIO pin."""
+
     device: Path
     chip: str
     holder: str | None
+    """This names the program or driver that holds the pin. It is None if the pin is free."""
     active_high: bool
-    """As its holder has it."""
+    """This is the polarity with which the holder requested the pin."""
 
 
-def find_pin(chip: str | None, number: int) -> Pin:
-    """Looks without touching it."""
+def find_pin(chip: str | None, number: int) -> PinInfo:
+    """Looks a pin up without changing it. `chip` is a chip's label, or None for the header of a Raspberry Pi."""
     labels, refused = [], None
     for device in sorted(path for path in DEVICES.glob("gpiochip*") if not path.is_symlink()):
         try:
             with gpiod.Chip(str(device)) as opened:
-                about = opened.get_info()
-                labels.append(about.label)
-                if about.label not in ((chip,) if chip else PI_CHIPS):
+                info = opened.get_info()
+                labels.append(info.label)
+                if info.label not in ((chip,) if chip else PI_CHIPS):
                     continue
-                if number >= about.num_lines:
-                    raise VoicegateError(f"{about.label} has pins 0 to {about.num_lines - 1}; change [lock] pin.")
+                if number >= info.num_lines:
+                    raise VoicegateError(f"{info.label} has pins 0 to {info.num_lines - 1}; change [lock] pin.")
                 line = opened.get_line_info(number)
-                return Pin(
-                    device, about.label, line.consumer or "the kernel" if line.used else None, not line.active_low
-                )
+                holder = (line.consumer or "the kernel") if line.used else None
+                return PinInfo(device, info.label, holder, not line.active_low)
         except PermissionError:
             refused = device
     if refused:
@@ -59,9 +63,9 @@ def find_pin(chip: str | None, number: int) -> Pin:
     raise VoicegateError(f"{cause}; set [lock] chip to one of {', '.join(map(repr, labels))}.")
 
 
-def require_unclaimed(pin: Pin, number: int) -> None:
+def require_available(pin: PinInfo, number: int) -> None:
     """Refuses a pin that a driver, or a program other than the lock, holds."""
-    if pin.holder not in (None, HOLDER):
+    if pin.holder not in (None, HOLDER_NAME):
         raise VoicegateError(
             f"Pin {number} of {pin.chip} is held by {pin.holder}; stop that, or use another pin "
             "(for the service: `sudo voicegate service install --relay-pin N`)."
@@ -72,7 +76,7 @@ def _request(chip: str | None, number: int, settings: gpiod.LineSettings) -> gpi
     pin = find_pin(chip, number)
     try:
         with gpiod.Chip(str(pin.device)) as opened:
-            return opened.request_lines({number: settings}, HOLDER)
+            return opened.request_lines({number: settings}, HOLDER_NAME)
     except OSError as error:
         if error.errno == errno.EBUSY:
             cause, remedy = f"{pin.holder or 'another program'} holds it", "stop that, or change [lock] pin"
@@ -83,7 +87,10 @@ def _request(chip: str | None, number: int, settings: gpiod.LineSettings) -> gpi
 
 @contextmanager
 def hold(wiring: Wiring) -> Iterator[Callable[[float], None]]:
-    """Gives a function that closes the relay for so many seconds. The one request carries the level, so no blip."""
+    """Holds the pin at its idle level, and provides a function that closes the relay for a number of seconds.
+
+    The request for the pin also sets its level, so the relay cannot close for an instant at the start.
+    """
     idle = gpiod.LineSettings(
         direction=Direction.OUTPUT,
         output_value=Value.INACTIVE,
@@ -107,5 +114,5 @@ def hold(wiring: Wiring) -> Iterator[Callable[[float], None]]:
 
 
 def disconnect(chip: str | None, number: int) -> None:
-    """For a relay of unknown polarity. Modules of both kinds rest while their input is neither driven nor pulled."""
+    """Leaves a pin neither driven nor pulled, which keeps a relay module of either polarity open."""
     _request(chip, number, gpiod.LineSettings(direction=Direction.INPUT, bias=Bias.DISABLED)).release()

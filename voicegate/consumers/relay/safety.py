@@ -1,9 +1,12 @@
-"""Says which pins of a Raspberry Pi can keep a door shut. The installer, the lock and doctor all ask here."""
+"""This module says which pins of a Raspberry Pi are safe for a relay. The installer, the lock and doctor all use it.
+
+docs/relay.md gives the sources for each rule.
+"""
 
 from pathlib import Path
 
 from voicegate.consumers.relay.boot import boot_file, is_idle_at_boot
-from voicegate.consumers.relay.owners import owner_of
+from voicegate.consumers.relay.reserved_pins import reserved_by
 from voicegate.consumers.relay.wiring import EXAMPLE_PIN, HEADER_POSITIONS, Wiring
 from voicegate.errors import ConfigError
 
@@ -33,8 +36,8 @@ def require_safe_pin(wiring: Wiring, root: Path | None = None) -> None:
         raise UnsafePin(f"The firmware looks for a HAT on GPIO {pin} at each boot, which can close a relay; {_REMEDY}.")
     if pin in (2, 3) and wiring.active_high:
         raise UnsafePin(f"GPIO {pin} has a fixed pull-up, which closes an active-high relay at each boot; {_REMEDY}.")
-    if owner := owner_of(pin, root or ROOT):
-        raise UnsafePin(f"GPIO {pin} belongs to {owner}, which can close a relay on it; {_REMEDY}.")
+    if user := reserved_by(pin, root or ROOT):
+        raise UnsafePin(f"GPIO {pin} belongs to {user}, which can close a relay on it; {_REMEDY}.")
 
 
 def may_hold_idle(wiring: Wiring) -> bool:
@@ -47,7 +50,7 @@ def may_hold_idle(wiring: Wiring) -> bool:
     if wiring.pin not in HEADER_POSITIONS:
         return False
     file = boot_file(ROOT)
-    return bool(file and is_idle_at_boot(wiring, file)) or not owner_of(wiring.pin, ROOT)
+    return bool(file and is_idle_at_boot(wiring, file)) or not reserved_by(wiring.pin, ROOT)
 
 
 def wiring_caution(wiring: Wiring) -> str | None:

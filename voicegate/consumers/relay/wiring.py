@@ -1,4 +1,4 @@
-"""Which pin the relay is on, and which level closes it."""
+"""This module describes how the relay is wired: which pin it is on, and which level closes it."""
 
 from msgspec import Struct
 
@@ -6,14 +6,15 @@ from voicegate.errors import ConfigError
 from voicegate.system.settings import LockSettings
 
 PI_CHIPS = ("pinctrl-rp1", "pinctrl-bcm2711", "pinctrl-bcm2835")
-"""The labels of the header's chip on a Pi 5, a Pi 4 and the older ones. Its number changes between kernels."""
+"""These label the header's GPIO chip on a Pi 5, a Pi 4 and older ones. A chip's number changes between kernels."""
 # fmt: off
 HEADER_POSITIONS = dict(enumerate([
     27, 28, 3, 5, 7, 29, 31, 26, 24, 21, 19, 23, 32, 33, 8, 10, 36, 11, 12, 35, 38, 40, 15, 16, 18, 22, 37, 13,
 ]))
-"""Where each of GPIO 0 to 27 is on a Raspberry Pi's 40-pin header."""
+"""This maps each of GPIO 0 to 27 to its place on a Raspberry Pi's 40-pin header."""
 # fmt: on
 EXAMPLE_PIN = 22
+"""The docs and messages suggest this pin, because it is pulled down at power-on and no common bus uses it."""
 HOW_TO_FIND_OUT = (
     "To find out, disconnect the lock, take the wire off the pin and touch it to ground, then to 3.3 V: "
     "it is active high if it clicks on at 3.3 V, and active low if at ground."
@@ -21,7 +22,7 @@ HOW_TO_FIND_OUT = (
 
 
 class PolarityUnknown(ConfigError):
-    """It has no safe default: the wrong one holds the door open."""
+    """The settings name a pin, but not its polarity. There is no default, because the wrong one holds the door open."""
 
     def __init__(self, pin: int) -> None:
         super().__init__(
@@ -32,6 +33,8 @@ class PolarityUnknown(ConfigError):
 
 
 class Wiring(Struct, frozen=True):
+    """The wiring names a relay's pin and polarity. `chip` is a GPIO chip's label, or None for a Raspberry Pi's own."""
+
     chip: str | None
     pin: int
     active_high: bool
@@ -43,7 +46,7 @@ class Wiring(Struct, frozen=True):
 
 
 def wiring_of(settings: LockSettings) -> Wiring | None:
-    """None if there is no relay."""
+    """Returns the wiring, or None if there is no relay. Raises `PolarityUnknown` if `active_high` is not set."""
     if settings.pin is None:
         return None
     if settings.active_high is None:

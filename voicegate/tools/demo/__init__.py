@@ -1,1 +1,1 @@
-"""The demo, with its three synthetic voices."""
+"""This package holds `voicegate demo` and the recordings of its three synthetic voices."""

@@ -1,4 +1,4 @@
-"""Enrols two voices in a throwaway store, and shows what a subscriber to the real daemon receives."""
+"""The demo enrols two voices in a temporary store, and shows what a subscriber to the real daemon receives."""
 
 import json
 import subprocess
@@ -15,11 +15,22 @@ from voicegate.errors import VoicegateError
 from voicegate.gate.gate import Gate
 
 VOICES = Path(__file__).with_name("voices")
-_CONFIG = '[store]\ndir = "store"\n[voice]\nfrontend = "mfcc"\n'
-_CONFIG += '[publish]\nendpoint = "ipc://events"\n[gate]\nname = "demo"\n'
+"""This folder holds the synthetic recordings, which `fitting.synthesise_audio` makes."""
+# The demo uses the mfcc front end, because that needs no download.
+_CONFIG = """
+[store]
+dir = "store"
+[voice]
+frontend = "mfcc"
+[publish]
+endpoint = "ipc://events"
+[gate]
+name = "demo"
+"""
 
 
 def run_demo() -> None:
+    """Plays two members and a stranger to a daemon through its standard input, and prints each decision."""
     print("The voices in this demo are synthetic. Nothing is recorded, downloaded or kept.\n")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -31,14 +42,15 @@ def run_demo() -> None:
             subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as gate,
         ):
             assert gate.stdin
-            _await(subscriber, "status", gate)
+            _wait_for_event(subscriber, "status", gate)
             print("The gate is running, and a subscriber is connected over ZeroMQ.")
             for voice in ("ada", "ben", "stranger"):
                 print(f"\n{voice} speaks:", flush=True)
+                # Two seconds of silence follow the speech, because an attempt ends at a pause.
                 samples = np.pad(read_file(VOICES / f"{voice}-try.ogg"), (0, 2 * SAMPLE_RATE))
                 gate.stdin.write((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
                 gate.stdin.flush()
-                event = _await(subscriber, "decision", gate).payload
+                event = _wait_for_event(subscriber, "decision", gate).payload
                 print(f"  {event['decision'].upper()} {event['speaker'] or event['reason']}")
                 print(f"  {json.dumps(event)}")
             gate.communicate()
@@ -52,7 +64,8 @@ def _enrol(config: Path) -> None:
             print(f"Enrolled {name} from {enrolled.speech_seconds:.0f} s of speech.")
 
 
-def _await(subscriber: Client, topic: str, gate: subprocess.Popen[bytes]) -> Event:
+def _wait_for_event(subscriber: Client, topic: str, gate: subprocess.Popen[bytes]) -> Event:
+    """Returns the next event on a topic. If the daemon exits or sends none, the error quotes what it printed."""
     for _ in range(200):
         event = subscriber.receive(0.25)
         if isinstance(event, Event) and event.topic == topic:

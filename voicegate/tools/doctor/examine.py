@@ -1,4 +1,4 @@
-"""Runs every check, as the user whom it concerns."""
+"""This module runs all of doctor's checks in order. Under sudo, most of them run as the user who owns the store."""
 
 import os
 import pwd
@@ -12,36 +12,39 @@ import msgspec
 
 from voicegate.system.settings import Settings
 from voicegate.tools.doctor import voices
-from voicegate.tools.doctor.building import examine_building
 from voicegate.tools.doctor.findings import Finding, check
-from voicegate.tools.doctor.gate import answers
 from voicegate.tools.doctor.lock import examine_lock
+from voicegate.tools.doctor.services import check_gate_answers, examine_building, examine_swap
 from voicegate.tools.doctor.sound import examine_sound
-from voicegate.tools.doctor.store import clock, contents, permissions
-from voicegate.tools.doctor.swap import examine_swap
+from voicegate.tools.doctor.store import check_clock, check_permissions, check_store
 
 
 def examine(settings: Settings, config: Path | None, *, tone: bool = False, pulse: bool = False) -> Iterator[Finding]:
-    """Each finding comes as it is made, and some ask the owner to speak or watch, so show each at once."""
+    """Yields each finding as it is made. Show each at once, because some ask the owner to speak or to watch."""
     owner = settings.store.dir.stat().st_uid if os.geteuid() == 0 and settings.store.dir.exists() else 0
     yield from _examine_as(owner, config, tone) if owner else examine_all_but_lock(settings, tone)
+    # These two stay in this process, because they need root's rights to inspect and signal other users' services.
     yield from examine_swap(settings)
     yield from examine_lock(settings.lock, pulse)
 
 
 def examine_all_but_lock(settings: Settings, tone: bool) -> Iterator[Finding]:
+    """Runs the checks whose results depend on the user: all but those of the lock and of swap."""
     yield from examine_sound(settings, tone)
-    yield from check("permissions", partial(permissions, settings))
-    if (yield from check("store", partial(contents, settings))):
+    yield from check("permissions", partial(check_permissions, settings))
+    if (yield from check("store", partial(check_store, settings))):
         for title, test in voices.CHECKS.items():
             yield from check(title, partial(test, settings))
         yield from examine_building(settings)
-    yield from check("socket", partial(answers, settings))
-    yield from check("clock", partial(clock, settings))
+    yield from check("socket", partial(check_gate_answers, settings))
+    yield from check("clock", partial(check_clock, settings))
 
 
 def _examine_as(uid: int, config: Path | None, tone: bool) -> Iterator[Finding]:
-    """Root can open anything, so only the service's own user can show what the service cannot."""
+    """Runs `examine_all_but_lock` in a child process as the given user, and passes its findings on.
+
+    Root can open anything, so only a check that runs as the service's user shows what the service cannot open.
+    """
     try:
         user = pwd.getpwuid(uid)
         options = ["--tone"] * tone + (["--config", str(config.absolute())] if config else [])
@@ -66,7 +69,7 @@ def _examine_as(uid: int, config: Path | None, tone: bool) -> Iterator[Finding]:
                 finding = msgspec.json.decode(line, type=Finding)
                 failed |= finding.mark == "FAIL"
                 yield finding
-        if child.returncode == failed:
+        if child.returncode == int(failed):  # A complete run exits with 1 if a check failed, and with 0 otherwise.
             return
         problem = f"The checks stopped early as {user.pw_name}; let that user read the config and the install."
     yield Finding("FAIL", "permissions", problem)

@@ -1,4 +1,4 @@
-"""Checks of the store, and of the clock that its dates rest on."""
+"""These checks look at the store, and at the clock on which its expiry dates depend."""
 
 import contextlib
 import os
@@ -14,8 +14,12 @@ from voicegate.store.clock import clock_fault
 from voicegate.system.settings import Settings
 from voicegate.tools.doctor.findings import Notice
 
+_LEAST_FREE_BYTES = 10 << 20
+"""This was chosen, not measured, so that the owner is warned before the log can no longer be written."""
 
-def permissions(settings: Settings) -> str:
+
+def check_permissions(settings: Settings) -> str:
+    """Checks that this user can use the sound card and the store, and that other users cannot open the store."""
     user = pwd.getpwuid(os.geteuid()).pw_name
     if any(not os.access(node, os.R_OK | os.W_OK) for node in Path("/dev/snd").glob("pcm*c")):
         raise VoicegateError(f"{user} cannot open the sound card; run `sudo usermod -aG audio {user}`.")
@@ -28,21 +32,24 @@ def permissions(settings: Settings) -> str:
     return f"{user} can use the sound card and the store"
 
 
-def contents(settings: Settings) -> str:
+def check_store(settings: Settings) -> str:
+    """Checks that the store is intact, holds the members and keys that the gate needs, and has room to grow."""
     with Gate(settings) as gate:
         members = gate.store
         members.database.check_integrity()
         if settings.publish.uses_curve and not keys.allowed_clients(members.database):
             raise VoicegateError("The endpoint needs CURVE, and no client is allowed; run `voicegate keys add`.")
+        # Each member's voiceprints are read, so that a damaged one is reported here.
         if not (count := len([members.voiceprints(member.name) for member in members.all()])):
             raise Notice("Nobody is enrolled; run `voicegate enroll NAME`.")
     disk = os.statvfs(settings.store.dir)
-    if disk.f_bavail * disk.f_frsize < 10 << 20:
+    if disk.f_bavail * disk.f_frsize < _LEAST_FREE_BYTES:
         raise VoicegateError("Under 10 MB of disk is free, and a full disk shuts the gate; free some space.")
     return f"{count} enrolled in {settings.store.dir}"
 
 
-def clock(settings: Settings) -> str:
+def check_clock(settings: Settings) -> str:
+    """Checks that the clock is behind neither the store's dates nor the install, and that it is synchronised."""
     behind = None
     with contextlib.suppress(VoicegateError), Gate(settings) as gate:
         behind = clock_fault(gate.store.database)

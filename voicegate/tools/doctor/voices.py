@@ -1,27 +1,72 @@
-"""Checks of the speaker model and of the members' voices."""
+"""These checks look at the speaker model, at how often a stranger would get in, and at members who sound alike."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
 
 from voicegate.errors import ModelError, VoicegateError
+from voicegate.gate.door import StoredDoor
 from voicegate.gate.gate import Gate
 from voicegate.gate.models import model_at_hand, usable_model
 from voicegate.gate.moving import built_in_model_advice
 from voicegate.protocol.names import listed
-from voicegate.store import models
+from voicegate.recognition.voice.learning import NearMisses
+from voicegate.store import learnt, models
 from voicegate.system.settings import Settings
 from voicegate.tools.doctor.findings import Notice
-from voicegate.tools.doctor.stranger_rate import StrangerRate, estimate_stranger_rate
 
 _PAIRS_SHOWN = 5
+_LOWEST_SANE_THRESHOLD = 2
+"""A score is the log10 of its rarity among strangers, so a lower threshold admits over one stranger in 100."""
+_TOLERATED_EXCESS = 3
+"""The estimate may be this many times `false_accept_rate`. This was chosen, because the estimate is rough."""
 _UNKNOWN = "not known until someone is enrolled with a calibrated model"
 
 
-def _model(settings: Settings) -> str:
+@dataclass(frozen=True)
+class _StrangerRate:
+    """This is an estimate of how often a stranger gets in at this door, with the facts that it rests on."""
+
+    rate: float
+    """This is the chance that one attempt by a stranger is accepted."""
+    threshold: float
+    members: int
+    member_similarity: float | None
+    """This is the mean cosine between different members' enrolments, or None if no two members share a model."""
+    near_misses: NearMisses
+    learnt_voices: int
+    confusable: list[tuple[str, str]]
+    """These pairs of members may pass as each other. The most alike come first."""
+
+
+def _estimate_stranger_rate(door: StoredDoor) -> _StrangerRate | None:
+    """Estimates the rate from the threshold and from the door's near misses. Returns None if nobody is enrolled."""
+    roster, database = door.roster(), door.members().database
+    if roster is None:
+        return None
+    count, near_misses = len(roster.names), learnt.near_misses(database)
+    threshold = door.rules.threshold_for(count, roster.caution)
+    # Near misses may only raise the estimate, because anyone can lower their share by making attempts that are far off.
+    rate = min(count * 10**-threshold * max(near_misses.excess or 1, 1), 1)
+    similarities, confusable = [], []
+    for group in roster.groups:
+        firsts, seconds = np.triu_indices(len(group.names), 1)
+        pairs = group.member_similarity[firsts, seconds]
+        close = np.argsort(-pairs)[: np.count_nonzero(pairs >= group.model.calibration.confusable)]
+        confusable += [(group.names[firsts[pair]], group.names[seconds[pair]]) for pair in close]
+        similarities += pairs.tolist()
+    mean = float(np.mean(similarities)) if similarities else None
+    return _StrangerRate(rate, threshold, count, mean, near_misses, len(learnt.voice_blobs(database)), confusable)
+
+
+def _check_model(settings: Settings) -> str:
+    """Checks that the speaker model loads and suits the threshold, and notes members who are on an earlier model."""
     with Gate(settings) as gate:
         roster, threshold = gate.door.roster(), settings.decision.threshold
         if fault := gate.door.model_fault():
             raise fault
-        if threshold is not None and threshold < 2:
+        if threshold is not None and threshold < _LOWEST_SANE_THRESHOLD:
             raise VoicegateError(f"A threshold of {threshold} lets many strangers in; take it out, or raise it past 3.")
         if roster is None and not (settings.voice.model or settings.voice.frontend):
             return "the first enrolment chooses the front end"
@@ -36,16 +81,16 @@ def _model(settings: Settings) -> str:
     return first.model.id.frontend + ("" if first.model.bundle else ", calibrated by `voicegate tune`")
 
 
-def _estimate(settings: Settings) -> StrangerRate | None:
+def _estimate_or_none(settings: Settings) -> _StrangerRate | None:
     with Gate(settings) as gate:
         try:
-            return estimate_stranger_rate(gate.door)
+            return _estimate_stranger_rate(gate.door)
         except ModelError:
-            return None  # the model's own check has said why
+            return None  # The check of the model has already reported the cause.
 
 
-def _strangers(settings: Settings) -> str:
-    if (estimate := _estimate(settings)) is None:
+def _check_stranger_rate(settings: Settings) -> str:
+    if (estimate := _estimate_or_none(settings)) is None:
         return _UNKNOWN
     heard = estimate.near_misses
     grounds = [
@@ -64,13 +109,13 @@ def _strangers(settings: Settings) -> str:
         line += f" Voiceprints that have learnt from live accepts: {estimate.learnt_voices}."
     if heard.caution and settings.decision.threshold is None:
         raise Notice(f"{line} The door has raised its threshold by {heard.caution}; `voicegate unlearn` undoes that.")
-    if estimate.rate > 3 * settings.decision.false_accept_rate:
+    if estimate.rate > _TOLERATED_EXCESS * settings.decision.false_accept_rate:
         raise Notice(f"{line} That is more than false_accept_rate allows; run `voicegate tune DIR`.")
     return line
 
 
-def _look_alikes(settings: Settings) -> str:
-    if (estimate := _estimate(settings)) is None:
+def _check_look_alikes(settings: Settings) -> str:
+    if (estimate := _estimate_or_none(settings)) is None:
         return _UNKNOWN
     if not (pairs := estimate.confusable):
         return "no two members are easily confused"
@@ -79,4 +124,9 @@ def _look_alikes(settings: Settings) -> str:
     raise Notice(f"Easily confused: {shown}{more}. Remove a double enrolment, or have them claim their names.")
 
 
-CHECKS: dict[str, Callable[[Settings], str]] = {"model": _model, "strangers": _strangers, "look-alikes": _look_alikes}
+CHECKS: dict[str, Callable[[Settings], str]] = {
+    "model": _check_model,
+    "strangers": _check_stranger_rate,
+    "look-alikes": _check_look_alikes,
+}
+"""These are the checks by title, in the order in which doctor runs them."""

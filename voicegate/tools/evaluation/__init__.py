@@ -1,1 +1,5 @@
-"""Measuring and tuning on folders of recordings."""
+"""This package measures and tunes a gate on folders of recordings. Start at `evaluate` and `tune`.
+
+`corpus` reads a folder, `trials` enrols its speakers, `replay` plays a recording at a door, and `doors` groups the
+speakers into doors. `summary`, `figures` and `report` present an evaluation, and `advice` recommends a threshold.
+"""

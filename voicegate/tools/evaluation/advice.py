@@ -1,6 +1,6 @@
-"""Recommends a threshold, and fits a calibration, from a site's own scores.
+"""This module recommends a threshold, and fits a calibration, from the scores of the owner's own recordings.
 
-Thin data may tighten the gate, and never loosens it.
+With too little data the advice may make the gate stricter, but never less strict.
 """
 
 import math
@@ -14,26 +14,31 @@ from voicegate.recognition.voice.calibration import SCORE_AT_OFFSET, Calibration
 from voicegate.tools.evaluation.statistics import Scores, fit_tail
 
 ERRORS_NEEDED = 3
-"""A rate is supported once the data would hold this many false accepts at it."""
+"""The data supports a rate once it would hold this many false accepts at that rate.
+
+This is the statisticians' rule of three: no error in n trials shows a rate below 3/n, with 95% confidence.
+"""
 ATTEMPTS_PER_PAIR = 5
-"""More attempts by the same person at the same member say little that is new."""
+"""At most this many attempts count for each pair of people. It was chosen, because further ones add little."""
 LEAST_PAIRS = 20
+"""A calibration needs this many ordered pairs of people, which five people give. It was chosen, not measured."""
 
 
 @dataclass(frozen=True)
 class Advice:
-    """The threshold that a site's recordings call for."""
+    """This is the threshold that the recordings call for, with the lowest rate that they can vouch for."""
 
     threshold: float | None
-    """None: let false_accept_rate set it."""
+    """It is None if no threshold should be set, so that `false_accept_rate` determines it."""
     supported_rate: float
-    """The lowest rate that this much data can show."""
+    """This is the lowest false accept rate that so much data can show."""
 
 
 def advise(others: Scores, pairs: int, members: int, rate: float, calibrated: float) -> Advice:
-    """`others` holds each attempt's highest score against each other person, from `pairs` pairs of people.
+    """Recommends the threshold at which a door of `members` accepts a share `rate` of strangers' attempts.
 
-    `calibrated` is the threshold that the model's calibration gives for this rate.
+    `others` holds each attempt's highest score against each other person, from `pairs` pairs of people. `calibrated` is
+    the threshold that the model's calibration gives for this rate.
     """
     others = np.sort(others[np.isfinite(others)])[::-1]
     trials = min(len(others), ATTEMPTS_PER_PAIR * pairs)
@@ -48,9 +53,10 @@ def advise(others: Scores, pairs: int, members: int, rate: float, calibrated: fl
 
 
 def fit_calibration(others: Scores, pairs: int) -> Calibration:
-    """Fits a model that has no bundle, on each attempt's highest similarity to each other person.
+    """Fits a calibration for a model that has no bundle, on each attempt's highest similarity to each other person.
 
-    The tail of so little data is extrapolated, so the offset is raised until the highest of all is as rare as it seems.
+    The tail of so little data is an extrapolation. To be safe, the offset is raised until the highest similarity in the
+    data gets a score no higher than its rarity there warrants.
     """
     others = others[np.isfinite(others)]
     if pairs < LEAST_PAIRS or len(others) < 3 * LEAST_PAIRS:

@@ -1,4 +1,4 @@
-"""Measures who gets in, on a folder of recordings."""
+"""This is `voicegate evaluate`, which measures who gets in on a folder of recordings."""
 
 import math
 from collections import Counter
@@ -19,24 +19,25 @@ from voicegate.tools.evaluation.replay import Replay
 from voicegate.tools.evaluation.statistics import Scores
 from voicegate.tools.evaluation.trials import ProgressBar, enrol_speakers, model_of, quietly, replays_of
 
-_NARROW = 8  # dead bands; a telephone has 14, and low-rate MP3 has 3
+_NARROW_BAND_DEAD_BANDS = 8
+"""An enrolment with this many dead bands is narrow-band. It lies between low-rate MP3's 3 and a telephone's 14."""
 
 
 @dataclass
 class Evaluation:
-    """Every trial of a folder's recordings at the doors that its speakers were cut into."""
+    """An evaluation holds every trial of a folder's recordings, at the doors that its speakers were grouped into."""
 
     everyone: ModelGroup
     doors: list[ModelGroup]
     rules: Rules
     narrow: list[str] = field(default_factory=list)
-    """Who was enrolled through a narrow band."""
+    """These speakers have a narrow-band enrolment, such as one made over a telephone."""
     notes: list[str] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
     speakers: list[str] = field(default_factory=list)
-    """Of each recording."""
+    """This names the speaker of each recording."""
     scores: list[Scores] = field(default_factory=list)
-    """Of each recording against each name, at the end of the attempt."""
+    """For each recording, this holds the score against each of `names` at the end of the attempt."""
 
     @property
     def names(self) -> list[str]:
@@ -51,7 +52,7 @@ class Evaluation:
         return self.rules.threshold_for(len(self.doors[0].names))
 
     def add(self, replay: Replay) -> None:
-        """A member counts at their first door alone, so that every attempt weighs the same."""
+        """Plays a recording at the doors. A member of two doors counts only at the first, so none counts twice."""
         own = [door for door in self.doors if replay.speaker in door.names]
         for door in own[:1] + [door for door in self.doors if door not in own]:
             self.trials.append(Trial(replay.speaker, door in own, replay.play(self.rules, door).verdict))
@@ -59,16 +60,17 @@ class Evaluation:
         self.scores.append(replay.final_scores())
 
     def split_scores(self) -> tuple[Scores, Scores]:
-        """Against the speaker's own voiceprint, and against everyone else's."""
+        """Returns the scores against the speaker's own voiceprint, and those against everyone else's."""
         own = np.array(self.speakers)[:, None] == np.array(self.names)
         return np.array(self.scores)[own], np.array(self.scores)[~own]
 
     def confusion(self) -> Counter[tuple[str, str]]:
-        """How often each speaker's best-scoring name was each name, accepted or not."""
+        """Counts the recordings by speaker and best-scoring name, whether or not they were accepted."""
         heard = zip(self.speakers, self.scores, strict=True)
         return Counter((who, self.names[int(scores.argmax())]) for who, scores in heard if np.isfinite(scores).any())
 
     def closest_to(self, speaker: str) -> str:
+        """Returns the other member against whom any of this speaker's recordings scored highest."""
         peaks = np.array(self.scores)[np.array(self.speakers) == speaker].max(axis=0)
         return max((peak, name) for peak, name in zip(peaks, self.names, strict=True) if name != speaker)[1]
 
@@ -81,6 +83,7 @@ class Evaluation:
 
 
 def counted(count: int, noun: str) -> str:
+    """Returns a count with its noun in the singular or the plural, such as "1 door" or "1,200 attempts"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
@@ -94,23 +97,28 @@ def evaluate(
     tell: Callable[[str], None] = lambda _: None,
     progress: ProgressBar = quietly,
 ) -> Evaluation:
-    """With the gate's settings and front end, and the folder's own enrolments. The store is not changed."""
+    """Enrols a folder's speakers in memory, and plays their other recordings at doors of `door_size` members.
+
+    It uses the gate's settings and, unless `frontend` is given, its model. The store is not changed.
+    """
     notes = []
 
     def note(message: str) -> None:
         notes.append(message)
         tell(message)
 
-    speakers, chosen = find_speakers(folder, strangers, note), model_of(gate, frontend)
+    speakers, model = find_speakers(folder, strangers, note), model_of(gate, frontend)
     require_score_scale(gate.settings)
-    rules = gate.door.rules if chosen.calibration.is_fitted else replace(gate.door.rules, threshold=math.inf)
-    prints, speakers = enrol_speakers(chosen, speakers, note, progress)
-    everyone, has_strangers = (
-        ModelGroup.of_voiceprints(chosen, prints),
-        any(each.tests and each.name not in prints for each in speakers),
-    )
+    rules = gate.door.rules if model.calibration.is_fitted else replace(gate.door.rules, threshold=math.inf)
+    voiceprints, speakers = enrol_speakers(model, speakers, note, progress)
+    everyone = ModelGroup.of_voiceprints(model, voiceprints)
+    has_strangers = any(each.tests and each.name not in voiceprints for each in speakers)
     doors = [everyone.only(names) for names in doors_for_all(everyone.names, door_size, has_strangers)]
-    narrow = [name for name, (voiceprint,) in prints.items() if dead_bands(voiceprint["band_levels"]) >= _NARROW]
+    narrow = [
+        name
+        for name, (voiceprint,) in voiceprints.items()
+        if dead_bands(voiceprint["band_levels"]) >= _NARROW_BAND_DEAD_BANDS
+    ]
     evaluation = Evaluation(everyone, doors, rules, narrow, notes)
     for replay in replays_of(speakers, everyone, progress):
         evaluation.add(replay)

@@ -1,4 +1,4 @@
-"""The plots of the report and of `verify --plot`."""
+"""This module draws the plots of the HTML report and of `verify --plot`. It needs the report extra."""
 
 import math
 import warnings
@@ -19,39 +19,46 @@ from voicegate.tools.evaluation.evaluate import Evaluation
 from voicegate.tools.evaluation.statistics import error_curve
 
 MEMBER, STRANGER, GREY = "#1769aa", "#d1541f", "#77808a"
+# Math text is turned off, because a member's name may hold dollar signs.
 matplotlib.rcParams.update(
     {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "svg.fonttype": "none"}
 )
 
 
 def save(figure: Figure, target: Path | IO[bytes], kind: str | None = None) -> None:
-    with warnings.catch_warnings(action="ignore"):  # about glyphs of names that the bundled font lacks
+    """Writes a figure in the format `kind`, or else in the one that the file's name implies."""
+    with warnings.catch_warnings(action="ignore"):  # matplotlib warns if its font lacks a letter of a name.
         figure.savefig(target, format=kind, dpi=130)
 
 
-def _deviate(shares: ArrayLike) -> NDArray[np.float64]:
+def _normal_deviate(shares: ArrayLike) -> NDArray[np.float64]:
+    """Maps error rates to the axes of a DET curve. They are clipped to the plot, since 0 would be at infinity."""
     return np.asarray(ndtri(np.clip(shares, 0.00005, 0.7)))
 
 
 def _shortened(name: str) -> str:
-    """Long names often differ only at the end."""
+    """Shortens a long name in the middle, because long names often differ only at the end."""
     return name if len(name) <= 16 else f"{name[:9]}…{name[-6:]}"
 
 
 def det_curve(evaluation: Evaluation) -> Figure:
+    """Draws the detection error trade-off: false rejects against false accepts, at every threshold."""
     figure = Figure((5, 4.2), layout="constrained")
     axes = figure.subplots()
     own, others = evaluation.split_scores()
     ticks = [0.0001, 0.001, 0.01, 0.05, 0.2, 0.5]
     accepts, rejects = error_curve(own, others)
-    axes.plot(_deviate(accepts), _deviate(rejects), color=MEMBER, linewidth=2)
-    edges = _deviate([0, 1])
+    axes.plot(_normal_deviate(accepts), _normal_deviate(rejects), color=MEMBER, linewidth=2)
+    edges = _normal_deviate([0, 1])
     axes.plot(edges, edges, ":", color=GREY, label="equal error")
     if math.isfinite(evaluation.threshold):
-        at = _deviate(np.mean(others >= evaluation.threshold)), _deviate(np.mean(own < evaluation.threshold))
+        at = (
+            _normal_deviate(np.mean(others >= evaluation.threshold)),
+            _normal_deviate(np.mean(own < evaluation.threshold)),
+        )
         axes.plot(*at, "o", color=STRANGER, label="threshold in force")
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_ticks(_deviate(ticks), [f"{100 * tick:g}%" for tick in ticks])
+        axis.set_ticks(_normal_deviate(ticks), [f"{100 * tick:g}%" for tick in ticks])
     axes.set(xlabel="false accepts, against one member", ylabel="false rejects")
     axes.grid(alpha=0.25)
     figure.legend(frameon=False, loc="outside upper center", ncols=2)
@@ -59,6 +66,7 @@ def det_curve(evaluation: Evaluation) -> Figure:
 
 
 def score_distributions(evaluation: Evaluation) -> Figure:
+    """Draws histograms of the scores against the speaker's own voiceprint and against other people's."""
     figure = Figure((5, 4.2), layout="constrained")
     axes = figure.subplots()
     own, others = (scores[np.isfinite(scores)] for scores in evaluation.split_scores())
@@ -74,6 +82,7 @@ def score_distributions(evaluation: Evaluation) -> Figure:
 
 
 def confusion_matrix(counts: Mapping[tuple[str, str], int], names: Sequence[str]) -> Figure:
+    """Draws how often each speaker scored best as each name. With over 60 names, the labels are left out."""
     matrix = np.array([[counts.get((speaker, name), 0) for name in names] for speaker in names])
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
     side = min(max(0.2 * len(names) + 2, 4), 14)
@@ -92,6 +101,7 @@ def confusion_matrix(counts: Mapping[tuple[str, str], int], names: Sequence[str]
 
 
 def save_evidence_plot(path: Path, samples: Samples, outcome: Outcome, names: Sequence[str]) -> None:
+    """Draws a recording's waveform above the growth of the five best members' scores, and saves it."""
     verdict, looks = outcome.verdict, outcome.looks
     figure = Figure((8, 5.2), layout="constrained")
     wave, axes = figure.subplots(2, height_ratios=(1, 3))

@@ -1,6 +1,7 @@
-"""Plays one recording at many doors through a real session, without repeating the signal processing.
+"""This module plays one recording at many doors through a real session, without repeating the signal processing.
 
-What a model measures does not depend on who is enrolled at a door, so each look is measured once, against everyone.
+A look is one scoring of the speech heard so far. What a model measures at a look does not depend on who is enrolled, so
+it is measured once and used at every door.
 """
 
 import copy
@@ -20,26 +21,26 @@ from voicegate.recognition.voice.model import Comparison, Measurements, Scorer
 from voicegate.recognition.voice.roster import ModelGroup, Roster
 
 NEVER = Rules(threshold=np.inf)
-"""With these rules a session takes every look, and accepts at none."""
+"""Under these rules a session accepts nobody, and so takes every look."""
 
 
 class _CachingDetector(VoiceActivityDetector):
-    """Detects in each block once, however often the recording is played."""
+    """This detects voice activity in each block only once. Set `position` to 0 before playing the recording again."""
 
     def __init__(self) -> None:
         super().__init__()
         self._found: list[SpeechFrames | None] = []
-        self.place = 0
+        self.position = 0
 
     def push(self, block: Samples) -> SpeechFrames | None:
-        if self.place == len(self._found):
+        if self.position == len(self._found):
             self._found.append(super().push(block))
-        self.place += 1
-        return self._found[self.place - 1]
+        self.position += 1
+        return self._found[self.position - 1]
 
 
 class _CachingScorer(Scorer):
-    """Measures each look of one recording once, however often the recording is played."""
+    """This measures each look at a recording only once, however often the recording is played."""
 
     def __init__(self, scorer: Scorer, looks: dict[tuple[int, int], Measurements]) -> None:
         self._scorer, self._looks = scorer, looks
@@ -48,6 +49,7 @@ class _CachingScorer(Scorer):
         return self._measure
 
     def _measure(self, utterance: Utterance) -> Measurements:
+        # A look is known by its first speech and its length. The detector's cache keeps that object, and so its id.
         key = next(id(block.speech) for block in utterance.blocks if block.speech), len(utterance.blocks)
         if key not in self._looks:
             self._looks[key] = self._scorer.begin()(utterance)
@@ -58,7 +60,7 @@ class _CachingScorer(Scorer):
 
 
 class Replay:
-    """One recording, ready to be played at any door whose members are among `everyone`."""
+    """A replay is one recording, ready to be played at any door whose members are among `everyone`."""
 
     def __init__(self, speaker: str, samples: Samples, everyone: ModelGroup) -> None:
         self.speaker, self.everyone = speaker, everyone
@@ -66,16 +68,19 @@ class Replay:
         self._looks: dict[tuple[int, int], Measurements] = {}
 
     def play(self, rules: Rules, door: ModelGroup | None = None, caution: float = 0.0) -> Outcome:
-        """`door` comes from `everyone.only`, or is any group of the same neural model. By default it is everyone."""
+        """Judges the recording at a door, which by default has everyone as its members.
+
+        The door must come from `everyone.only`, or be a group of the same neural model.
+        """
         group = copy.copy(door or self.everyone)
         group.scorer = _CachingScorer(group.scorer, self._looks)
-        self._detector.place = 0
+        self._detector.position = 0
         session = RecordingSession(FixedDoor(Roster([group], caution), rules), detector=self._detector)
         return session.judge([self._samples])
 
     @functools.cached_property
     def measurements(self) -> Measurements:
-        """Those of every look that could accept. Empty if there is none."""
+        """These are the measurements of every look that has enough speech for an accept. They may be empty."""
         self.play(NEVER)
         looks = [look for look in self._looks.values() if look["seconds"][0] >= self.everyone.model.least_speech]
         return {name: np.concatenate([look[name] for look in looks]) for name in (looks[0] if looks else ())}
@@ -91,16 +96,16 @@ class Replay:
         return self
 
     def final_scores(self) -> Vectors:
-        """The score against everyone at the end of the longest attempt, or minus infinity if there is no speech."""
+        """Returns the score against each of `everyone` at the last look, or minus infinity if there is no speech."""
         looks = self.play(NEVER).looks
         return np.array(looks[-1].scores if looks else [-np.inf] * len(self.everyone.names), np.float32)
 
     def peak_scores(self, door: ModelGroup) -> Vectors:
-        """The highest score against each member of the door, at any look that could accept."""
+        """Returns the highest score against each member of the door, over the looks that have enough speech."""
         return self._peaks(door, door.scores)
 
     def peak_similarities(self, door: ModelGroup) -> Vectors:
-        """The same, before calibration."""
+        """Returns what `peak_scores` does, but as similarities before calibration."""
         return self._peaks(door, lambda comparison: door.best_of_each(door.similarity(comparison)))
 
     def _peaks(self, door: ModelGroup, of_looks: Callable[[Comparison], Vectors]) -> Vectors:

@@ -1,4 +1,4 @@
-"""Error rates, their uncertainty, and the tail of strangers' scores."""
+"""This module computes error rates with their confidence intervals, and fits the tail of strangers' scores."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,12 +12,14 @@ Scores = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Rate:
+    """A rate is a count out of some trials, with its share and that share's confidence interval."""
+
     count: int
     trials: int
     share: float
     low: float
     high: float
-    """The 95% confidence interval, as shares."""
+    """`low` and `high` are the ends of the 95% confidence interval, as shares."""
 
     def __str__(self) -> str:
         if not self.trials:
@@ -27,9 +29,10 @@ class Rate:
 
 
 def rate_of(trials: Iterable[tuple[str, bool]]) -> Rate:
-    """Takes (speaker, outcome). One speaker's trials are not independent, so speakers are resampled.
+    """Returns the rate of true outcomes among (speaker, outcome) pairs.
 
-    That alone would call no errors in ten trials a certainty, so the interval also covers Wilson's.
+    One speaker's trials are not independent, so the interval comes from a bootstrap over speakers. A bootstrap alone
+    would call no errors in ten trials a certainty, so the interval is widened to cover Wilson's too.
     """
     tallies: dict[str, list[int]] = {}
     for speaker, outcome in trials:
@@ -52,13 +55,14 @@ def _share(counts: NDArray[np.int_], trials: NDArray[np.int_], axis: int) -> NDA
 
 
 def error_curve(own: Scores, others: Scores) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The shares of false accepts and of false rejects, at every threshold from low to high."""
+    """Returns the false accept rates and the false reject rates, at every threshold from low to high."""
     thresholds = np.concatenate((np.unique(np.concatenate((own, others))), [np.inf]))
     accepts = 1 - np.searchsorted(np.sort(others), thresholds) / len(others)
     return accepts, np.searchsorted(np.sort(own), thresholds) / len(own)
 
 
 def equal_error(own: Scores, others: Scores) -> float | None:
+    """Returns the equal error rate, or None if either set of scores is empty."""
     if not (len(own) and len(others)):
         return None
     accepts, rejects = error_curve(own, others)
@@ -67,7 +71,11 @@ def equal_error(own: Scores, others: Scores) -> float | None:
 
 
 def fit_tail(scores: Scores) -> tuple[float, float]:
-    """Returns (a, b) such that one score in 10**d passes a + b * d. It is fitted to the top 0.25%, or the top 30."""
+    """Fits an exponential tail, and returns (a, b) such that one score in 10**d passes a + b * d.
+
+    It uses the top 0.25% of the scores, and at least 30. Both were chosen, to stay near the rates that a door is set to
+    and still have enough points for a line.
+    """
     top = np.sort(scores[np.isfinite(scores)])[::-1][: max(len(scores) // 400, 30)]
     line = stats.linregress(np.log10(len(scores) / (np.arange(len(top)) + 0.5)), top)
     return float(line.intercept), float(line.slope)

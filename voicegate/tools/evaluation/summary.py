@@ -1,4 +1,4 @@
-"""An evaluation in an owner's terms: who gets in, who has trouble and why, and what to change."""
+"""This module sums an evaluation up for the owner: who gets in, who has trouble and why, and what to change."""
 
 import math
 from collections import Counter, defaultdict
@@ -12,6 +12,9 @@ from voicegate.tools.evaluation.evaluate import Evaluation, counted
 from voicegate.tools.evaluation.statistics import Rate, equal_error
 
 _TROUBLE_BELOW = 0.9
+"""A member who gets in less often than this is listed as having trouble. It was chosen, and report.html uses it too."""
+_NEAR_SHORTFALL = 2
+"""A score within this of the threshold "fell just short". It was chosen, and only selects which advice is given."""
 _CAUSES = {
     "no_speech": ("no speech was found", "Check those recordings: they are silent, or hold only noise."),
     "too_short": ("too little speech", "Say a whole sentence, of three seconds or more."),
@@ -31,23 +34,28 @@ _CAUSES = {
     ),
     "wrong_name": ("let in as another member", "Enrol both people again, each alone and at the door."),
 }
+"""For each cause of a member's failed attempt, this gives a description and the advice."""
 
 
 @dataclass(frozen=True)
 class SpeakerRow:
+    """A row holds one speaker's results. `evaluate --json` prints its fields under these names."""
+
     speaker: str
     attempts: int
     identified: int | None
+    """This counts the attempts in which the speaker's own name scored best. It is None for a stranger."""
     got_in: float | None
-    """None for a speaker who is not enrolled."""
+    """This is the share of attempts that got in at the speaker's own door. It is None for a stranger."""
     got_in_as_stranger: int
     others_got_in_as_them: int
     trouble: str
-    """Why this member was turned away, if that was more than now and then."""
+    """This says why the member was rejected. It is empty unless that happened often."""
 
     HEADINGS = ("speaker", "attempts", "identified", "let in", "in as a stranger", "others in as them")
 
     def cells(self) -> list[str]:
+        """Returns the row as text, in the order of `HEADINGS`."""
         identified = "stranger" if self.identified is None else self.identified
         got_in = "-" if self.got_in is None else f"{self.got_in:.0%}"
         cells = [self.speaker, self.attempts, identified, got_in, self.got_in_as_stranger, self.others_got_in_as_them]
@@ -56,23 +64,29 @@ class SpeakerRow:
 
 @dataclass(frozen=True)
 class Summary:
+    """A summary holds the results of an evaluation. `evaluate --json` prints its fields under these names."""
+
     equal_error: float | None
     identified: float
+    """This is the share of members' attempts in which their own name scored best."""
     members_in: Rate
     strangers_in: Rate
     wrong_name: int
+    """This counts the members' attempts that were accepted under another member's name."""
     median_seconds_to_accept: float | None
     p90_seconds_to_accept: float | None
     speakers: list[SpeakerRow]
     intrusions: list[str]
+    """This has a sentence for each speaker and each other name under which they got in."""
     advice: list[str]
 
     @property
     def troubled(self) -> list[SpeakerRow]:
-        """The worst first."""
+        """These are the members who have trouble, starting with the one who got in least often."""
         return sorted((row for row in self.speakers if row.trouble), key=lambda row: row.got_in or 0)
 
     def headlines(self) -> dict[str, str]:
+        """Returns the main figures as text, by their labels."""
         median, slow = self.median_seconds_to_accept, self.p90_seconds_to_accept
         return {
             "Members in": str(self.members_in),
@@ -85,6 +99,7 @@ class Summary:
 
 
 def summarise(evaluation: Evaluation) -> Summary:
+    """Works out the overall rates, a row for each speaker, and the advice."""
     trials, names, confusion = evaluation.trials, evaluation.names, evaluation.confusion()
     attempts = Counter(evaluation.speakers)
     taken_for = Counter(
@@ -93,14 +108,14 @@ def summarise(evaluation: Evaluation) -> Summary:
     by_speaker: dict[str, list[Trial]] = defaultdict(list)
     for trial in trials:
         by_speaker[trial.speaker].append(trial)
-    rows, sufferers = [], defaultdict(list)
+    rows, members_by_cause = [], defaultdict(list)
     for name in sorted({*names, *attempts}):
         own = [trial for trial in by_speaker[name] if trial.is_member]
         got_in = sum(trial.got_in for trial in own) / len(own) if own else None
         causes = Counter(_cause(trial) for trial in own if not trial.got_in).most_common()
         trouble = ""
         if got_in is not None and got_in < _TROUBLE_BELOW:
-            sufferers[causes[0][0]].append(name)
+            members_by_cause[causes[0][0]].append(name)
             trouble = f"in {round(got_in * len(own))} of {counted(len(own), 'time')}: "
             trouble += ", ".join(f"{_CAUSES[cause][0]} ({count})" for cause, count in causes)
             if any(cause in ("ambiguous", "wrong_name") for cause, _ in causes):
@@ -121,22 +136,23 @@ def summarise(evaluation: Evaluation) -> Summary:
         float(np.quantile(seconds, 0.9)) if seconds else None,
         rows,
         [f"{who} got in as {name}, {counted(count, 'time')}." for (who, name), count in taken_for.most_common()],
-        _advice(evaluation, strangers_in, sufferers),
+        _advice(evaluation, strangers_in, members_by_cause),
     )
 
 
 def _cause(trial: Trial) -> str:
+    """Returns the key in `_CAUSES` that explains why a member did not get in under their own name."""
     verdict = trial.verdict
     if verdict.accepted:
         return "wrong_name"
     if verdict.reason in _CAUSES:
         return verdict.reason
     shortfall = (verdict.threshold or math.inf) - (verdict.score or 0)
-    return "near" if verdict.best == trial.speaker and shortfall < 2 else "far"
+    return "near" if verdict.best == trial.speaker and shortfall < _NEAR_SHORTFALL else "far"
 
 
-def _advice(evaluation: Evaluation, strangers_in: Rate, sufferers: dict[str, list[str]]) -> list[str]:
-    """The most pressing first."""
+def _advice(evaluation: Evaluation, strangers_in: Rate, members_by_cause: dict[str, list[str]]) -> list[str]:
+    """Returns what the owner should change, with the most pressing first."""
     advice, goal = [], evaluation.rules.false_accept_rate
     if math.isinf(evaluation.threshold):
         return ["This speaker model is not calibrated yet, so it lets nobody in. Run voicegate tune DIR --write."]
@@ -145,17 +161,17 @@ def _advice(evaluation: Evaluation, strangers_in: Rate, sufferers: dict[str, lis
             "More strangers got in than the settings allow. Check that no person has two folders; "
             "then run voicegate tune DIR --write, which raises the threshold."
         )
-    if sufferers and evaluation.frontend != "neural":
+    if members_by_cause and evaluation.frontend != "neural":
         advice.append(
             "Move to the neural front end, which lets in far more members: "
             "run voicegate model, and then voicegate enroll NAME --neural."
         )
-    if narrow := [name for names in sufferers.values() for name in names if name in evaluation.narrow]:
+    if narrow := [name for names in members_by_cause.values() for name in names if name in evaluation.narrow]:
         advice.append(
             f"For {listed(narrow)}: The enrolment has no more treble than a telephone. Voices are more alike that way, "
             "so the gate is stricter. Record at 16 kHz or more, through a better microphone."
         )
-    for cause, names in sorted(sufferers.items(), key=lambda each: -len(each[1])):
+    for cause, names in sorted(members_by_cause.items(), key=lambda each: -len(each[1])):
         advice.append(f"For {listed(names)}: {_CAUSES[cause][1]}")
     if untried := [name for name in evaluation.names if name not in evaluation.speakers]:
         advice.append(

@@ -1,4 +1,4 @@
-"""Enrols a folder's speakers and prepares their recordings to be played. Nothing is stored."""
+"""This module enrols a folder's speakers in memory, and prepares their recordings to be played."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -20,14 +20,16 @@ from voicegate.tools.evaluation.corpus import Speaker
 from voicegate.tools.evaluation.replay import Replay
 
 ProgressBar = Callable[[Sequence[Any], str], Iterable[Any]]
+"""A progress bar takes some items and a title, and yields the items while it shows the progress."""
 
 
 def quietly(items: Sequence[Any], _title: str) -> Iterable[Any]:
+    """This is the progress bar that shows nothing."""
     return items
 
 
 def model_of(gate: Gate, frontend: str | None = None) -> SpeakerModel:
-    """The model to measure: that of `frontend`, or the store's best, or else the one that a new store would take."""
+    """Returns the model to measure: that of `frontend`, or the store's best, or the one that a new store would take."""
     settings, stored = gate.settings, models.stored(gate.store.database)
     if not frontend and (in_use := models.in_use(gate.store.database)):
         return with_tuning(best_model_among(settings, in_use), stored)
@@ -35,7 +37,7 @@ def model_of(gate: Gate, frontend: str | None = None) -> SpeakerModel:
 
 
 def voiceprint_from(model: SpeakerModel, audio: Iterable[Recording]) -> Voiceprint:
-    """Enrols someone at a gate of their own, so that a folder may hold more people than a store."""
+    """Enrols one person at a temporary gate of their own, because a folder may hold more people than a store can."""
     with Gate(Settings(), in_memory=True) as gate:
         enrolment = gate.begin_enrolment("someone")
         enrolment.model = model
@@ -50,8 +52,11 @@ def enrol_speakers(
     progress: ProgressBar = quietly,
     may_be_none: bool = False,
 ) -> tuple[dict[str, list[Voiceprint]], list[Speaker]]:
-    """Also returns the speakers with the recordings left to try. One who cannot enrol stays on as a stranger."""
-    prints, tried = {}, []
+    """Returns the voiceprints by name, and the speakers with the recordings that are left to test with.
+
+    A speaker who cannot be enrolled stays as a stranger. If nobody can be, it raises unless `may_be_none` is set.
+    """
+    voiceprints, tried = {}, []
     for speaker in progress(speakers, "Enrolling"):
         if speaker.is_stranger:
             tried.append(speaker)
@@ -60,19 +65,20 @@ def enrol_speakers(
         try:
             if not split.enrol:
                 raise EnrolmentError("One recording is too few.")
-            prints[speaker.name] = [voiceprint_from(model, split.enrol)]
-        except EnrolmentError as error:  # an unreadable file stops the run; too little speech does not
+            voiceprints[speaker.name] = [voiceprint_from(model, split.enrol)]
+        except EnrolmentError as error:  # An unreadable file raises AudioError instead, which stops the run.
             tell(f"{speaker.name!r} counts only as a stranger. {error}")
             split = speaker
         tried.append(split)
-    if not (prints or may_be_none):
+    if not (voiceprints or may_be_none):
         raise VoicegateError(
             f"No speaker could be enrolled; each needs {LEAST_SPEECH:.0f} s of speech and a test file."
         )
-    return prints, tried
+    return voiceprints, tried
 
 
 def replays_of(speakers: Sequence[Speaker], everyone: ModelGroup, progress: ProgressBar = quietly) -> Iterable[Replay]:
+    """Yields a replay of each test recording. Each is read only when its turn comes, to save memory."""
     tests = [(speaker.name, recording) for speaker in speakers for recording in speaker.tests]
     for name, recording in progress(tests, "Trying"):
         yield Replay(name, np.concatenate(list(recordings.stream(recording, SAMPLE_RATE))), everyone)

@@ -1,4 +1,4 @@
-"""Tries a folder of recordings against a gate's real members, and recommends a setting."""
+"""This is `voicegate tune`, which tests a folder of recordings against the real members and recommends a setting."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -20,19 +20,19 @@ from voicegate.tools.evaluation.trials import ProgressBar, enrol_speakers, model
 
 @dataclass(frozen=True)
 class Tuning:
-    """What `tune` found, and how the folder's attempts would fare if its advice were taken."""
+    """This is what `tune` found, and how the folder's attempts would fare if its advice were taken."""
 
     members: int
     rate: float
     model: SpeakerModel
-    """With its new calibration, if it is not a shipped one."""
+    """A model that has no bundle carries the calibration that was just fitted for it."""
     advice: Advice
     threshold: float
-    """In force once the advice is taken."""
+    """This threshold is in force once the advice is taken."""
     attempts: int
     attempts_passing: int
     comparisons: int
-    """Of an attempt with someone else's voiceprint."""
+    """This counts the comparisons of an attempt with someone else's voiceprint."""
     comparisons_passing: int
 
 
@@ -44,18 +44,21 @@ def tune(
     tell: Callable[[str], None] = lambda _: None,
     progress: ProgressBar = quietly,
 ) -> Tuning:
-    """A folder named after a member is tried against their enrolment."""
+    """Recommends a threshold for the gate's `false_accept_rate`. Nothing changes until `apply_tuning` is called.
+
+    A folder that is named after a member is tested against that member's stored voiceprints.
+    """
     speakers, model, store = find_speakers(folder, strangers, tell), _model_to_tune(gate), gate.store
-    prints = {each.name: own for each in store.all() if (own := store.voiceprints(each.name, model.id))}
+    voiceprints = {each.name: own for each in store.all() if (own := store.voiceprints(each.name, model.id))}
     speakers = [replace(each, name=found.name) if (found := store.find(each.name)) else each for each in speakers]
-    # Visitors who can be enrolled for the measurement give many more pairs of people to compare.
+    # The other speakers are enrolled in memory too, because that gives many more pairs of people to compare.
     extra, visitors = enrol_speakers(
-        model, [each for each in speakers if each.name not in prints], lambda _: None, progress, bool(prints)
+        model, [each for each in speakers if each.name not in voiceprints], lambda _: None, progress, bool(voiceprints)
     )
-    speakers = [each for each in speakers if each.name in prints] + visitors
+    speakers = [each for each in speakers if each.name in voiceprints] + visitors
     voices = learnt.voices(store.database) if model.learns else {}
-    codebooks = {name: model.codebooks(own, voices.get(name)) for name, own in (prints | extra).items()}
-    everyone, size = ModelGroup(model, codebooks), len(prints or extra)
+    codebooks = {name: model.codebooks(own, voices.get(name)) for name, own in (voiceprints | extra).items()}
+    everyone, size = ModelGroup(model, codebooks), len(voiceprints or extra)
     replays = [replay.without_audio() for replay in replays_of(speakers, everyone, progress)]
     own = np.array([replay.speaker for replay in replays])[:, None] == np.array(everyone.names)
     pairs = sum(speaker != name for speaker in {replay.speaker for replay in replays} for name in everyone.names)
@@ -73,14 +76,14 @@ def tune(
 
 
 def _model_to_tune(gate: Gate) -> SpeakerModel:
-    """A model of the owner's own comes first, even if nobody has moved to it yet."""
+    """Returns the model in `[voice] model` even if no member uses it yet, and otherwise the store's."""
     return model_of(gate, "neural" if gate.settings.voice.model and gate.settings.voice.frontend != "mfcc" else None)
 
 
 def _peak_scores(replays: list[Replay], everyone: ModelGroup, size: int) -> Scores:
-    """Scores each recording against everyone, at doors of the real one's size.
+    """Scores each recording against everyone, at doors of the real one's size, because the roster affects the scores.
 
-    The first door is the real one. The last is filled up from the one before, whose scores are not taken twice.
+    The first door is the real one. The last is filled up from the one before, and those members' scores are dropped.
     """
     names = everyone.names
     doors = [

@@ -1,1 +1,1 @@
-"""Installing under systemd."""
+"""This package installs and removes the systemd services, for `voicegate service`."""

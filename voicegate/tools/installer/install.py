@@ -1,4 +1,8 @@
-"""Plans the setting up of the users, folders, config, models and units. Planning changes nothing."""
+"""This module plans an install or an uninstall, as a list of steps. Planning changes nothing.
+
+The steps set up the users, folders, config, models and units. Bad settings are refused while planning, so that a
+refused install leaves the system as it was.
+"""
 
 import os
 import subprocess
@@ -22,31 +26,37 @@ from voicegate.tools.installer.options import STORE, InstallOptions, config_for
 from voicegate.tools.installer.target import Step, Target
 
 _SERVICES = ("lock", "kiosk", "mqtt", "console", "sync")
+"""These are the optional services. The gate's own is always installed."""
 _SYSUSERS = "/etc/sysusers.d/voicegate.conf"
 _GPIO_RULE = "/etc/udev/rules.d/60-voicegate.rules"
 _SHIPPED_COMMAND = "/opt/voicegate/bin/voicegate"
+"""The shipped units run this command. The installer replaces it with the Python that it runs under itself."""
 _HIDDEN_FROM_SERVICES = ("/home", "/root", "/tmp", "/var/tmp", "/run/user")
+"""The units' sandbox hides these folders, with ProtectHome and PrivateTmp."""
 
 
 @dataclass(frozen=True)
 class InstallPlan:
+    """A plan holds the steps to take in order, and what to tell the owner afterwards."""
+
     steps: list[Step]
     outcome: list[str]
-    """To be said once the steps are taken."""
+    """These lines are shown once the steps have been taken, and so not in a dry run."""
     warnings: list[str]
 
 
-def plan_install(target: Target, wishes: InstallOptions, dry_run: bool = False) -> InstallPlan:
-    services = [name for name in _SERVICES if name in wishes.services or target.unit(f"voicegate-{name}").exists()]
-    config = config_for(wishes, target.path(SYSTEM_CONFIG))
+def plan_install(target: Target, options: InstallOptions, dry_run: bool = False) -> InstallPlan:
+    """Plans an install or an upgrade. The services that are already installed are kept and brought up to date."""
+    services = [name for name in _SERVICES if name in options.services or target.unit(f"voicegate-{name}").exists()]
+    config = config_for(options, target.path(SYSTEM_CONFIG))
     settings = parse_settings(config, SYSTEM_CONFIG)
     wiring = wiring_of(settings.lock)
     _require_usable(settings, services)
     if wiring:
         _require_suitable_pin(target, wiring)
-    hidden = _out_of_reach(settings)
-    if hidden and target.is_live and not dry_run:
-        raise VoicegateError(hidden)
+    unreachable = _unreachable_path_problem(settings)
+    if unreachable and target.is_live and not dry_run:
+        raise VoicegateError(unreachable)
     units = ["voicegate", *(f"voicegate-{name}" for name in services)]
     steps = [
         *_model_steps(target, settings),
@@ -61,7 +71,7 @@ def plan_install(target: Target, wishes: InstallOptions, dry_run: bool = False) 
     ]
     if target.systemd_runs:
         steps += [target.run("systemctl", "daemon-reload"), target.run("systemctl", "--no-block", "restart", *units)]
-    warnings = [hidden] if hidden else []
+    warnings = [unreachable] if unreachable else []
     if wiring and not (wiring.is_on_pi and boot_file(target.root)):
         warnings += filter(None, [boot_problem(wiring, None)])
     if wiring and (caution := wiring_caution(wiring)):
@@ -70,10 +80,11 @@ def plan_install(target: Target, wishes: InstallOptions, dry_run: bool = False) 
         warnings.append(
             "The lock ignores hands-free accepts, since a recording gets them, unless [lock] require_live = false."
         )
-    return InstallPlan(steps, list(_outcome(target, settings, wishes)), warnings)
+    return InstallPlan(steps, list(_closing_messages(target, settings, options)), warnings)
 
 
 def plan_uninstall(target: Target) -> InstallPlan:
+    """Plans the removal of the units and the GPIO rule. The store, config, models and users stay."""
     names = ["voicegate", *(f"voicegate-{name}" for name in _SERVICES)]
     steps = []
     if units := [unit for unit in names if target.unit(unit).exists()]:
@@ -87,6 +98,7 @@ def plan_uninstall(target: Target) -> InstallPlan:
 
 
 def _require_usable(settings: Settings, services: list[str]) -> None:
+    """Refuses settings with which one of the services could not start."""
     if "lock" in services:
         if (settings.lock.pin is None) == (not settings.lock.command):
             raise VoicegateError(f"The lock needs either --relay-pin or [lock] command in {SYSTEM_CONFIG}, not both.")
@@ -99,18 +111,20 @@ def _require_usable(settings: Settings, services: list[str]) -> None:
 
 
 def _require_suitable_pin(target: Target, wiring: Wiring) -> None:
+    """Refuses a pin that is unsafe for a relay, or that a driver or another program holds."""
     require_safe_pin(wiring, target.root)
     if target.is_live and has_extra("relay"):
-        from voicegate.consumers.relay.pin import find_pin, require_unclaimed  # late: it needs that extra
+        from voicegate.consumers.relay.pin import find_pin, require_available  # It needs the relay extra.
 
         try:
             pin = find_pin(wiring.chip, wiring.pin)
         except VoicegateError:
-            return  # the chip may come with the next boot, and doctor reports it if not
-        require_unclaimed(pin, wiring.pin)
+            return  # The chip may appear at the next boot. If it does not, doctor reports that.
+        require_available(pin, wiring.pin)
 
 
-def _out_of_reach(settings: Settings) -> str | None:
+def _unreachable_path_problem(settings: Settings) -> str | None:
+    """Returns a message if Python, voicegate or the speaker model is in a folder that the services cannot see."""
     needed = [Path(sys.executable), Path(sys.executable).resolve(), Path(voicegate.__file__), settings.voice.model]
     for path in filter(None, needed):
         if any(path.is_relative_to(folder) for folder in _HIDDEN_FROM_SERVICES):
@@ -119,6 +133,7 @@ def _out_of_reach(settings: Settings) -> str | None:
 
 
 def _model_steps(target: Target, settings: Settings) -> Iterator[Step]:
+    """Yields the download of the speaker model. Its failure stops the install only if the config asks for it."""
     models = target.path(settings.store.models)
 
     def fetch_speaker_model() -> str | None:
@@ -144,6 +159,7 @@ def _make_store(target: Target) -> None:
 
 
 def _relay_steps(target: Target, wiring: Wiring | None) -> Iterator[Step]:
+    """Yields the steps that set the relay's level at boot, and that let the gpio group open the GPIO chips."""
     if (file := boot_file(target.root)) and (text := with_idle_level(file.read_bytes(), wiring)) != file.read_bytes():
         yield target.write(file, text)
     if wiring:
@@ -154,7 +170,11 @@ def _relay_steps(target: Target, wiring: Wiring | None) -> Iterator[Step]:
 
 
 def _secret_steps(target: Target, settings: Settings) -> Iterator[Step]:
-    """The bridge and the sync run as two users, who share the bridge's group. Files elsewhere may serve others too."""
+    """Yields the steps that let the MQTT bridge and the sync read the broker's password and the client key.
+
+    The two run as different users, who share the bridge's group. A file outside the config's folder is left alone,
+    because other programs may use it too.
+    """
 
     def share(path: Path) -> None:
         path.chmod(0o640)
@@ -166,15 +186,15 @@ def _secret_steps(target: Target, settings: Settings) -> Iterator[Step]:
             yield Step(f"Let only root and the voicegate-mqtt group read {path}", partial(share, path))
 
 
-def _outcome(target: Target, settings: Settings, wishes: InstallOptions) -> Iterator[str]:
+def _closing_messages(target: Target, settings: Settings, options: InstallOptions) -> Iterator[str]:
     yield f"Installed in {settings.gate.mode} mode." + " It starts at the next boot." * (not target.systemd_runs)
     yield "Next: `sudo voicegate doctor`, then `sudo voicegate enroll NAME`."
     wiring = wiring_of(settings.lock)
-    if wishes.relay_pin is not None and wiring and wiring.is_on_pi and boot_file(target.root):
+    if options.relay_pin is not None and wiring and wiring.is_on_pi and boot_file(target.root):
         yield f"The relay is on GPIO {wiring.pin}, which is pin {HEADER_POSITIONS[wiring.pin]} of the header."
-    if wishes.active_high is not None:
+    if options.active_high is not None:
         yield "Try the relay with `sudo voicegate doctor --pulse` before you rely on it."
-    if "console" in wishes.services and not settings.console.cert_file:
+    if "console" in options.services and not settings.console.cert_file:
         yield (
             f"Console: `sudo voicegate console password`, then open http://127.0.0.1:{settings.console.port}/. "
             "For a phone: `sudo voicegate console tls`."
@@ -182,5 +202,6 @@ def _outcome(target: Target, settings: Settings, wishes: InstallOptions) -> Iter
 
 
 def _unit_text(unit: str) -> str:
+    """Returns a shipped unit, changed to run this Python. The path is escaped as systemd requires."""
     python = sys.executable.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
     return shipped(f"systemd/{unit}.service").read_text().replace(_SHIPPED_COMMAND, f'"{python}" -I -m voicegate')

@@ -1,8 +1,8 @@
-"""Finds out whether a bus or a sound card has one of a Raspberry Pi's header pins.
+"""This module finds out whether a bus or a sound card uses one of a Raspberry Pi's header pins.
 
 The GPIO device cannot tell. Unless the kernel's pin multiplexer is strict, it shows a pin of the UART, I2C or SPI as
-free, and takes it from the bus for whoever asks. So this reads the device tree, for the running system, and
-config.txt, for the next boot.
+free, and takes it from the bus for whoever asks. So this reads the device tree for the running system, and config.txt
+for the next boot.
 """
 
 import re
@@ -12,26 +12,33 @@ from pathlib import Path
 
 from voicegate.consumers.relay.boot import boot_file
 
-_TREE = "sys/firmware/devicetree/base"
+_DEVICE_TREE = "sys/firmware/devicetree/base"
 _BROADCOM_CONTROLLERS = {"brcm,bcm2835-gpio", "brcm,bcm2711-gpio"}
 _HEADER_CONTROLLERS = _BROADCOM_CONTROLLERS | {"raspberrypi,rp1-gpio"}
 _PLAIN_FUNCTIONS = (0, 1, "gpio", "gpio_in", "gpio_out")
+"""A device tree marks a plain input or output with these: by number before the Pi 5, and by name on it."""
 _UART_PINS = (14, 15)
 _RESPEAKER_BUTTON = 17
+"""Seeed's wiki gives this as the GPIO of the button on the ReSpeaker 2-Mics HAT."""
 
 _PINS_OF_SWITCH = {"i2c_arm": (2, 3), "spi": (7, 8, 9, 10, 11), "i2s": (18, 19, 20, 21), "enable_uart": _UART_PINS}
-_OTHER_NAMES = {"i2c": "i2c_arm", "i2c1": "i2c_arm", "uart0": "enable_uart"}
+"""Each of these switches in config.txt turns on a bus, which by default takes these pins."""
+_SWITCH_ALIASES = {"i2c": "i2c_arm", "i2c1": "i2c_arm", "uart0": "enable_uart"}
 _BUS_OF_SWITCH = {"i2c_arm": "I2C", "spi": "SPI", "i2s": "I2S", "enable_uart": "the UART"}
 
 
-def owner_of(pin: int, root: Path) -> str | None:
-    """Returns words for what has the pin on the system under `root`, or None if it is free."""
-    claims = [*_claims_in_boot_file(boot_file(root)), *_claims_in_tree(root / _TREE)]
-    return next((owner for claimed, owner in claims if claimed == pin), None)
+def reserved_by(pin: int, root: Path) -> str | None:
+    """Returns a phrase that names what uses the pin on the system under `root`, or None if the pin is free."""
+    reservations = [*_reserved_in_boot_file(boot_file(root)), *_reserved_in_device_tree(root / _DEVICE_TREE)]
+    return next((user for reserved, user in reservations if reserved == pin), None)
 
 
-def _claims_in_boot_file(file: Path | None) -> Iterator[tuple[int, str]]:
-    """Counts only what is sure to apply. Overlays and filters such as [pi4] show in the tree after the next boot."""
+def _reserved_in_boot_file(file: Path | None) -> Iterator[tuple[int, str]]:
+    """Yields each pin that config.txt gives to a bus, with a phrase that names the bus.
+
+    Only lines that are sure to apply count. The effects of overlays, and of lines under a filter such as [pi4], show in
+    the device tree after the next boot.
+    """
     text = file.read_text("latin-1") if file else ""
     switched_on: dict[str, str | None] = {}
     applies_to_all = True
@@ -42,20 +49,21 @@ def _claims_in_boot_file(file: Path | None) -> Iterator[tuple[int, str]]:
             for setting in line.removeprefix("dtparam=").split(","):
                 name, _, value = setting.partition("=")
                 is_on = applies_to_all and value in ("", "on", "true", "yes", "1")
-                switched_on[_OTHER_NAMES.get(name, name)] = line if is_on else None
+                switched_on[_SWITCH_ALIASES.get(name, name)] = line if is_on else None
     for switch, pins in _PINS_OF_SWITCH.items():
         if switch == "spi" and "dtoverlay=spi0-" in text:
-            pins = (10, 11)  # those overlays free or move the other three
+            pins = (10, 11)  # The spi0 overlays may free or move the other three pins.
         if cause := switched_on.get(switch):
             yield from ((pin, f"{_BUS_OF_SWITCH[switch]} (`{cause}` in {file})") for pin in pins)
 
 
-def _claims_in_tree(tree: Path) -> Iterator[tuple[int, str]]:
+def _reserved_in_device_tree(tree: Path) -> Iterator[tuple[int, str]]:
+    """Yields each header pin that an enabled device uses, with a phrase that names the device."""
     nodes = list(_enabled_nodes(tree)) if tree.is_dir() else []
     controller = next((node for node in nodes if _HEADER_CONTROLLERS & set(_strings(node / "compatible"))), None)
     if controller is None:
         return
-    # A Pi 5 has other pin controllers, whose pins have the same names.
+    # Only the header's controller counts, because a Pi 5 has others whose pins have the same names.
     groups = {handle: node for node in nodes if controller in node.parents for handle in _cells(node / "phandle")}
     # Before the Pi 5, the firmware puts the first UART on the header, and the tree need not list its pins.
     first_uart = []
@@ -77,7 +85,10 @@ def _enabled_nodes(node: Path) -> Iterator[Path]:
 
 
 def _bus_pins(group: Path) -> Iterator[int]:
-    """Leaves out pins that stay plain GPIO. If a driver uses one of those, the GPIO device names it as the holder."""
+    """Yields the pins of a pin group that have a function other than plain GPIO.
+
+    Plain pins need no search here, because the GPIO device names the driver that holds one.
+    """
     for node in _enabled_nodes(group):
         named = [int(name[4:]) for name in _strings(node / "pins") if re.fullmatch(r"gpio\d+", name)]
         pins = _cells(node / "brcm,pins") or named
@@ -88,9 +99,11 @@ def _bus_pins(group: Path) -> Iterator[int]:
 
 
 def _strings(path: Path) -> list[str]:
+    """Reads a device tree property that holds strings, each ended by a zero byte."""
     return path.read_text("latin-1").split("\0")[:-1] if path.is_file() else []
 
 
 def _cells(path: Path) -> list[int]:
+    """Reads a device tree property that holds cells, which are big-endian 32-bit numbers."""
     content = path.read_bytes() if path.is_file() else b""
     return list(struct.unpack_from(f">{len(content) // 4}I", content))

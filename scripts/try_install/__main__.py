@@ -1,4 +1,4 @@
-"""Boots Debian 12 in QEMU, with no network, and follows docs/install.md there.
+"""This script boots Debian 12 in QEMU, with no network, and follows docs/install.md there.
 
 Run as root, from the checkout:  python -m scripts.try_install FOLDER [--mirror URL]
 It needs an x86-64 Debian with qemu-system-x86 and mmdebstrap, and the `test` extra. FOLDER keeps the image,
@@ -19,9 +19,11 @@ from scripts.try_install.visitor import write_speech
 HERE = Path(__file__).parent
 PROJECT = HERE.parent.parent
 PASSED = "ALL STEPS PASSED"
+"""`steps.py` prints this line in the guest if no step failed."""
 
 
 def build_image(folder: Path, mirror: str | None) -> None:
+    """Builds the guest's disk, unless `folder` has one that was built for the same dependencies and GPIO module."""
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
     extras = [project["optional-dependencies"][name] for name in ("relay", "report", "mqtt")]
     wanted = json.dumps([project["dependencies"], extras, (HERE / "relay_board.c").read_text()])
@@ -31,8 +33,11 @@ def build_image(folder: Path, mirror: str | None) -> None:
         stamp.write_text(wanted)
 
 
-def install_aside(root: Path, destination: Path) -> None:
-    """Runs the guest's pip on a wheel, here, where it is fifty times as fast."""
+def install_package_into(root: Path, destination: Path) -> None:
+    """Builds a wheel and installs it into `destination`, from where the guest copies it.
+
+    The guest's own pip does this in a chroot, because it is about fifty times slower under emulation.
+    """
     with tempfile.TemporaryDirectory(dir=root / "src") as outside:
         build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", outside, PROJECT]
         subprocess.run(build, check=True, stdout=subprocess.DEVNULL)
@@ -44,11 +49,11 @@ def install_aside(root: Path, destination: Path) -> None:
         shutil.move(Path(outside) / "package", destination)
 
 
-def pack(folder: Path, stage: Path) -> Path:
-    """The guest's second disk: the package, the page to follow, and what the visitor says."""
+def make_files_disk(folder: Path, stage: Path) -> Path:
+    """Makes the guest's second disk, which holds the package, the steps, docs/install.md and the visitor's speech."""
     files = stage / "files"
     files.mkdir()
-    install_aside(folder / "root", files / "package")
+    install_package_into(folder / "root", files / "package")
     for path in (HERE / "guest.py", HERE / "steps.py", PROJECT / "docs/install.md"):
         shutil.copy(path, files)
     write_speech(files)
@@ -58,10 +63,11 @@ def pack(folder: Path, stage: Path) -> Path:
 
 
 def boot(folder: Path, files: Path) -> bool:
+    """Runs the guest until it powers off, shows its console, and returns whether all steps passed."""
     # With -icount the guest's clock counts its instructions, a billion to the second. So it keeps up with its sound
     # card however slow or busy this machine is.
     machine = "-accel tcg -cpu max,-la57 -icount shift=0 -m 1024 -nic none -display none -serial stdio"
-    kernel = "mitigations=off cgroup_disable=memory"  # Raspberry Pi OS has no memory controller either
+    kernel = "mitigations=off cgroup_disable=memory"  # Raspberry Pi OS has no memory controller either.
     command = [
         *("qemu-system-x86_64", *machine.split(), "-kernel", folder / "vmlinuz", "-initrd", folder / "initrd.img"),
         *("-append", f"root=/dev/vda rw console=ttyS0 quiet systemd.show_status=0 {kernel}"),
@@ -85,7 +91,7 @@ def main() -> None:
     options = parser.parse_args()
     build_image(options.folder, options.mirror)
     with tempfile.TemporaryDirectory() as stage:
-        sys.exit(not boot(options.folder, pack(options.folder, Path(stage))))
+        sys.exit(not boot(options.folder, make_files_disk(options.folder, Path(stage))))
 
 
 main()

@@ -1,4 +1,4 @@
-"""The steps of the trial. They run in the guest as root, over two boots."""
+"""These are the steps of the trial. They run in the guest as root, over two boots, and are named for what they show."""
 
 import http.client
 import os
@@ -23,14 +23,15 @@ from guest import (
     say,
     sh,
     start_room_noise,
-    unit,
+    unit_property,
 )
 
 UNITS = ["voicegate", *(f"voicegate-{name}" for name in ("lock", "kiosk", "mqtt", "console", "sync"))]
 LOCK = "voicegate-lock"
 BOOT_FILE = Path("/boot/firmware/config.txt")
 PASSWORD = "correct-horse-battery"
-# The speaker model is too slow to emulate. The card is number 0, so the name also tries one from another boot.
+# The trial uses mfcc, because the neural model is too slow under emulation. The card is really number 0: the wrong
+# number in its name shows that a card is still found after it has been renumbered.
 SETTINGS = '[voice]\nfrontend = "mfcc"\n\n[audio]\ndevice = "Loopback: PCM (hw:3,1)"\nchannel = 1\n'
 HEADSET = """
 pcm.headset { type asym
@@ -60,7 +61,7 @@ def the_installer_starts_the_gate_and_lock() -> None:
     assert "--active-low" in sh(install, 2)
     assert "header pin 37 is GPIO 26" in sh("sudo voicegate service install --relay-pin 37 --active-low", 2)
     assert pin_history() == []
-    sh(f"{install} --active-low")  # the harder case, since the board's pull starts out down
+    sh(f"{install} --active-low")  # Active low is the harder case, because the pin starts out pulled down.
     assert "[all]\ngpio=22=op,dh,pu\n" in BOOT_FILE.read_text()
     Events().next("status", state="listening", mode="challenge", fault=None, loudspeaker="present")
     eventually(lambda: pin_history()[-1:] == ["driven high"])
@@ -80,7 +81,8 @@ def doctor_hears_its_tone_and_pulses_the_relay() -> None:
 
 
 def answer_a_code(events: Events, wrongly: bool = False) -> dict[str, object]:
-    time.sleep(4)  # the gate may still be saying why it refused
+    """Asks for a code, says it back either rightly or with every digit wrong, and returns the decision."""
+    time.sleep(4)  # The gate may still be saying why it rejected the last answer.
     events.next("status")
     sh("sudo voicegate request")
     challenge = events.next("challenge")
@@ -94,13 +96,13 @@ def the_right_code_opens_the_lock_and_a_wrong_one_does_not() -> None:
     events, before = Events(), closings()
     assert answer_a_code(events, wrongly=True)["reason"] == "wrong_code"
     assert closings() == before
-    assert any(answer_a_code(events)["speaker"] == "ada" for _ in range(2))  # spliced digits may be misread
+    assert any(answer_a_code(events)["speaker"] == "ada" for _ in range(2))  # Spliced digits may be misread once.
     eventually(lambda: "Unlocked for ada" in journal(LOCK))
     assert (closings(), pin_history()[-1]) == (before + 1, "driven high")
 
 
 def a_kill_in_mid_pulse_opens_the_relay_even_with_a_broken_config() -> None:
-    before, process, config = closings(), int(unit(LOCK, "MainPID")), CONFIG.read_text()
+    before, process, config = closings(), int(unit_property(LOCK, "MainPID")), CONFIG.read_text()
     os.kill(process, signal.SIGUSR1)
     eventually(lambda: pin_history()[-1] == "driven low")
     CONFIG.write_text("[")
@@ -110,23 +112,23 @@ def a_kill_in_mid_pulse_opens_the_relay_even_with_a_broken_config() -> None:
         eventually(lambda: "driven high" in pin_history()[seen:])
     finally:
         CONFIG.write_text(config)
-    eventually(lambda: unit(LOCK, "ActiveState") == "active")
+    eventually(lambda: unit_property(LOCK, "ActiveState") == "active")
     assert closings() == before + 1
 
 
 def a_lock_that_is_stopped_in_mid_pulse_does_not_hold_the_relay() -> None:
-    process = int(unit(LOCK, "MainPID"))
+    process = int(unit_property(LOCK, "MainPID"))
     os.kill(process, signal.SIGUSR1)
     eventually(lambda: pin_history()[-1] == "driven low")
     os.kill(process, signal.SIGSTOP)
     try:
-        eventually(lambda: pin_history()[-1] == "driven high", 10)  # well before the watchdog
+        eventually(lambda: pin_history()[-1] == "driven high", 10)  # This is too soon for the watchdog to help.
     finally:
         os.kill(process, signal.SIGCONT)
 
 
 def the_watchdog_restarts_a_frozen_gate_and_reload_keeps_it() -> None:
-    events, frozen = Events(), int(unit("voicegate", "MainPID"))
+    events, frozen = Events(), int(unit_property("voicegate", "MainPID"))
     boot = events.next("status")["boot"]
     sh("sudo systemctl reload voicegate")
     assert [events.next("status")["boot"] for _ in range(3)] == [boot] * 3
@@ -136,6 +138,7 @@ def the_watchdog_restarts_a_frozen_gate_and_reload_keeps_it() -> None:
 
 
 def fetch(port: int, path: str, form: str | None = None, cookie: str = "") -> http.client.HTTPResponse | None:
+    """Gets a page or posts a form on loopback. Returns None if nothing listens there yet."""
     headers = {"Origin": f"http://127.0.0.1:{port}", "Content-Type": "application/x-www-form-urlencoded"}
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
     try:
@@ -154,6 +157,7 @@ def the_other_services_install() -> None:
 
 
 def is_locked(process: int) -> bool:
+    """Whether a process has locked its memory against swap."""
     sizes = dict(re.findall(r"(Vm\w+):\s+(\d+)", Path(f"/proc/{process}/status").read_text()))
     return int(sizes["VmLck"]) >= int(sizes["VmData"])
 
@@ -168,9 +172,9 @@ def the_services_answer() -> None:
     Events().next("status", state="listening", members=1, fault=None)
     eventually(lambda: "online" in sh("mosquitto_sub -t voicegate/front/availability -C 1 -W 60"))
     time.sleep(5)
-    assert [unit(name, "SubState") for name in UNITS] == ["running"] * len(UNITS)
+    assert [unit_property(name, "SubState") for name in UNITS] == ["running"] * len(UNITS)
     for name in ("voicegate", "voicegate-console"):
-        assert is_locked(int(unit(name, "MainPID"))), f"{name} has not locked its memory"
+        assert is_locked(int(unit_property(name, "MainPID"))), f"{name} has not locked its memory"
     assert not any("Traceback" in journal(name) for name in UNITS)
 
 
@@ -181,13 +185,13 @@ def everything_comes_back_after_a_reboot() -> None:
 
 def uninstalling_keeps_the_members_and_the_relay_open() -> None:
     sh(documented("sudo voicegate service uninstall"))
-    assert {unit(name, "ActiveState") for name in UNITS} <= {"inactive", "failed"}
+    assert {unit_property(name, "ActiveState") for name in UNITS} <= {"inactive", "failed"}
     assert "ada" in sh("sudo voicegate list")
     assert (closings(), pin_history()[-1]) == (0, "pulled high")
 
 
-def take(steps: list[Callable[[], None]]) -> bool:
-    """Goes on after a failure, since a run is slow."""
+def run_steps(steps: list[Callable[[], None]]) -> bool:
+    """Runs the steps and returns whether all passed. It goes on after a failure, because a new run takes minutes."""
     failed = False
     for step in steps:
         try:
@@ -202,7 +206,7 @@ def take(steps: list[Callable[[], None]]) -> bool:
 
 
 def main() -> None:
-    """Exits with 0 for a reboot, and with 1 to power off."""
+    """Runs this boot's steps. The guest's trial.service reboots if this exits with 0, and powers off otherwise."""
     first_boot = Path("/root/first-boot")
     if not first_boot.exists():
         start_room_noise()
@@ -219,8 +223,8 @@ def main() -> None:
             the_other_services_install,
         ]
         first_boot.touch()
-        sys.exit(not take(steps))
-    if take([everything_comes_back_after_a_reboot, uninstalling_keeps_the_members_and_the_relay_open]):
+        sys.exit(not run_steps(steps))
+    if run_steps([everything_comes_back_after_a_reboot, uninstalling_keeps_the_members_and_the_relay_open]):
         print("ALL STEPS PASSED")
     sys.exit(1)
 

@@ -1,4 +1,8 @@
-"""What the visitor says in the guest. Codes are random there, and the gate ignores the voice of its own prompts."""
+"""This module synthesises the ten digits that the visitor says in the guest.
+
+Each digit is a clip of its own, because the codes are random. The gate's own prompts cannot serve, because it ignores
+their voice.
+"""
 
 from pathlib import Path
 
@@ -11,12 +15,13 @@ from voicegate.recognition.digits.reader import DigitRecogniser
 
 
 def _in_a_row(words: list[Samples]) -> Samples:
+    """Joins words with short pauses, and adds a faint hiss as a microphone would."""
     row = np.pad(np.concatenate([np.pad(word, (0, 1200)) for word in words]), 8000)
     return (row + np.random.default_rng(0).normal(0, 1.4e-4, len(row))).astype(np.float32)
 
 
 def _clear_digits() -> list[Samples]:
-    """Piper often garbles a lone word, so each is drawn until the recogniser reads it."""
+    """Returns a take of each digit that the recogniser can read. Piper often garbles a lone word, so it retries."""
     voice, recogniser, digits = load_voice("ben"), DigitRecogniser(), []
     for digit, name in enumerate(DIGIT_NAMES):
         for _ in range(MOST_TAKES):
@@ -32,5 +37,6 @@ def _clear_digits() -> list[Samples]:
 
 
 def write_speech(folder: Path) -> None:
+    """Writes the digits into a folder as 0.raw to 9.raw, in 16-bit PCM."""
     for digit, samples in enumerate(_clear_digits()):
         soundfile.write(folder / f"{digit}.raw", samples, SAMPLE_RATE, "PCM_16")

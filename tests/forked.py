@@ -1,4 +1,4 @@
-"""Runs `python -m MODULE` in a process forked from one that has done the imports, which saves most of its time."""
+"""This module runs `python -m MODULE` quickly, by forking a process that has already done the slow imports."""
 
 import multiprocessing
 import os
@@ -8,8 +8,8 @@ import subprocess
 import sys
 
 _FORKS = multiprocessing.get_context("forkserver")
-_WARM = ["pytest", "voicegate.cli.main", "voicegate.cli.enrol", "voicegate.cli.run", "voicegate.cli.watching"]
-_FORKS.set_forkserver_preload([__name__, *_WARM])
+_PRELOADED = ["pytest", "voicegate.cli.main", "voicegate.cli.enrol", "voicegate.cli.watch", "voicegate.daemon.main"]
+_FORKS.set_forkserver_preload([__name__, *_PRELOADED])
 
 
 def _run(module, arguments, env, cwd, streams):
@@ -27,18 +27,23 @@ def _run(module, arguments, env, cwd, streams):
 
 
 class Forked:
-    """As much of `subprocess.Popen` as the tests use."""
+    """This is a forked child process, with as much of the interface of `subprocess.Popen` as the tests use.
+
+    With `merged`, its standard error goes to its standard output.
+    """
 
     def __init__(self, command, env, cwd=".", merged=True):
         _, _, module, *arguments = command
-        (reads, stdin), (stdout, writes), (stderr, complains) = (_FORKS.Pipe(duplex=False) for _ in range(3))
-        theirs = [reads, writes, writes if merged else complains]
-        self._process = _FORKS.Process(target=_run, args=(module, arguments, dict(env), cwd, theirs))
+        child_stdin, stdin = _FORKS.Pipe(duplex=False)
+        stdout, child_stdout = _FORKS.Pipe(duplex=False)
+        stderr, child_stderr = _FORKS.Pipe(duplex=False)
+        child_streams = [child_stdin, child_stdout, child_stdout if merged else child_stderr]
+        self._process = _FORKS.Process(target=_run, args=(module, arguments, dict(env), cwd, child_streams))
         self._process.start()
         self.pid = self._process.pid
         self.stdin = os.fdopen(os.dup(stdin.fileno()), "wb")
         self.stdout, self.stderr = (os.fdopen(os.dup(pipe.fileno()), "rb") for pipe in (stdout, stderr))
-        for pipe in (reads, stdin, stdout, writes, stderr, complains):
+        for pipe in (child_stdin, stdin, stdout, child_stdout, stderr, child_stderr):
             pipe.close()
 
     def poll(self):

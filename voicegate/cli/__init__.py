@@ -1,1 +1,4 @@
-"""The commands. Each imports what it needs when it runs, so that --help loads no audio library."""
+"""This package is the command line. A command parses its arguments, calls the library and prints the result.
+
+`app.py` lists the commands, and the other modules hold them by topic. A command's docstring is its --help text.
+"""

@@ -1,4 +1,4 @@
-"""The list of commands."""
+"""This module lists every command, and imports a command's module only when that command is asked for."""
 
 import pkgutil
 from pathlib import Path
@@ -11,7 +11,7 @@ from typer.main import get_group
 from voicegate import __version__
 
 _PANELS = {
-    "Start here": {"demo": "demo:demo", "enroll": "enrol:enroll", "run": "run:run", "watch": "watching:watch"},
+    "Start here": {"demo": "setup:demo", "enroll": "enrol:enroll", "run": "door:run", "watch": "watch:watch"},
     "Members": {
         "list": "members:list_members",
         "allow": "members:allow",
@@ -24,60 +24,65 @@ _PANELS = {
         "migrate": "members:migrate",
     },
     "Tuning": {
-        "verify": "verify:verify",
+        "verify": "tuning:verify",
         "evaluate": "tuning:evaluate",
         "tune": "tuning:tune",
-        "unlearn": "unlearn:unlearn",
+        "unlearn": "tuning:unlearn",
     },
     "Records": {
-        "log": "log:log",
-        "backup": "backups:backup",
-        "restore": "backups:restore",
-        "export": "backups:export",
-        "import": "backups:import_members",
+        "log": "records:log",
+        "backup": "records:backup",
+        "restore": "records:restore",
+        "export": "records:export",
+        "import": "records:import_members",
     },
-    "At the door": {"request": "request:request", "lock": "lock:lock", "kiosk": "kiosk:kiosk", "mqtt": "mqtt:mqtt"},
+    "At the door": {"request": "door:request", "lock": "door:lock", "kiosk": "door:kiosk", "mqtt": "door:mqtt"},
     "A building": {"console": "console:app", "building": "building:app"},
     "Set-up": {
         "config": "setup:config",
         "model": "setup:model",
-        "doctor": "doctor:doctor",
+        "doctor": "setup:doctor",
         "trust-clock": "setup:trust_clock",
         "keys": "keys:app",
         "service": "service:app",
     },
 }
-_COMMANDS = {name: (panel, place) for panel, commands in _PANELS.items() for name, place in commands.items()}
+"""Each panel of --help maps its commands to `module:name` in this package, which is a function or a Typer group."""
+_COMMANDS = {name: (panel, location) for panel, commands in _PANELS.items() for name, location in commands.items()}
 
 
-class _Commands(TyperGroup):
-    """Loads only the command that is asked for, so that the lock's process holds no web server and no model."""
+class _LazyCommands(TyperGroup):
+    """This group imports commands on demand, so that each starts quickly and holds only the libraries it needs."""
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(_COMMANDS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in _COMMANDS:
-            self.commands = dict.fromkeys(_COMMANDS, self)  # typer suggests the nearest of these names
+            # Typer suggests the nearest key of `commands` for a mistyped name. It does not use the values.
+            self.commands = dict.fromkeys(_COMMANDS, self)
             return None
-        panel, place = _COMMANDS[cmd_name]
-        found, holder = pkgutil.resolve_name(f"voicegate.cli.{place}"), typer.Typer()
+        panel, location = _COMMANDS[cmd_name]
+        found = pkgutil.resolve_name(f"voicegate.cli.{location}")
+        # Typer builds commands only as part of an application, so a temporary one holds this command.
+        holder = typer.Typer()
         if isinstance(found, typer.Typer):
             holder.add_typer(found, name=cmd_name, rich_help_panel=panel)
         else:
             holder.command(cmd_name, rich_help_panel=panel)(found)
         command = get_group(holder).commands[cmd_name]
+        # Every command and subcommand takes --config too, so that it may come before or after the command's name.
         for each in (command, *getattr(command, "commands", {}).values()):
             each.params += [option for option in self.params if option.name == "config"]
         return command
 
 
-def _note_config(context: typer.Context, path: Path | None) -> None:
+def _remember_config(context: typer.Context, path: Path | None) -> None:
     if path:
         context.meta["config"] = path
 
 
-app = typer.Typer(cls=_Commands, add_completion=False, pretty_exceptions_enable=False, invoke_without_command=True)
+app = typer.Typer(cls=_LazyCommands, add_completion=False, pretty_exceptions_enable=False, invoke_without_command=True)
 
 
 @app.callback()
@@ -85,7 +90,7 @@ def options(
     context: typer.Context,
     config: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", callback=_note_config, expose_value=False, help="The config file."),
+        typer.Option(metavar="FILE", callback=_remember_config, expose_value=False, help="The config file."),
     ] = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:

@@ -1,4 +1,7 @@
-"""building."""
+"""The `building` commands let several doors share their members.
+
+Those that need the optional mqtt extra import their code only after they have checked that it is installed.
+"""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,13 +11,14 @@ import typer
 
 from voicegate.building.building import Building, DoorStatus
 from voicegate.building.logs import plain
-from voicegate.cli.common import Json, gate_of, print_json, print_table, settings_of, tell, until_stopped
+from voicegate.cli.common import JsonOption, file_named_after, open_gate, settings_of, until_stopped
+from voicegate.cli.output import print_json, print_note, print_table
 from voicegate.errors import VoicegateError
 from voicegate.system.extras import require_extra
 
 app = typer.Typer(help="Share members between doors: one leads, and the others follow through an MQTT broker.")
-DoorName = Annotated[str, typer.Argument(help="The follower's name.")]
-Broker = Annotated[
+DoorArgument = Annotated[str, typer.Argument(help="The follower's name.")]
+BrokerOption = Annotated[
     str | None, typer.Option(metavar="HOST[:PORT]", help="A broker with no password or TLS, in place of the config's.")
 ]
 _KEEP_RUNNING = "Keep `voicegate building sync` running here; `voicegate service install --building` does that."
@@ -25,14 +29,14 @@ def invite(
     context: typer.Context,
     door: Annotated[str, typer.Argument(help="A name for the new door.")],
     file: Annotated[Path | None, typer.Argument(help="The file to write. By default DOOR.invite, here.")] = None,
-    broker: Broker = None,
+    broker: BrokerOption = None,
 ) -> None:
     """At the leader: write the invitation that another door joins with."""
     require_extra("mqtt")
-    from voicegate.building import joining  # late: it needs that extra
+    from voicegate.building import joining
 
-    file = file or Path("".join(letter if letter.isalnum() else "-" for letter in door) + ".invite")
-    with gate_of(context) as gate:
+    file = file or file_named_after(door, ".invite")
+    with open_gate(context) as gate:
         joining.invite(gate, door, file, broker)
     print(f"Wrote {file}; it is secret until used. Move it to that door, and run `voicegate building join FILE` there.")
     print("Members may use that door unless `voicegate allow NAME --door DOOR` names others.")
@@ -43,15 +47,15 @@ def invite(
 def join(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(help="The invitation.")],
-    broker: Broker = None,
+    broker: BrokerOption = None,
     replace: Annotated[bool, typer.Option("--replace", help="Give up the members enrolled here.")] = False,
 ) -> None:
     """At a new door: follow the leader that wrote FILE."""
     require_extra("mqtt")
-    from voicegate.building import joining  # late: it needs that extra
+    from voicegate.building import joining
 
-    with gate_of(context) as gate:
-        invitation = joining.join(gate, file, broker, replace, tell)
+    with open_gate(context) as gate:
+        invitation = joining.join(gate, file, broker, replace, print_note)
         print(f"This door now follows {invitation.leader}, as {invitation.door}. You can delete {file}.")
         if gate.settings.gate.name != invitation.door:
             print(f"Its own events still call it {gate.settings.gate.name}; [gate] name sets that.")
@@ -62,23 +66,23 @@ def join(
 def sync(context: typer.Context) -> None:
     """Keep this door in step. Run it beside the gate, at the leader and at each follower."""
     require_extra("mqtt")
-    from voicegate.building.sync import run_sync  # late: it needs that extra
+    from voicegate.building.sync import run_sync
 
     with until_stopped():
         run_sync(settings_of(context))
 
 
 @app.command()
-def status(context: typer.Context, as_json: Json = False) -> None:
+def status(context: typer.Context, as_json: JsonOption = False) -> None:
     """Show the doors, how stale each is, and what is wrong."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         doors = Building(gate).doors()
     if as_json:
         print_json(msgspec.to_builtins(doors))
     elif doors[0].state == "single":
         print("This door is in no building. `voicegate building invite DOOR` makes it a leader.")
     else:
-        rows = ([door.name + " (here)" * door.here, door.summary, _gate_at(door)] for door in doors)
+        rows = ([door.name + " (here)" * door.here, door.summary, _describe_gate(door)] for door in doors)
         print_table(["door", "sync", "gate" if any(door.health for door in doors) else ""], rows)
         for door in doors:
             if door.problem:
@@ -87,24 +91,25 @@ def status(context: typer.Context, as_json: Json = False) -> None:
                 print(door.still_admits)
 
 
-def _gate_at(door: DoorStatus) -> str | None:
+def _describe_gate(door: DoorStatus) -> str | None:
+    """Returns the state that a door last reported for its gate, or None if it has reported none."""
     if (health := door.health) is None:
         return None
     return plain(", ".join(filter(None, [health.state, health.fault, "lockout" * bool(health.lockouts)])))
 
 
 @app.command()
-def revoke(context: typer.Context, door: DoorName) -> None:
+def revoke(context: typer.Context, door: DoorArgument) -> None:
     """At the leader: cut a door off. It erases its members as soon as it hears."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         Building(gate).revoke(door)
     print(f"Revoked {door}. It erases its members once it hears of this; until then it goes on admitting them.")
 
 
 @app.command()
-def confirm(context: typer.Context, door: DoorName) -> None:
+def confirm(context: typer.Context, door: DoorArgument) -> None:
     """At a restored leader: admit a door that was invited after the backup."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         Building(gate).confirm(door)
     print(f"{door} follows this door again.")
 
@@ -118,7 +123,7 @@ def leave(
     """At a follower: become a single door again."""
     if keep_members == erase_members:
         raise VoicegateError("Say what becomes of this door's members: give --keep-members or --erase-members.")
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         Building(gate).leave(keep_members)
     print("This door is on its own. Run `voicegate building revoke` at the leader too.")
 
@@ -126,6 +131,6 @@ def leave(
 @app.command()
 def broker(context: typer.Context, address: Annotated[str, typer.Argument(help="HOST, HOST:PORT, or config.")]) -> None:
     """Change the broker that this door uses."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         Building(gate).set_broker(address)
     print("Changed. Every door of the building must use the same broker.")

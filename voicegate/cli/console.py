@@ -1,4 +1,4 @@
-"""console."""
+"""The `console` commands serve the web console, and set its password and its certificate."""
 
 import getpass
 import sys
@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from voicegate.cli.common import config_of, gate_of, settings_of, until_stopped
+from voicegate.cli.common import config_of, open_gate, settings_of, until_stopped
 from voicegate.errors import VoicegateError
 from voicegate.system.config_file import user_config
 from voicegate.system.memory import keep_memory_off_disk
@@ -23,13 +23,14 @@ def console(context: typer.Context) -> None:
     """Serve the web console: doors, members, enrolment and the log."""
     if context.invoked_subcommand is None:
         settings = settings_of(context)
-        keep_memory_off_disk()  # it holds uploads and the microphone's audio
+        keep_memory_off_disk()  # The console handles audio, which must not reach the disk.
         with until_stopped():
             run_console(settings)
 
 
 def _read_password() -> str:
     if not sys.stdin.isatty():
+        # A character takes up to 4 bytes, so this is enough for `set_password` to see that a line is too long.
         return sys.stdin.buffer.readline(8 * LONGEST).decode("utf-8-sig", "surrogateescape")
     try:
         first, second = getpass.getpass("New password: "), getpass.getpass("Once more: ")
@@ -43,7 +44,7 @@ def _read_password() -> str:
 @app.command()
 def password(context: typer.Context) -> None:
     """Set the password, and sign everyone out. It is asked for, or else is the first line of standard input."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         set_password(gate, _read_password())
     print("The console's password is set. Anyone who was signed in is signed out.")
 
@@ -62,11 +63,11 @@ def tls(
         raise VoicegateError("Give --cert together with --key, and then no --name.")
     settings, config = settings_of(context), config_of(context) or user_config()
     pair = read_pair(cert, key) if cert and key else self_signed([*(names or []), *own_names(settings.console)])
-    ready = set_up_tls(config, settings, *pair)
+    installed = set_up_tls(config, settings, *pair)
     print(f"Set [console] host, cert_file and key_file in {config}.")
     print("Restart the console (for the service: `sudo systemctl restart voicegate-console`), and open:")
-    for name in [name for name in ready.names if not is_local(name)] or ["localhost"]:
+    for name in [name for name in installed.names if not is_local(name)] or ["localhost"]:
         print(f"    {url_of(name, settings.console.port, secure=True)}")
     if not cert:
         print("A browser warns of a certificate that it does not know. Go on if it shows this SHA-256 fingerprint:")
-        print(f"    {ready.fingerprint}")
+        print(f"    {installed.fingerprint}")

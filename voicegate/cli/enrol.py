@@ -1,4 +1,4 @@
-"""enroll."""
+"""The `enroll` command enrols one person at the microphone or from files, or a whole folder of people."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,8 +8,10 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from voicegate.cli.common import console, gate_of, show_progress, tell, tell_unheard
+from voicegate.cli.common import open_gate
+from voicegate.cli.members import warn_of_unconfirmed_changes
 from voicegate.cli.meters import bar, level_bar
+from voicegate.cli.output import print_note, rich_console, show_progress
 from voicegate.daemon.shared_microphone import chunks, open_microphone
 from voicegate.errors import VoicegateError
 from voicegate.gate.enrolment import PROMPTS, Enrolled, Enrolment, Progress, check_doors
@@ -37,9 +39,9 @@ def enroll(
     keep_memory_off_disk()
     if (name is None) == (folder is None):
         raise VoicegateError("Give a name, or --folder DIR and no name. See --help.")
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         if folder is not None:
-            intake = gate.enroll_folder(
+            result = gate.enroll_folder(
                 folder,
                 add=add,
                 replace=replace,
@@ -47,62 +49,64 @@ def enroll(
                 doors=doors,
                 progress=show_progress,
             )
-            _report(intake)
-            tell_unheard(gate)
-            return 2 if intake.failed else 0
+            _print_folder_result(result)
+            warn_of_unconfirmed_changes(gate)
+            return 2 if result.failed else 0
         assert name is not None
-        enrolling = gate.begin_enrolment(name, add=add, replace=replace, for_migration=neural)
+        enrolment = gate.begin_enrolment(name, add=add, replace=replace, for_migration=neural)
         check_doors(gate.door, doors)
         if files:
-            enrolling.add(files)
-            _finish(gate, enrolling, doors)
+            enrolment.add(files)
+            _finish(gate, enrolment, doors)
         else:
-            _at_the_microphone(gate, enrolling, doors)
-        tell_unheard(gate)
+            _enrol_at_microphone(gate, enrolment, doors)
+        warn_of_unconfirmed_changes(gate)
     return 0
 
 
-def _announce(enrolled: Enrolled) -> None:
+def _print_enrolled(enrolled: Enrolled) -> None:
     print(f"Enrolled {enrolled.name} from {enrolled.speech_seconds:.1f} s of speech ({enrolled.frontend}).", flush=True)
 
 
-def _report(intake: FolderEnrolment) -> None:
-    for enrolled in intake.enrolled:
-        _announce(enrolled)
+def _print_folder_result(result: FolderEnrolment) -> None:
+    for enrolled in result.enrolled:
+        _print_enrolled(enrolled)
         for note in enrolled.notes:
-            tell(f"{enrolled.name}: {note}")
-    for path, reason in intake.skipped.items():
+            print_note(f"{enrolled.name}: {note}")
+    for path, reason in result.skipped.items():
         print(f"Skipped {path.name!r}: {reason}.", flush=True)
-    for path, reason in intake.failed.items():
-        tell(f"Failed {path.name!r}: {reason}")
-    print(f"{len(intake.enrolled)} enrolled, {len(intake.skipped)} skipped, {len(intake.failed)} failed.")
+    for path, reason in result.failed.items():
+        print_note(f"Failed {path.name!r}: {reason}")
+    print(f"{len(result.enrolled)} enrolled, {len(result.skipped)} skipped, {len(result.failed)} failed.")
 
 
-def _finish(gate: Gate, enrolling: Enrolment, doors: list[str] | None) -> None:
-    enrolled = enrolling.finish(doors=doors)
+def _finish(gate: Gate, enrolment: Enrolment, doors: list[str] | None) -> None:
+    """Saves the voiceprint and reports it. During a move to another model, it also says who is still to move."""
+    enrolled = enrolment.finish(doors=doors)
     for note in enrolled.notes:
-        tell(note)
-    _announce(enrolled)
+        print_note(note)
+    _print_enrolled(enrolled)
     if len(gate.member(enrolled.name).models) > 1:
-        waiting = not_yet_moved(gate.store, enrolling.model.id)
+        waiting = not_yet_moved(gate.store, enrolment.model.id)
         print(f"Still to enrol with --neural: {', '.join(waiting)}." if waiting else "Now run `voicegate migrate`.")
 
 
-def _at_the_microphone(gate: Gate, enrolling: Enrolment, doors: list[str] | None) -> None:
-    _ = enrolling.model  # a missing model must show before anyone reads aloud
+def _enrol_at_microphone(gate: Gate, enrolment: Enrolment, doors: list[str] | None) -> None:
+    """Records the person as they read the prompts, saves the voiceprint, and tests it on one more sentence."""
+    _ = enrolment.model  # The model is loaded now, so that a missing one is reported before anyone reads aloud.
     with open_microphone(gate.settings) as source:
         print("Stand where you will stand at the door, and read aloud until the bar is full:\n")
         print(*(f"    {prompt}" for prompt in PROMPTS), "", sep="\n", flush=True)
-        screen = console()
-        with Live(console=screen, auto_refresh=False) as live:
-            for progress in enrolling.listen(chunks(source)):
-                live.update(_meters(progress), refresh=screen.is_terminal)
-        if not screen.is_terminal:
+        terminal = rich_console()
+        with Live(console=terminal, auto_refresh=False) as live:
+            for progress in enrolment.listen(chunks(source)):
+                live.update(_meters(progress), refresh=terminal.is_terminal)
+        if not terminal.is_terminal:
             print()
-        _finish(gate, enrolling, doors)
+        _finish(gate, enrolment, doors)
         print("Now a test: say any sentence, as you would at the door.", flush=True)
-        verdict = enrolling.try_out(chunks(source))
-    if verdict.speaker == enrolling.name:
+        verdict = enrolment.try_out(chunks(source))
+    if verdict.speaker == enrolment.name:
         print(f"Test passed: accepted as {verdict.speaker} after {verdict.speech_seconds:.1f} s of speech.")
     else:
         cause = "another member" if verdict.accepted else verdict.reason

@@ -1,4 +1,4 @@
-"""keys."""
+"""The `keys` commands manage the clients that may subscribe to the gate over CURVE, ZeroMQ's encryption."""
 
 import json
 from pathlib import Path
@@ -6,25 +6,26 @@ from typing import Annotated
 
 import typer
 
-from voicegate.cli.common import gate_of, print_table
+from voicegate.cli.common import file_named_after, open_gate
+from voicegate.cli.output import print_table
 from voicegate.store import keys
 from voicegate.system.files import require_new, write_private
 
 app = typer.Typer(help="Manage the clients that may subscribe over CURVE.")
-ClientName = Annotated[str, typer.Argument(help="The client's name.")]
+ClientArgument = Annotated[str, typer.Argument(help="The client's name.")]
 
 
 @app.command()
 def add(
     context: typer.Context,
-    name: ClientName,
+    name: ClientArgument,
     file: Annotated[Path | None, typer.Argument(help="The key file to write. By default NAME.key, here.")] = None,
 ) -> None:
     """Allow a new client, and write the key file that it connects with."""
-
-    file = file or Path("".join(letter if letter.isalnum() else "-" for letter in name) + ".key")
+    file = file or file_named_after(name, ".key")
     require_new(file)
-    with gate_of(context) as gate, gate.door.members(create=True).database.transaction():
+    # The file is written inside the transaction, so that no client is allowed whose key could not be saved.
+    with open_gate(context) as gate, gate.door.members(create=True).database.transaction():
         write_private(file, json.dumps(keys.add_client(gate.store.database, name), indent=1).encode())
     print(f"Wrote {file}. Move it to the client and set [subscribe] key there; it is secret.")
 
@@ -32,15 +33,13 @@ def add(
 @app.command("list")
 def list_keys(context: typer.Context) -> None:
     """Show the allowed clients."""
-
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         print_table(["name", "public key"], keys.allowed_clients(gate.store.database).items())
 
 
 @app.command()
-def revoke(context: typer.Context, name: ClientName) -> None:
+def revoke(context: typer.Context, name: ClientArgument) -> None:
     """Cut a client off, also from a running gate."""
-
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         keys.revoke_client(gate.store.database, name)
     print(f"Revoked {name}.")

@@ -1,4 +1,4 @@
-"""The entry point, and the one place where an error becomes a line and an exit code."""
+"""This is the program's entry point, and the one place where an error becomes a line of text and an exit code."""
 
 import contextlib
 import logging
@@ -8,14 +8,15 @@ import sys
 import typer
 
 from voicegate.cli.app import app
+from voicegate.cli.common import EXIT_INTERRUPTED
 from voicegate.errors import VoicegateError
 
 
-def _exit_code() -> int:
+def _run_command() -> int:
     try:
         return int(app(prog_name="voicegate", standalone_mode=False) or 0)
     except (KeyboardInterrupt, typer.Abort):
-        return 130
+        return EXIT_INTERRUPTED
     except typer.TyperException as error:
         message = f"{getattr(error, 'format_message', error.__str__)()} See --help."
     except VoicegateError as error:
@@ -27,13 +28,17 @@ def _exit_code() -> int:
 
 
 def main() -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # more threads only spin on products this small
+    """Sets up the process, runs the command that `sys.argv` names, and exits with its code."""
+    # The matrices are so small that more threads would only burn CPU. This must be set before numpy is imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     logging.getLogger("voicegate").setLevel(logging.INFO)
+    # A name that the terminal's encoding cannot show is escaped, and does not end the command.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    code = _exit_code()
-    if "sounddevice" in sys.modules:  # its exit handler hangs if the sound server is frozen
+    code = _run_command()
+    if "sounddevice" in sys.modules:
+        # The exit handler of sounddevice hangs if the sound server is frozen, so exit handlers are skipped.
         with contextlib.suppress(OSError):
             sys.stdout.flush()
         os._exit(code)

@@ -1,4 +1,4 @@
-"""The commands that show and change members."""
+"""These commands list the members and change them: their rules, names, lockouts and speaker model."""
 
 from datetime import date
 from typing import Annotated, Any
@@ -6,14 +6,27 @@ from typing import Annotated, Any
 import typer
 
 from voicegate.building.building import Building, describe_unheard
-from voicegate.cli.common import Json, Name, gate_of, print_json, print_table, tell, tell_unheard
+from voicegate.cli.common import JsonOption, open_gate
+from voicegate.cli.output import print_json, print_note, print_table
 from voicegate.gate.gate import Gate
 from voicegate.store.doors import describe
 from voicegate.store.members import Member
 from voicegate.store.permit import show_when
 
+NameArgument = Annotated[str, typer.Argument(help="The member's name.")]
+
+
+def warn_of_unconfirmed_changes(gate: Gate, wait: bool = True) -> None:
+    """At a building's leader, names each door that has not confirmed a change, where someone may still get in.
+
+    With `wait`, the doors that are in touch get a moment to confirm first.
+    """
+    if sentences := describe_unheard(Building(gate).unheard(wait)):
+        print(*sentences, "`voicegate building status` shows why, and when that ends.", sep="\n", flush=True)
+
 
 def _row(member: Member, doors: list[str] | None) -> dict[str, Any]:
+    """Returns a member as `list --json` prints them. The keys are also the table's headings."""
     permit = member.permit
     return {
         "name": member.name,
@@ -29,33 +42,40 @@ def _row(member: Member, doors: list[str] | None) -> dict[str, Any]:
     }
 
 
-def list_members(context: typer.Context, as_json: Json = False) -> None:
+def list_members(context: typer.Context, as_json: JsonOption = False) -> None:
     """Show who is enrolled, and when they may come in."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         building = Building(gate)
         rows = [_row(member, building.doors_of(member)) for member in gate.members()]
         follower = building.doors()[0] if building.role == "follower" else None
         unheard = building.unheard()
     for sentence in describe_unheard(unheard):
-        tell(sentence)
+        print_note(sentence)
     if follower:
-        tell(f"The building's leader manages these members. This door is {follower.summary}. {follower.problem or ''}")
+        print_note(
+            f"The building's leader manages these members. This door is {follower.summary}. {follower.problem or ''}"
+        )
     if as_json:
         print_json(rows)
     elif rows:
-        if any(row["doors"] is not None for row in rows):
-            rows = [row | {"doors": describe(row["doors"], "")} for row in rows]
-        rows = [row | {"status": "other doors"} if row["status"] == "wrong_door" else row for row in rows]
-        shown = [heading for heading in rows[0] if any(row[heading] for row in rows)]
-        cells = ([row[heading] for heading in shown] for row in rows)
-        print_table(shown, (["; ".join(cell) if isinstance(cell, list) else cell for cell in row] for row in cells))
+        _print_members(rows)
     elif not follower:
         print("Nobody is enrolled. Start with `voicegate enroll NAME`.")
 
 
+def _print_members(rows: list[dict[str, Any]]) -> None:
+    """Prints the rows as a table, without the columns that are empty for everyone."""
+    if any(row["doors"] is not None for row in rows):
+        rows = [row | {"doors": describe(row["doors"], "")} for row in rows]
+    rows = [row | {"status": "other doors"} if row["status"] == "wrong_door" else row for row in rows]
+    shown = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    cells = ([row[heading] for heading in shown] for row in rows)
+    print_table(shown, (["; ".join(cell) if isinstance(cell, list) else cell for cell in row] for row in cells))
+
+
 def allow(
     context: typer.Context,
-    name: Name,
+    name: NameArgument,
     starts: Annotated[
         str | None, typer.Option("--from", metavar="WHEN", help='YYYY-MM-DD, "YYYY-MM-DD HH:MM" or now.')
     ] = None,
@@ -73,64 +93,67 @@ def allow(
     ] = None,
 ) -> None:
     """Limit a member to dates, weekly hours in local time, and doors. What is not given stays as it is."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         if (starts, until, hours, door) != (None, None, None, None):
             gate.allow(name, starts=starts, until=until, hours=hours, doors=door)
         member = gate.member(name)
         where = f", at {describe(member.doors, gate.settings.gate.name)}" if door or member.doors is not None else ""
         print(f"{member.name} may come in: {member.permit}{where}." + " But they are disabled." * (not member.enabled))
-        tell_unheard(gate)
+        warn_of_unconfirmed_changes(gate)
 
 
 def expire(
-    context: typer.Context, name: Name, last_day: Annotated[str, typer.Argument(help="YYYY-MM-DD, or never.")]
+    context: typer.Context, name: NameArgument, last_day: Annotated[str, typer.Argument(help="YYYY-MM-DD, or never.")]
 ) -> None:
     """Set a member's last day of access."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         gate.expire(name, last_day)
         end = gate.member(name).permit.expires
         print(f"{name} is admitted up to and including {show_when(end)}." if end else f"{name} never expires.")
-        tell_unheard(gate)
+        warn_of_unconfirmed_changes(gate)
 
 
-def _tell_shut_out(gate: Gate, done: str) -> None:
-    print(f"{done} at this door." if Building(gate).unheard(wait=True) else f"{done}.")
-    tell_unheard(gate, wait=False)
+def _print_access_withdrawn(gate: Gate, change: str) -> None:
+    """Reports the change, and adds "at this door" unless every door of the building has confirmed it."""
+    print(f"{change} at this door." if Building(gate).unheard(wait=True) else f"{change}.")
+    warn_of_unconfirmed_changes(gate, wait=False)
 
 
-def disable(context: typer.Context, name: Name) -> None:
+def disable(context: typer.Context, name: NameArgument) -> None:
     """Turn a member away, but keep their voiceprints."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         gate.disable(name)
-        _tell_shut_out(gate, f"Disabled {name}")
+        _print_access_withdrawn(gate, f"Disabled {name}")
 
 
-def enable(context: typer.Context, name: Name) -> None:
+def enable(context: typer.Context, name: NameArgument) -> None:
     """Let a disabled member in again."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         gate.enable(name)
         print(f"Enabled {name}" + (", who has expired." if gate.member(name).barred == "expired" else "."))
 
 
-def rename(context: typer.Context, old: Name, new: Annotated[str, typer.Argument(help="The new name.")]) -> None:
+def rename(
+    context: typer.Context, old: NameArgument, new: Annotated[str, typer.Argument(help="The new name.")]
+) -> None:
     """Give a member another name. Their voiceprints, rules and history stay."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         gate.rename(old, new)
     print(f"Renamed {old} to {new}.")
 
 
-def remove(context: typer.Context, name: Name) -> None:
+def remove(context: typer.Context, name: NameArgument) -> None:
     """Remove a member and erase their voiceprints."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         gate.remove(name)
-        _tell_shut_out(gate, f"Removed {name}")
+        _print_access_withdrawn(gate, f"Removed {name}")
 
 
 def clear_lockout(
     context: typer.Context, name: Annotated[str | None, typer.Argument(help="A member. None: every lockout.")] = None
 ) -> None:
     """End a lockout, also at a running gate. A building's leader ends it at every door."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         gate.clear_lockout(name)
     print(f"Cleared the lockout of {name}." if name else "Cleared every lockout.")
 
@@ -140,7 +163,7 @@ def migrate(
     to: Annotated[str, typer.Option(metavar="neural|mfcc", help="The front end to keep.")] = "neural",
 ) -> None:
     """Erase the old voiceprints, once every member has moved to the neural model."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         gate.migrate(to)
         print(f"The store now holds only voiceprints of the {to} front end.")
         if Building(gate).role == "leader":

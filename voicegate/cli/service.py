@@ -1,4 +1,4 @@
-"""service."""
+"""The `service` commands install and remove the systemd services."""
 
 import sys
 from dataclasses import replace
@@ -13,8 +13,8 @@ from voicegate.tools.installer.options import InstallOptions
 from voicegate.tools.installer.target import Target
 
 app = typer.Typer(help="Install or remove the systemd services.")
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the steps and change nothing.")]
-Root = Annotated[Path, typer.Option(metavar="DIR", help="Work on the system mounted there, and start nothing.")]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the steps and change nothing.")]
+RootOption = Annotated[Path, typer.Option(metavar="DIR", help="Work on the system mounted there, and start nothing.")]
 
 
 @app.command()
@@ -34,26 +34,32 @@ def install(
     mqtt: Annotated[bool, typer.Option("--mqtt", help="Add the MQTT bridge.")] = False,
     console: Annotated[bool, typer.Option("--console", help="Add the owner's console.")] = False,
     building: Annotated[bool, typer.Option("--building", help="Add the sync between a building's doors.")] = False,
-    dry_run: DryRun = False,
-    root: Root = Path("/"),
+    dry_run: DryRunOption = False,
+    root: RootOption = Path("/"),
 ) -> None:
     """Set up the users, folders, config, models and units, and start the gate. Safe to run again."""
-    asked = {"lock": lock or relay_pin is not None, "kiosk": kiosk, "mqtt": mqtt, "console": console, "sync": building}
-    wishes = InstallOptions(
-        frozenset(name for name in asked if asked[name]), hands_free, relay_pin, relay_chip, active_high
+    services = {
+        "lock": lock or relay_pin is not None,
+        "kiosk": kiosk,
+        "mqtt": mqtt,
+        "console": console,
+        "sync": building,
+    }
+    options = InstallOptions(
+        frozenset(name for name in services if services[name]), hands_free, relay_pin, relay_chip, active_high
     )
     target = _target(root, dry_run)
     try:
-        plan = plan_install(target, wishes, dry_run)
+        plan = plan_install(target, options, dry_run)
     except PolarityUnknown as unknown:
         if not sys.stdin.isatty():
             raise
-        plan = plan_install(target, replace(wishes, active_high=_ask_polarity(unknown.pin)), dry_run)
+        plan = plan_install(target, replace(options, active_high=_ask_polarity(unknown.pin)), dry_run)
     _carry_out(plan, dry_run)
 
 
 @app.command()
-def uninstall(dry_run: DryRun = False, root: Root = Path("/")) -> None:
+def uninstall(dry_run: DryRunOption = False, root: RootOption = Path("/")) -> None:
     """Stop and remove the services. The voiceprints, config and models stay."""
     _carry_out(plan_uninstall(_target(root, dry_run)), dry_run)
 
@@ -66,6 +72,7 @@ def _target(root: Path, dry_run: bool) -> Target:
 
 
 def _ask_polarity(pin: int) -> bool:
+    """Asks which level closes the relay, until the answer is clear. Returns True for high."""
     print(f"Which level closes the relay on pin {pin}? The wrong one holds the door open.\n{HOW_TO_FIND_OUT}")
     while (answer := typer.prompt("Type high or low").strip().lower()) not in ("high", "low"):
         pass
@@ -73,6 +80,7 @@ def _ask_polarity(pin: int) -> bool:
 
 
 def _carry_out(plan: InstallPlan, dry_run: bool) -> None:
+    """Prints each step of the plan and, unless this is a dry run, takes it."""
     for step in plan.steps:
         print(f"{'Would: ' * dry_run}{step.title}", flush=True)
         if not dry_run and (warning := step.take()):

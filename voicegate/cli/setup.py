@@ -1,32 +1,45 @@
-"""config, model and trust-clock."""
+"""These commands try out, set up and check an installation: demo, config, model, trust-clock and doctor.
+
+`demo` and `doctor` import their tools only when they run, so that the others start quickly.
+"""
 
 import json
 import tomllib
 from typing import Annotated
 
+import msgspec
 import typer
 
-from voicegate.cli.common import Json, config_of, gate_of, print_json, print_table, settings_of
+from voicegate.cli.common import EXIT_INTERRUPTED, JsonOption, config_of, open_gate, settings_of, until_stopped
+from voicegate.cli.output import print_json, print_table
 from voicegate.gate.models import load_model, with_tuning
 from voicegate.gate.moving import built_in_model_advice
 from voicegate.recognition import download
 from voicegate.store import models
 from voicegate.system.config_file import as_table, read_text, user_config
 from voicegate.system.files import shipped
+from voicegate.system.memory import keep_memory_off_disk
+
+
+def demo() -> None:
+    """Stream synthetic voices through a real gate. Needs no microphone or download."""
+    from voicegate.tools.demo.show import run_demo
+
+    run_demo()
 
 
 def config(
     context: typer.Context,
-    as_json: Json = False,
+    as_json: JsonOption = False,
     template: Annotated[bool, typer.Option("--template", help="Print a commented config.toml to start from.")] = False,
 ) -> None:
     """Show the settings in force, and where each came from."""
-
     if template:
         print(shipped("config.toml").read_text(), end="")
         return
     settings, path = settings_of(context), config_of(context)
-    values, given = as_table(settings), tomllib.loads(read_text(path)) if path else {}
+    values = as_table(settings)
+    given = tomllib.loads(read_text(path)) if path else {}
     if as_json:
         print_json({"file": path, "settings": values, "from_file": {name: list(keys) for name, keys in given.items()}})
         return
@@ -45,7 +58,7 @@ def config(
 
 def model(context: typer.Context) -> None:
     """Fetch the speaker model (28 MB) and check its hash."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         settings = gate.settings
         if settings.voice.model:
             found = with_tuning(load_model(settings, "neural"), models.stored(gate.store.database))
@@ -60,6 +73,34 @@ def model(context: typer.Context) -> None:
 
 def trust_clock(context: typer.Context) -> None:
     """Declare the clock right, although the store has records from its future."""
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         gate.trust_clock()
     print("Dates and hours follow the clock again.")
+
+
+def doctor(
+    context: typer.Context,
+    tone: Annotated[bool, typer.Option("--tone", help="Play a tone, and check that the microphone hears it.")] = False,
+    pulse: Annotated[bool, typer.Option("--pulse", help="Pulse the relay, which opens the door.")] = False,
+    as_json: JsonOption = False,
+    # The doctor passes this when it repeats itself as the service's user, in a child process.
+    without_lock: Annotated[bool, typer.Option("--without-lock", hidden=True)] = False,
+) -> int:
+    """Check the sound devices, models, store, socket, clock, swap and relay. Exits 1 if any check fails."""
+    from voicegate.tools.doctor.examine import examine, examine_all_but_lock
+
+    settings, failed = settings_of(context), False
+    keep_memory_off_disk()  # The checks listen to the microphone, and audio must not reach the disk.
+    if without_lock:
+        findings = examine_all_but_lock(settings, tone)
+    else:
+        findings = examine(settings, config_of(context), tone=tone, pulse=pulse)
+    with until_stopped():
+        for finding in findings:
+            failed |= finding.mark == "FAIL"
+            if as_json:
+                print_json(msgspec.to_builtins(finding))
+            else:
+                print(f"{finding.mark:4}  {finding.title:11}  {finding.text}", flush=True)
+        return int(failed)
+    return EXIT_INTERRUPTED

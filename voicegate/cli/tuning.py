@@ -1,71 +1,133 @@
-"""evaluate and tune."""
+"""These commands measure and adjust how well the gate recognises people: verify, evaluate, tune and unlearn.
+
+The evaluation tools are imported where they are used, because they load slowly, and because the plots and the HTML
+report need the optional report extra.
+"""
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from voicegate.cli import common
-from voicegate.cli.common import Json, config_of, gate_of, show_progress, tell
+from voicegate.audio.files import low_rate_note, read_file
+from voicegate.cli.common import ClaimOption, JsonOption, config_of, open_gate
+from voicegate.cli.output import count_members, print_json, print_note, print_table, show_progress
+from voicegate.errors import AudioError, VoicegateError
+from voicegate.protocol.events import Decision
 from voicegate.system.config_file import user_config
 from voicegate.system.extras import has_extra, require_extra
 from voicegate.system.files import require_folder_of
-from voicegate.tools.evaluation.evaluate import evaluate as evaluate_folder
-from voicegate.tools.evaluation.summary import SpeakerRow, Summary, summarise
-from voicegate.tools.evaluation.tune import apply_tuning
-from voicegate.tools.evaluation.tune import tune as tune_gate
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="SPEAKER/*.wav, or SPEAKER/enroll/* with SPEAKER/test/*.")]
-Strangers = Annotated[
+if TYPE_CHECKING:
+    from voicegate.tools.evaluation.summary import Summary
+
+FolderArgument = Annotated[
+    Path, typer.Argument(metavar="DIR", help="SPEAKER/*.wav, or SPEAKER/enroll/* with SPEAKER/test/*.")
+]
+StrangersOption = Annotated[
     list[str] | None,
     typer.Option(
         metavar="FOLDER", help="A folder in DIR that is never enrolled, as one called strangers is. May repeat."
     ),
 ]
 DEFAULT_REPORT = Path("voicegate-report.html")
+_JSON_FIELDS = ("decision", "speaker", "reason", "score", "threshold", "speech_seconds")
+
+
+def verify(
+    context: typer.Context,
+    files: Annotated[list[Path], typer.Argument(help="Recordings, each judged on its own.")],
+    claim: ClaimOption = None,
+    as_json: JsonOption = False,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="IMAGE", help="Draw how the evidence grew: PNG, SVG or PDF.")
+    ] = None,
+) -> int:
+    """Judge recordings as the gate would. Exits 0 if all are accepted, 1 if any is rejected, 2 on an error."""
+    if plot:
+        require_extra("report")
+        require_folder_of(plot)
+        if len(files) > 1 or plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise VoicegateError("--plot draws one recording into a .png, .svg or .pdf file; give one of each.")
+    exit_code = 0
+    with open_gate(context) as gate:
+        if (roster := gate.door.roster()) is None:
+            raise VoicegateError("Nobody is enrolled; run `voicegate enroll NAME` first.")
+        for path in files:
+            try:
+                outcome = gate.examine(path, claim=claim)
+            except AudioError as error:
+                print_note(f"voicegate: {error}")
+                exit_code = 2
+                continue
+            decision = gate.decision_of(outcome)
+            if not decision.accepted:
+                exit_code = max(exit_code, 1)
+                if note := low_rate_note(path):
+                    print_note(note)
+            if as_json:
+                print_json({"file": str(path)} | {name: decision.payload[name] for name in _JSON_FIELDS})
+            else:
+                print(f"{path}: {_describe(decision)}")
+            if plot:
+                from voicegate.tools.evaluation.figures import save_evidence_plot
+
+                save_evidence_plot(plot, read_file(path), outcome, roster.names)
+    return exit_code
+
+
+def _describe(decision: Decision) -> str:
+    scored = "" if decision.score is None else f", score {decision.score:.1f} against {decision.threshold:.1f}"
+    result = f"{decision.decision} {decision.speaker or f'({decision.reason})'}"
+    return f"{result}{scored}, {decision.speech_seconds:.1f} s of speech"
 
 
 def evaluate(
     context: typer.Context,
-    folder: Folder,
-    as_json: Json = False,
+    folder: FolderArgument,
+    as_json: JsonOption = False,
     frontend: Annotated[str | None, typer.Option(metavar="mfcc|neural", help="By default, the store's.")] = None,
     door_size: Annotated[int, typer.Option(min=1, help="Members at each door.")] = 4,
-    strangers: Strangers = None,
+    strangers: StrangersOption = None,
     report: Annotated[Path | None, typer.Option(metavar="HTML", help=f"By default {DEFAULT_REPORT}.")] = None,
 ) -> None:
     """Measure who gets in, on a folder of recordings. The store is not changed."""
+    from voicegate.tools.evaluation.evaluate import evaluate as evaluate_folder
+    from voicegate.tools.evaluation.summary import summarise
+
     if report:
         require_extra("report")
         require_folder_of(report)
-    with gate_of(context) as gate:
+    with open_gate(context) as gate:
         evaluation = evaluate_folder(
             gate,
             folder,
             frontend=frontend,
             door_size=door_size,
             strangers=strangers or (),
-            tell=tell,
+            tell=print_note,
             progress=show_progress,
         )
     summary = summarise(evaluation)
     if as_json:
         doors = [door.names for door in evaluation.doors]
-        common.print_json({"frontend": evaluation.frontend, "doors": doors} | asdict(summary))
+        print_json({"frontend": evaluation.frontend, "doors": doors} | asdict(summary))
     else:
         _print_summary(str(evaluation), summary)
     if not has_extra("report"):
-        tell("For an HTML report, run pip install '.[report]' in the voicegate checkout.")
+        print_note("For an HTML report, run pip install '.[report]' in the voicegate checkout.")
         return
-    from voicegate.tools.evaluation.report import render  # late: it needs the report extra
+    from voicegate.tools.evaluation.report import render
 
     (report or DEFAULT_REPORT).write_text(render(folder.resolve().name, evaluation, summary), "utf-8")
-    tell(f"Wrote {report or DEFAULT_REPORT}.")
+    print_note(f"Wrote {report or DEFAULT_REPORT}.")
 
 
-def _print_summary(description: str, summary: Summary) -> None:
-    common.print_table(SpeakerRow.HEADINGS, [row.cells() for row in summary.speakers])
+def _print_summary(description: str, summary: "Summary") -> None:
+    from voicegate.tools.evaluation.summary import SpeakerRow
+
+    print_table(SpeakerRow.HEADINGS, [row.cells() for row in summary.speakers])
     print(f"\n{description} Ranges are 95% confidence intervals.")
     print(*(f"{label + ':':31}{value}" for label, value in summary.headlines().items()), sep="\n")
     troubles = [f"{row.speaker} got {row.trouble}." for row in summary.troubled]
@@ -76,41 +138,55 @@ def _print_summary(description: str, summary: Summary) -> None:
 
 def tune(
     context: typer.Context,
-    folder: Folder,
-    strangers: Strangers = None,
+    folder: FolderArgument,
+    strangers: StrangersOption = None,
     write: Annotated[bool, typer.Option("--write", help="Put the setting in the config file.")] = False,
 ) -> None:
     """Recommend a setting for false_accept_rate's goal, from your members and recordings made at the door.
 
     A folder named after a member is tried against their enrolment. Other folders are strangers.
     """
-    with gate_of(context) as gate:
-        found = tune_gate(gate, folder, strangers=strangers or (), tell=tell, progress=show_progress)
-    advice, rate, roster = found.advice, found.rate, common.count_members(found.members)
+    from voicegate.tools.evaluation.tune import apply_tuning
+    from voicegate.tools.evaluation.tune import tune as tune_gate
+
+    with open_gate(context) as gate:
+        tuning = tune_gate(gate, folder, strangers=strangers or (), tell=print_note, progress=show_progress)
+    advice, rate, members = tuning.advice, tuning.rate, count_members(tuning.members)
     print(
-        f"{found.attempts} attempts by enrolled people and {found.comparisons} comparisons with others, for {roster}."
+        f"{tuning.attempts} attempts by enrolled people "
+        f"and {tuning.comparisons} comparisons with others, for {members}."
     )
     if advice.supported_rate > rate:
-        basis = "the shipped calibration" if found.model.bundle else "extrapolation"
+        basis = "the shipped calibration" if tuning.model.bundle else "extrapolation"
         print(
             f"That is too little data to support a false accept rate of {rate:g}: it can show no rate below "
             f"{advice.supported_rate:.2g}.\nThe advice rests on {basis}, raised if your recordings call for it. "
             "Record more people to do better."
         )
     setting = (
-        f"false_accept_rate = {rate:g}, no threshold" if advice.threshold is None else f"threshold = {found.threshold}"
+        f"false_accept_rate = {rate:g}, no threshold" if advice.threshold is None else f"threshold = {tuning.threshold}"
     )
     print(f"Recommended: [decision] {setting}")
     print(
-        f"At {found.threshold:.2f}, {found.attempts_passing} of those attempts pass, "
-        f"and {found.comparisons_passing} of the comparisons."
+        f"At {tuning.threshold:.2f}, {tuning.attempts_passing} of those attempts pass, "
+        f"and {tuning.comparisons_passing} of the comparisons."
     )
     if advice.threshold is not None:
         print("A threshold does not follow the number of members, so tune again when that grows.")
     if write:
         path = config_of(context) or user_config()
-        with gate_of(context) as gate:
-            apply_tuning(gate, found, path)
-        if found.model.bundle is None:
+        with open_gate(context) as gate:
+            apply_tuning(gate, tuning, path)
+        if tuning.model.bundle is None:
             print("Stored the calibration that was fitted for this model.")
         print(f"Wrote {path}. Send a running gate SIGHUP, or `sudo systemctl reload voicegate`.")
+
+
+def unlearn(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(help="One member. By default, everyone and the door itself.")] = None,
+) -> None:
+    """Forget what the door has learnt from attempts. Enrolments stay as they were made."""
+    with open_gate(context) as gate:
+        gate.unlearn(name)
+    print(f"{name} is judged by their enrolment alone again." if name else "The door has forgotten all that it learnt.")

@@ -1,4 +1,4 @@
-"""watch: a live view in a terminal, or plain lines."""
+"""The `watch` command shows a running gate's events: as a live view in a terminal, or else as one line each."""
 
 import sys
 import time
@@ -12,82 +12,83 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from voicegate.cli.common import Json, console, print_json, settings_of, tell, until_stopped
+from voicegate.cli.common import JsonOption, settings_of, until_stopped
 from voicegate.cli.meters import bar, level_bar
-from voicegate.client import (
-    TOPICS,
-    Alert,
-    Challenge,
-    Client,
-    Decision,
-    Event,
-    Level,
-    Quiet,
-    Speech,
-    Status,
-)
+from voicegate.cli.output import print_json, print_note, rich_console
+from voicegate.client import TOPICS, Alert, Challenge, Client, Decision, Event, Level, Quiet, Speech, Status
 from voicegate.system.clock import follow_time_zone, steady_time
 
 _THRESHOLD_AT = 0.65
+"""The threshold is drawn at this share of the evidence bar, which leaves room to show a score above it."""
+_FULL_SPEECH_BAR_SECONDS = 5
+"""This much speech fills the speech bar. It was chosen as about one sentence, and affects only the display."""
 
 
-def _clock(event: Event) -> str:
+def _time_of(event: Event) -> str:
     follow_time_zone()
     return time.strftime("%H:%M:%S", time.localtime(event.time))
 
 
-def _scores(event: Decision | Speech) -> str:
+def _describe_score(event: Decision | Speech) -> str:
     return "" if event.score is None or event.threshold is None else f"{event.score:.1f}, needs {event.threshold:.1f}"
 
 
-def _summary(status: Status) -> str:
+def _describe_status(status: Status) -> str:
     fault = f", {status.fault}" if status.fault else ""
     return (
         f"{status.state}{fault} · {status.mode} mode · {status.members} enrolled · {status.frontend or 'no front end'}"
     )
 
 
-def _line(event: Event) -> str:
+def _describe(event: Event) -> str:
     match event:
         case Decision():
-            parts = [f"{event.decision} {event.speaker or f'({event.reason})'}", _scores(event), "live" * event.live]
+            parts = [
+                f"{event.decision} {event.speaker or f'({event.reason})'}",
+                _describe_score(event),
+                "live" * event.live,
+            ]
             return ", ".join(filter(None, [*parts, f"{event.speech_seconds:.1f} s of speech"]))
         case Speech():
-            return f"speech {event.state} {_scores(event)}".strip()
+            return f"speech {event.state} {_describe_score(event)}".strip()
         case Challenge():
             return f"challenge {' '.join(event.code)}"
         case Alert():
             return f"alert {event.alert}: {event.detail}"
         case Status():
-            return f"status {_summary(event)}"
+            return f"status {_describe_status(event)}"
     return event.topic
 
 
-def print_lines(endpoint: str, key: Path | None, as_json: bool) -> None:
+def _print_lines(endpoint: str, key: Path | None, as_json: bool) -> None:
+    """Prints each event. The gate repeats its status, so plain lines show a status only when it has changed."""
     last_status = None
     with Client(endpoint, key=key) as client:
         for event in client:
             if isinstance(event, Quiet):
-                tell(f"The gate at {endpoint} is quiet. Waiting for it.")
+                print_note(f"The gate at {endpoint} is quiet. Waiting for it.")
                 last_status = None
             elif as_json:
                 print_json({"topic": event.topic} | event.payload)
-            elif (line := _line(event)) != last_status:
+            elif (line := _describe(event)) != last_status:
                 last_status = line if isinstance(event, Status) else last_status
-                print(_clock(event), line, flush=True)
+                print(_time_of(event), line, flush=True)
 
 
-class View:
+class _LiveView:
+    """This is the full-screen view. It keeps the latest events, and draws meters and recent decisions from them."""
+
     def __init__(self, endpoint: str) -> None:
         self._endpoint = endpoint
         self._status: Status | None = None
         self._level: Level | None = None
         self._speech: Speech | None = None
-        self._looks: list[Speech] = []
+        self._scored: list[Speech] = []
         self._challenge: Challenge | None = None
         self._recent: deque[Decision | Alert] = deque(maxlen=8)
 
-    def take(self, event: Event | Quiet | None) -> None:
+    def update(self, event: Event | Quiet | None) -> None:
+        """Takes in an event. None means that none came, and `Quiet` that the gate has fallen silent."""
         match event:
             case Quiet():
                 self._status = self._level = self._speech = self._challenge = None
@@ -97,7 +98,10 @@ class View:
                 self._level = event
             case Speech():
                 self._speech = event
-                self._looks = [] if event.state == "start" else self._looks + [event] * (event.score is not None)
+                if event.state == "start":
+                    self._scored = []
+                elif event.score is not None:
+                    self._scored.append(event)
             case Challenge():
                 self._challenge = event
             case Decision() | Alert():
@@ -107,7 +111,7 @@ class View:
     def render(self) -> RenderableType:
         if self._status is None:
             return Panel(Text(f"Waiting for a gate at {self._endpoint}", "yellow"), title="voicegate")
-        title = Text.assemble((self._status.gate, "bold"), "  ", _summary(self._status))
+        title = Text.assemble((self._status.gate, "bold"), "  ", _describe_status(self._status))
         return Group(
             Panel(self._meters(), title=title, title_align="left", border_style="red" if self._status.fault else ""),
             Panel(self._history(), title="recent", title_align="left", subtitle="Ctrl-C quits", subtitle_align="right"),
@@ -120,14 +124,18 @@ class View:
         talking = self._speech and self._speech.state != "end"
         seconds = self._speech.speech_seconds if self._speech else 0
         grid.add_row(
-            "speech", bar(seconds / 5, "blue" if talking else "dim"), f"{seconds:.1f} s" + ", talking" * bool(talking)
+            "speech",
+            bar(seconds / _FULL_SPEECH_BAR_SECONDS, "blue" if talking else "dim"),
+            f"{seconds:.1f} s" + ", talking" * bool(talking),
         )
-        if self._looks and (look := self._looks[-1]).score is not None and look.threshold:
-            style = "green" if look.score >= look.threshold else "yellow"
+        if self._scored and (latest := self._scored[-1]).score is not None and latest.threshold:
+            style = "green" if latest.score >= latest.threshold else "yellow"
             grid.add_row(
-                "evidence", bar(_THRESHOLD_AT * look.score / look.threshold, style, _THRESHOLD_AT), _scores(look)
+                "evidence",
+                bar(_THRESHOLD_AT * latest.score / latest.threshold, style, _THRESHOLD_AT),
+                _describe_score(latest),
             )
-            grid.add_row("", Text(" → ".join(f"{each.score:.1f}" for each in self._looks[-6:]), "dim"))
+            grid.add_row("", Text(" → ".join(f"{each.score:.1f}" for each in self._scored[-6:]), "dim"))
         else:
             grid.add_row("evidence", bar(0, "", _THRESHOLD_AT))
             grid.add_row("")
@@ -139,30 +147,32 @@ class View:
         lines: list[Text] = []
         for event in self._recent:
             if isinstance(event, Alert):
-                lines.append(Text.assemble(_clock(event), ("  alert   ", "bold yellow"), event.detail))
+                lines.append(Text.assemble(_time_of(event), ("  alert   ", "bold yellow"), event.detail))
                 continue
             mark = (f"  {event.decision}  ", "bold green" if event.accepted else "bold red")
-            details = f"{event.speaker or event.reason:18}{_scores(event):18}{event.speech_seconds:.1f} s of speech"
-            lines.append(Text.assemble(_clock(event), mark, details, ("  live" * event.live, "green")))
+            details = (
+                f"{event.speaker or event.reason:18}{_describe_score(event):18}{event.speech_seconds:.1f} s of speech"
+            )
+            lines.append(Text.assemble(_time_of(event), mark, details, ("  live" * event.live, "green")))
         return Group(*lines) if lines else Text("No decisions yet. Speak at the gate.", "dim")
 
 
-def show_live(endpoint: str, key: Path | None) -> None:
-    view = View(endpoint)
+def _show_live(endpoint: str, key: Path | None) -> None:
+    view = _LiveView(endpoint)
     with (
         Client(endpoint, key=key, topics=(*TOPICS, "level")) as client,
-        Live(console=console(), auto_refresh=False, screen=True) as live,
+        Live(console=rich_console(), auto_refresh=False, screen=True) as live,
     ):
         while True:
             live.update(view.render(), refresh=True)
-            view.take(client.receive(0.25))
+            view.update(client.receive(0.25))
 
 
-def watch(context: typer.Context, as_json: Json = False) -> None:
+def watch(context: typer.Context, as_json: JsonOption = False) -> None:
     """Show a running gate live: level, speech, evidence and decisions. Plain lines when piped."""
     settings = settings_of(context)
     with until_stopped():
         if as_json or not sys.stdout.isatty():
-            print_lines(settings.gate_endpoint, settings.subscribe.key, as_json)
+            _print_lines(settings.gate_endpoint, settings.subscribe.key, as_json)
         else:
-            show_live(settings.gate_endpoint, settings.subscribe.key)
+            _show_live(settings.gate_endpoint, settings.subscribe.key)

@@ -1,0 +1,72 @@
+"""These commands run or drive the programs at a door: run, request, lock, kiosk and mqtt.
+
+Each imports its program only when it runs. The lock's process therefore holds no web server and no recognition code,
+and only `mqtt` needs the mqtt extra.
+"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from voicegate.cli.common import ClaimOption, config_of, settings_of, until_stopped
+from voicegate.client import request_attempt
+from voicegate.protocol.events import Mode
+from voicegate.protocol.requests import require_ok
+from voicegate.system.config_file import load_settings
+from voicegate.system.extras import require_extra
+
+
+def run(
+    context: typer.Context,
+    input_path: Annotated[
+        Path | None,
+        typer.Option("--input", metavar="FILE", help="Read this, not the microphone. - is 16 kHz mono s16le on stdin."),
+    ] = None,
+    realtime: Annotated[bool, typer.Option("--realtime", help="Read the input at the speed of speech.")] = False,
+    default_mode: Annotated[Mode, typer.Option(help="The mode if the config names none.")] = "listen",
+) -> None:
+    """Run the gate."""
+    from voicegate.daemon.main import run_gate
+
+    path = config_of(context)
+    run_gate(lambda: load_settings(path, default_mode), input_path, realtime)
+
+
+def request(context: typer.Context, claim: ClaimOption = None) -> None:
+    """Ask the running gate to start an attempt, as a button or badge reader would."""
+    require_ok(request_attempt(settings_of(context).local_endpoint, claim))
+    print("The attempt has started.")
+
+
+def lock(
+    context: typer.Context,
+    release: Annotated[bool, typer.Option("--release", help="Only release the relay, and exit.")] = False,
+) -> None:
+    """Pulse a relay or run a command on each fresh, live accept."""
+    from voicegate.consumers.lock import release_relay, run_lock
+
+    with until_stopped():
+        if release:
+            release_relay(lambda: settings_of(context))
+        else:
+            run_lock(settings_of(context))
+
+
+def kiosk(context: typer.Context) -> None:
+    """Serve a full-screen page for the door, on loopback."""
+    from voicegate.web.kiosk.server import run_kiosk
+
+    settings = settings_of(context)
+    with until_stopped():
+        run_kiosk(settings.kiosk.port, settings.gate_endpoint, settings.subscribe.key, settings.local_endpoint)
+
+
+def mqtt(context: typer.Context) -> None:
+    """Bridge the gate to an MQTT broker, with Home Assistant discovery."""
+    require_extra("mqtt")
+    from voicegate.consumers.mqtt.bridge import run_bridge
+
+    settings = settings_of(context)
+    with until_stopped():
+        run_bridge(settings.mqtt, settings.gate_endpoint, settings.subscribe.key)

@@ -1,0 +1,141 @@
+"""These commands read the audit log and copy the store: log, backup, restore, export and import."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from voicegate.building.building import Building
+from voicegate.cli.common import JsonOption, open_gate, settings_of
+from voicegate.cli.members import warn_of_unconfirmed_changes
+from voicegate.cli.output import count_members, print_json
+from voicegate.gate import backups
+from voicegate.gate.gate import Gate
+from voicegate.gate.log import OUTCOMES, as_csv, as_row, readable_time
+from voicegate.store import keys
+from voicegate.store.transfer import Transfer
+
+FileArgument = Annotated[Path, typer.Argument()]
+ReplaceOption = Annotated[bool, typer.Option("--replace", help="Overwrite members who are enrolled here.")]
+ReadmitOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Take this person as the copy has them, whatever has changed since."),
+]
+
+
+def log(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Option(help="Only this person.")] = None,
+    since: Annotated[str | None, typer.Option(help="A local date or time, or an age: 30m, 12h, 7d.")] = None,
+    until: Annotated[str | None, typer.Option(help="Likewise. A date includes that day.")] = None,
+    outcome: Annotated[str | None, typer.Option(help=f"One of {', '.join(OUTCOMES)}.")] = None,
+    reason: Annotated[
+        str | None, typer.Option(help="A decision's reason or an alert's name, such as no_match.")
+    ] = None,
+    door: Annotated[str | None, typer.Option(help="Only this door.")] = None,
+    csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the audit log of decisions, alerts and changes."""
+    with open_gate(context) as gate:
+        entries = gate.log(name=name, since=since, until=until, outcome=outcome, reason=reason, door=door)
+    if as_json:
+        print_json(list(map(as_row, entries)))
+    elif csv:
+        print(as_csv(entries), end="")
+    else:
+        many_doors = any(entry.door != gate.settings.gate.name for entry in entries)
+        for entry in entries:
+            score = "" if entry.score is None else f"score {entry.score}"
+            details = filter(None, [entry.what, score, entry.live and "live", entry.actor and f"by {entry.actor}"])
+            where = f"{entry.door:12}  " if many_doors else ""
+            head = f"{readable_time(entry.time)}  {where}{entry.kind:6}  {entry.name or '-':16}"
+            print(head, ", ".join(map(str, details)), sep="  ")
+
+
+def backup(context: typer.Context, file: FileArgument) -> None:
+    """Copy the whole store to FILE. The gate may be running."""
+    with open_gate(context) as gate:
+        gate.backup(file)
+        print(
+            f"Backed up {count_members(len(gate.members()))} to {file}. It holds voiceprints and keys; keep it private."
+        )
+
+
+def restore(
+    context: typer.Context, file: FileArgument, replace: ReplaceOption = False, readmit: ReadmitOption = None
+) -> None:
+    """Bring back the members of a backup, but not those shut out since. The gate may be running."""
+    transfer = backups.restore(settings_of(context), file, replace, readmit or ())
+    if transfer.set_aside:
+        print(f"Moved the corrupt store to {transfer.set_aside}. It may hold voiceprints; delete it when all is well.")
+    with open_gate(context) as gate:
+        print(f"Restored {count_members(len(gate.members()))}.")
+        _print_exceptions(transfer)
+        if not transfer.knew_removals:
+            _print_what_to_check(gate, transfer)
+        warn_of_unconfirmed_changes(gate)
+
+
+def _print_what_to_check(gate: Gate, transfer: Transfer) -> None:
+    """After a lost store is restored, lists who has access again, since later removals were lost with the store."""
+    building = Building(gate)
+    admitted = [member.name for member in gate.members() if member.barred not in ("disabled", "expired")]
+    dated = f" dates from {readable_time(transfer.dated)} and" if transfer.dated else ""
+    print(f"This store cannot know who was removed, limited or replaced after the backup, which{dated} admits:")
+    print(*(f"    {name}" for name in admitted or ["nobody"]), sep="\n")
+    if building.role == "follower":
+        print("The building's leader puts that right as soon as `voicegate building sync` reaches it.")
+    else:
+        print("Check that list, and `voicegate remove` anyone who has left.")
+    if clients := keys.allowed_clients(gate.store.database):
+        print("These keys may subscribe:", *(f"    {name}" for name in clients), sep="\n")
+        print("Check that list too, and `voicegate keys revoke` any that was revoked after the backup.")
+    if transfer.took_password:
+        print("The console has the backup's password. If you changed it since, run `voicegate console password`.")
+    if building.role == "leader":
+        print(
+            f"Its followers are {', '.join(building.door_names()[1:]) or 'none'}; revoke any that is no longer yours."
+        )
+        print("Once `voicegate building sync` runs, they tell it who has been shut out since.")
+
+
+def export(
+    context: typer.Context,
+    file: FileArgument,
+    names: Annotated[list[str] | None, typer.Argument(help="None: all.")] = None,
+) -> None:
+    """Write members to FILE, for another gate to import."""
+    with open_gate(context) as gate:
+        print(f"Exported {', '.join(gate.export(file, names or ()))} to {file}. It holds voiceprints; keep it private.")
+
+
+def import_members(
+    context: typer.Context, file: FileArgument, replace: ReplaceOption = False, readmit: ReadmitOption = None
+) -> None:
+    """Add the members of an export, but not those shut out here."""
+    with open_gate(context) as gate:
+        transfer = gate.import_members(file, replace=replace, readmit=readmit or ())
+        print(f"Imported {', '.join(transfer.admitted) or 'nobody'}.")
+        _print_exceptions(transfer)
+        warn_of_unconfirmed_changes(gate)
+
+
+def _print_exceptions(transfer: Transfer) -> None:
+    """Prints each way in which the result of a restore or an import differs from the file that it came from."""
+    if transfer.erased:
+        print(f"Erased, as the backup lacks them: {', '.join(transfer.erased)}. They must enrol again.")
+    if transfer.kept_limits:
+        print(f"Kept the newer limits of: {', '.join(sorted(transfer.kept_limits))}. `voicegate allow` changes them.")
+    if transfer.kept_voices:
+        print(f"Kept the newer voiceprints of: {', '.join(sorted(transfer.kept_voices))}.")
+    if transfer.conflicts:
+        print("Check these, as neither this store nor the copy is known to be newer:")
+        print(*(f"    {conflict}" for conflict in transfer.conflicts), sep="\n")
+    for name, doors in transfer.unknown_doors.items():
+        print(
+            f"{name} is limited to doors that are not here: {', '.join(doors)}. `voicegate allow --door` changes that."
+        )
+    if transfer.held_back:
+        who = ", ".join(f"{name} ({why})" for name, why in transfer.held_back.items())
+        print(f"Held back: {who}. To let someone in again, repeat this with --replace --readmit NAME.")

@@ -1,0 +1,1 @@
+"""These tests cover the kiosk and the console."""

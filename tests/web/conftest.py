@@ -1,4 +1,4 @@
-"""One headless Chromium for the kiosk's and the console's tests."""
+"""These fixtures give the kiosk's and the console's tests one shared headless Chromium."""
 
 import os
 import shutil
@@ -21,7 +21,8 @@ FLAGS = [
 
 @pytest.fixture(scope="package")
 def tab():
-    chromium = shutil.which("chromium-headless-shell") or program("chromium")  # the shell takes half the CPU
+    # The headless shell is preferred, because it takes half the CPU.
+    chromium = shutil.which("chromium-headless-shell") or program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
         yield browser.new_page(has_touch=True, ignore_https_errors=True, reduced_motion="reduce")
@@ -30,7 +31,9 @@ def tab():
 
 @pytest.fixture
 def page(tab):
-    """No script may fail, break the content policy, or ask anything of another machine."""
+    """Gives the browser's tab, and fails the test on a script error, a breach of the content policy or an outside
+    request.
+    """
     faults = []
     listeners = {
         "pageerror": lambda error: faults.append(error),
@@ -47,7 +50,7 @@ def page(tab):
 
 
 @pytest.fixture
-def picture(page):
+def screenshot(page):
     """Saves what the page looks like, if VOICEGATE_SCREENSHOTS names a folder."""
     folder = os.environ.get("VOICEGATE_SCREENSHOTS")
     return lambda name: folder and page.screenshot(path=f"{folder}/{name}.png", full_page=True)

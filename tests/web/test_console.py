@@ -1,4 +1,4 @@
-"""The console in Chromium, at the size of a phone, as a caretaker uses it."""
+"""These tests use the console as an owner would, in Chromium at the size of a phone."""
 
 import csv
 import io
@@ -35,12 +35,12 @@ def visit(page):
 
 
 @pytest.fixture
-def sees(page, picture):
-    """Also checks that the page fits a phone, and that every field has a name."""
+def sees(page, screenshot):
+    """Gives a check that the page shows a text, fits a phone, and has a label for every field."""
 
     def check(text):
         expect(page.locator("main")).to_contain_text(text)
-        picture(f"console-{''.join(filter(str.isalnum, text))}")
+        screenshot(f"console-{''.join(filter(str.isalnum, text))}")
         flaws = page.evaluate(
             """() => [...document.querySelectorAll("input:not([type=hidden]), select, progress")]
                 .filter((field) => !field.labels.length && !field.ariaLabel).map((field) => field.outerHTML)
@@ -74,7 +74,7 @@ def test_a_member_from_the_upload_to_the_removal(site, page, visit, sees):
     press(page, "Enrol")
     sees("Too little speech")
     expect(page.get_by_role("alert")).to_be_focused()
-    page.locator("[type=file]").set_input_files(voice("ada-enrol"))  # all else is still filled in
+    page.locator("[type=file]").set_input_files(voice("ada-enrol"))  # The other fields are still filled in.
     press(page, "Enrol")
     sees("The upload was not kept")
     expect(page.locator("h1")).to_have_text(AWKWARD)
@@ -83,7 +83,7 @@ def test_a_member_from_the_upload_to_the_removal(site, page, visit, sees):
         assert gate.member(AWKWARD).consent.endswith(": Signed the form")
 
         press(page, "Add hours")
-        for key in ("Tab", "Space"):  # the focus is on Monday
+        for key in ("Tab", "Space"):  # The focus starts on Monday, so this ticks Tuesday.
             page.keyboard.press(key)
         page.get_by_label("Opens").fill("22:00")
         press(page, "Save the rules")
@@ -142,14 +142,14 @@ def test_the_log_is_filtered_paged_and_saved(gate, door, page, visit, sees):
 
 
 def say(daemon, *items):
-    """Eight times as fast as speech, which a borrower of the microphone still keeps up with."""
+    """Feeds audio to the gate at eight times the speed of speech, which an enrolment still keeps up with."""
     samples = np.concatenate([audio(item) for item in items])
     for start in range(0, len(samples), 3200):
         daemon.hear(samples[start : start + 3200], pause=0)
         time.sleep(0.025)
 
 
-def test_a_running_gate_is_watched_and_lends_its_microphone(site, page, visit, sees):
+def test_a_running_gate_is_watched_and_shares_its_microphone(site, page, visit, sees):
     with site.open() as gate:
         gate.enroll("ben", voice("ben-enrol"))
         lockouts.save(gate.store.database, "ben", 9)

@@ -1,4 +1,4 @@
-"""Who gets into the console, and what it refuses, over real sockets."""
+"""These tests check, over real sockets, who gets into the console and what it refuses."""
 
 import json
 import ssl
@@ -16,11 +16,9 @@ from tests.web.consoles import PASSWORD, Visitor, console_at, set_quick_password
 from voicegate.errors import MemberError, VoicegateError
 from voicegate.store.hours import Hours
 from voicegate.store.permit import Permit
-from voicegate.web.console import password, sign_ins, throttle
-from voicegate.web.console.bodies import LARGEST_UPLOAD
-from voicegate.web.console.enrolment_form import EnrolmentForm
+from voicegate.web.console import password, sessions, throttle
+from voicegate.web.console.forms import MAX_UPLOAD_BYTES, EnrolmentForm, RulesForm
 from voicegate.web.console.pages import doors, enrol, log, members
-from voicegate.web.console.rules_form import RulesForm
 
 
 @pytest.fixture
@@ -30,12 +28,12 @@ def clock():
 
 @pytest.fixture
 def url(door, clock):
-    with console_at(door, sessions=sign_ins.SignIns(clock), throttle=throttle.Throttle(clock)) as url:
+    with console_at(door, sessions=sessions.ConsoleSessions(clock), throttle=throttle.SignInThrottle(clock)) as url:
         yield url
 
 
 @pytest.fixture
-def caretaker(url):
+def owner(url):
     with Visitor(url) as visitor:
         assert visitor.sign_in().status_code == 303
         yield visitor
@@ -60,7 +58,7 @@ def test_from_no_password_to_https_by_the_commands(site):
     assert_refused(site.run("console", "tls", "--cert", cert, "--key", cert), "not the unencrypted PEM key")
     config = site.config.read_text()
     assert 'host = "0.0.0.0"' in config
-    site.config.write_text(config.replace("0.0.0.0", "127.0.0.1"))  # a test stays off the network
+    site.config.write_text(config.replace("0.0.0.0", "127.0.0.1"))  # Tests listen on loopback only.
 
     console = site.start("console").expect("Ready")
     with Visitor(f"https://127.0.0.1:{port}", verify=ssl.create_default_context(cafile=cert)) as visitor:
@@ -79,61 +77,61 @@ def test_from_no_password_to_https_by_the_commands(site):
     assert_refused(site.run("console", "tls"), "of your own")
 
 
-def test_no_page_and_no_change_without_a_session_its_token_and_its_origin(url, caretaker, gate):
+def test_no_page_and_no_change_without_a_session_its_token_and_its_origin(url, owner, gate):
     query, before = f"?{urlencode({'id': gate.member('ada').uid})}", gate.log()
-    with Visitor(url) as stranger:
+    with Visitor(url) as outsider:
         for route in [*doors.ROUTES, *members.ROUTES, *enrol.ROUTES, *log.ROUTES]:
             method = "POST" if "POST" in route.methods else "GET"
-            answer = stranger.request(method, route.path + query)
+            answer = outsider.request(method, route.path + query)
             assert answer.status_code == 401 or answer.headers["Location"].startswith("/sign-in")
             if method == "POST":
-                assert caretaker.post(route.path + query, data={"csrf": "é"}).status_code == 403
+                assert owner.post(route.path + query, data={"csrf": "é"}).status_code == 403
     for headers in ({"Origin": "http://127.0.0.1:1"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}):
-        assert caretaker.post("/sign-in", headers=headers, data={"password": PASSWORD}).status_code == 403
-    assert caretaker.get("/log", headers={"Host": "a.example", "Origin": "http://a.example"}).status_code == 403
-    assert "frame-ancestors 'none'" in caretaker.get("/no-such-page").headers["Content-Security-Policy"]
+        assert owner.post("/sign-in", headers=headers, data={"password": PASSWORD}).status_code == 403
+    assert owner.get("/log", headers={"Host": "a.example", "Origin": "http://a.example"}).status_code == 403
+    assert "frame-ancestors 'none'" in owner.get("/no-such-page").headers["Content-Security-Policy"]
     assert gate.log() == before
-    assert caretaker.submit("/member/disable" + query).status_code == 303
+    assert owner.submit("/member/disable" + query).status_code == 303
     assert gate.log()[-1]._replace(time=0)[1:] == ("change", "ada", "disabled", None, None, "front", "console")
 
 
-def test_a_session_ends(caretaker, clock, door):
-    clock.now += sign_ins.IDLE_LIFE - 1
-    assert caretaker.get("/overview").status_code == 200  # the page asks for this by itself
+def test_a_session_ends(owner, clock, door):
+    clock.now += sessions.IDLE_TIMEOUT - 1
+    assert owner.get("/overview").status_code == 200  # This passive request does not count as use.
     clock.now += 1
-    assert not caretaker.is_signed_in
+    assert not owner.is_signed_in
 
-    caretaker.sign_in()
+    owner.sign_in()
     for _ in range(23):
-        clock.now += sign_ins.LONGEST_LIFE / 24
-        assert caretaker.is_signed_in
-    clock.now += sign_ins.LONGEST_LIFE / 24
-    assert not caretaker.is_signed_in
+        clock.now += sessions.ABSOLUTE_TIMEOUT / 24
+        assert owner.is_signed_in
+    clock.now += sessions.ABSOLUTE_TIMEOUT / 24
+    assert not owner.is_signed_in
 
-    caretaker.sign_in()
-    cookies = dict(caretaker.cookies)
-    caretaker.submit("/sign-out")
-    caretaker.cookies = cookies
-    assert not caretaker.is_signed_in
+    owner.sign_in()
+    cookies = dict(owner.cookies)
+    owner.submit("/sign-out")
+    owner.cookies = cookies
+    assert not owner.is_signed_in
 
-    caretaker.cookies.clear()
-    caretaker.sign_in()
-    with caretaker.stream("GET", "/live") as live:
+    owner.cookies.clear()
+    owner.sign_in()
+    with owner.stream("GET", "/live") as live:
         lines = live.iter_lines()
         assert isinstance(json.loads(next(lines).removeprefix("data:")), dict)
         set_quick_password(door, "another password")
-        assert not caretaker.is_signed_in
+        assert not owner.is_signed_in
         assert len(list(lines)) < 20
 
 
-def test_guessing_is_slowed_and_shuts_out_only_the_guesser(url, caretaker, clock, door, gate):
-    caretaker.submit("/sign-out")
+def test_guessing_is_slowed_and_shuts_out_only_the_guesser(url, owner, clock, door, gate):
+    owner.submit("/sign-out")
     with Visitor(url) as guesser, Visitor(url, "127.0.0.2") as neighbour:
         assert [guesser.sign_in("wrong").status_code for _ in range(6)] == [401] * 5 + [429]
         assert guesser.sign_in().headers["Retry-After"] == "30"
         assert [entry.what for entry in gate.log(outcome="alert")] == ["wrong console passwords from 127.0.0.1"]
         assert neighbour.sign_in().status_code == 303
-        assert caretaker.sign_in().status_code == 303  # from the guesser's own address
+        assert owner.sign_in().status_code == 303  # A known browser gets in from the guesser's address.
         clock.now += 30
         assert guesser.sign_in("wrong").status_code == 401
         assert "try again in 1 minute" in guesser.sign_in().text
@@ -142,57 +140,59 @@ def test_guessing_is_slowed_and_shuts_out_only_the_guesser(url, caretaker, clock
 
 
 def test_many_addresses_share_one_allowance(clock):
-    limit = throttle.Throttle(clock)
-    waits = [limit.admit(f"address {number}", False, "hash") for number in range(100)]
-    assert waits.count(0) == throttle.STRANGERS_PER_MINUTE
-    assert limit.admit("the caretaker's phone", True, "hash") == 0
-    assert throttle.is_known(mark := throttle.browser_mark("hash"), "hash")
-    assert not any(throttle.is_known(each, "hash") for each in ("", ".", f"0{mark}", "é", throttle.browser_mark("old")))
+    limit = throttle.SignInThrottle(clock)
+    waits = [limit.begin_try(f"address {number}", False, "hash") for number in range(100)]
+    assert waits.count(0) == throttle.UNKNOWN_TRIES_PER_MINUTE
+    assert limit.begin_try("the owner's phone", True, "hash") == 0
+    assert throttle.is_known_browser(cookie := throttle.browser_cookie("hash"), "hash")
+    assert not any(
+        throttle.is_known_browser(each, "hash") for each in ("", ".", f"0{cookie}", "é", throttle.browser_cookie("old"))
+    )
 
 
-def test_an_upload_stays_in_memory_and_a_bad_one_is_explained(caretaker, gate, monkeypatch):
+def test_an_upload_stays_in_memory_and_a_bad_one_is_explained(owner, gate, monkeypatch):
     monkeypatch.setattr(tempfile.SpooledTemporaryFile, "rollover", lambda _: pytest.fail("it went to the disk"))
 
     def upload(content, **fields):
         fields = {"name": "cy", "source": "upload", "consent": "on"} | fields
-        return caretaker.submit("/enrol", {"recording": ("memo.wav", content)}, **fields)
+        return owner.submit("/enrol", {"recording": ("memo.wav", content)}, **fields)
 
     memo = voice("ada-enrol").read_bytes()
     for answer, status, words in [
         (upload(b"not audio " * 200_000), 400, "memo.wav"),
-        (upload(bytes(LARGEST_UPLOAD + 100_000)), 413, "at most 25 MB"),
+        (upload(bytes(MAX_UPLOAD_BYTES + 100_000)), 413, "at most 25 MB"),
         (upload(voice("ada-try").read_bytes()), 400, "Too little speech"),
-        (upload(memo, consent=""), 400, "consent"),
+        (upload(memo, consent=""), 400, "ask for the person"),
         (upload(memo, name="ADA"), 400, "already enrolled"),
         (upload(memo, name="\u200b"), 400, "invisible"),
         (upload(memo, span="0", start0="09:00", end0="17:00"), 400, "tick their days"),
-        (caretaker.submit("/enrol", name="cy", source="upload", consent="on"), 400, "No recording"),
-        (caretaker.post("/sign-in", content=iter([b"password=x"])), 411, "how long"),
-        (caretaker.sign_in("x" * 70_000), 413, "too long"),
-        (caretaker.get("/log?since=soon&page=²"), 400, "is not a time"),
-        (caretaker.get("/member?id=gone"), 404, "not enrolled"),
+        (owner.submit("/enrol", name="cy", source="upload", consent="on"), 400, "No recording"),
+        (owner.post("/sign-in", content=iter([b"password=x"])), 411, "how long"),
+        (owner.sign_in("x" * 70_000), 413, "too long"),
+        (owner.get("/log?since=soon&page=²"), 400, "is not a time"),
+        (owner.get("/member?id=gone"), 404, "not enrolled"),
     ]:
         assert (answer.status_code, words in answer.text) == (status, True), answer.text
     assert [member.name for member in gate.members()] == ["ada", "ben"]
 
 
-def test_recording_again_extends_a_member_and_brings_back_nobody(caretaker, gate):
+def test_recording_again_extends_a_member_and_brings_back_nobody(owner, gate):
     gate.allow("ada", hours="Tue")
     ada, memo = gate.member("ada"), {"recording": ("memo.ogg", voice("ada-enrol").read_bytes())}
-    caretaker.submit(f"/enrol?id={ada.uid}", memo, source="upload", consent="on")
+    owner.submit(f"/enrol?id={ada.uid}", memo, source="upload", consent="on")
     assert (gate.member("ada").voiceprints, gate.member("ada").permit) == (2, ada.permit)
-    enrolling = (plan := EnrolmentForm("ada", "agreed", ada.uid, replace=True)).begin(gate)
-    enrolling.add(voice("ada-enrol"))
+    enrolment = (form := EnrolmentForm("ada", "agreed", ada.uid, replace=True)).begin(gate)
+    enrolment.add(voice("ada-enrol"))
     gate.remove("ada")
     with pytest.raises(MemberError, match="removed"):
-        plan.finish(enrolling)
+        form.finish(enrolment)
 
 
-def test_an_old_page_undoes_no_newer_rule(caretaker, gate):
+def test_an_old_page_undoes_no_newer_rule(owner, gate):
     ada = gate.member("ada")
     shown = RulesForm.of(ada.permit, None).digest
     gate.expire("ada", "2020-01-01")
-    answer = caretaker.submit(f"/member/allow?id={ada.uid}", shown=shown)
+    answer = owner.submit(f"/member/allow?id={ada.uid}", shown=shown)
     assert (answer.status_code, "changed while" in answer.text, gate.member("ada").barred) == (400, True, "expired")
 
 

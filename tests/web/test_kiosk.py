@@ -1,4 +1,4 @@
-"""The kiosk page in Chromium: against a real daemon, and against scripted events on a clock that the test moves."""
+"""These tests show the kiosk page in Chromium, against a real daemon and against scripted events."""
 
 import http.server
 import threading
@@ -13,13 +13,13 @@ from voicegate.client import Challenge, Decision, Speech, Status
 from voicegate.protocol.events import Stamper
 from voicegate.system.endpoints import control_endpoint
 from voicegate.web.kiosk.screen import Screen
-from voicegate.web.kiosk.server import showing
-from voicegate.web.streams import MOST_PAGES
+from voicegate.web.kiosk.server import serve_kiosk
+from voicegate.web.streams import MAX_OPEN_STREAMS
 from voicegate.web.wording import spoken_duration
 
 
 class Scripted:
-    """The real server and screen, with the test in the gate's place."""
+    """This stands in for the gate: it sends events to a real screen, on a clock that the test moves."""
 
     def __init__(self, endpoint):
         self.now, self.port = 0.0, free_port()
@@ -33,7 +33,7 @@ class Scripted:
         self.status()
 
     def send(self, event, valid=3):
-        self.screen.take(self._stamper.stamp(event, valid))
+        self.screen.update(self._stamper.stamp(event, valid))
 
     def status(self, **fields):
         self.send(Status(**{"mode": "challenge", "members": 2} | fields))
@@ -55,17 +55,17 @@ class Scripted:
 def scripted():
     endpoint = f"ipc://@voicegate-test-{free_port()}"
     gate = Scripted(endpoint)
-    with gate.control, showing(gate.screen, gate.port, endpoint):
+    with gate.control, serve_kiosk(gate.screen, gate.port, endpoint):
         yield gate
 
 
 @pytest.fixture
-def shows(page, picture):
+def shows(page, screenshot):
     page.set_viewport_size({"width": 800, "height": 480})
 
     def check(state, text):
         expect(page.locator(f"body[data-state={state}]")).to_contain_text(text)
-        picture(f"kiosk-{state}-{''.join(filter(str.isalnum, text))}")
+        screenshot(f"kiosk-{state}-{''.join(filter(str.isalnum, text))}")
 
     return check
 
@@ -134,7 +134,7 @@ def test_a_gate_that_cannot_let_anyone_in_invites_nobody(script, page, shows):
     shows("offline", "Nobody is enrolled")
     script.status(fault="disk_full")
     shows("offline", "Out of order")
-    page.touchscreen.tap(400, 240)  # only the next decision can show that there is room again
+    page.touchscreen.tap(400, 240)  # A touch still works, since only a new decision can clear this fault.
     assert script.is_asked()
     script.status()
     shows("idle", "Hello")
@@ -144,8 +144,8 @@ def test_a_result_stays_long_enough_to_read(script, page, shows):
     script.accept("ada")
     script.now += 3
     script.send(Speech(state="start"))
-    script.reject("too_short")  # "thanks"
-    assert script.screen.picture().state == "welcome"
+    script.reject("too_short")  # Ada says "thanks" on her way in.
+    assert script.screen.content().state == "welcome"
     shows("welcome", "ada")
     script.accept("ben")
     shows("welcome", "ben")
@@ -168,7 +168,7 @@ def test_the_idle_text_follows_the_settings(script, page, shows):
         ({"mode": "listen", "require_claim": True}, "Show your badge, then say a sentence"),
     ]:
         script.status(**settings)
-        script.send(Speech(state="start"))  # which starts nothing, so it is not "Listening"
+        script.send(Speech(state="start"))  # This starts no attempt, so it is not shown as "Listening".
         shows("idle", text)
     script.status(mode="listen", on_speech=False)
     shows("idle", "Say a sentence to come in")
@@ -177,7 +177,7 @@ def test_the_idle_text_follows_the_settings(script, page, shows):
 def test_a_second_code_is_no_failure(script, page, shows):
     script.send(Challenge(code="407291"), 15)
     script.reject("second_code")
-    assert script.screen.picture().state != "retry"
+    assert script.screen.content().state != "retry"
     script.send(Challenge(code="8153629047", second=True), 15)
     shows("code", "Once more")
     script.now += 5.5
@@ -214,8 +214,8 @@ def test_pages_are_limited_and_a_closed_one_makes_room(script):
         def open_page():
             return client.send(client.build_request("GET", "/events"), stream=True)
 
-        pages = [open_page() for _ in range(MOST_PAGES)]  # the browser has one already
-        assert [page.status_code for page in pages] == [200] * (MOST_PAGES - 1) + [503]
+        pages = [open_page() for _ in range(MAX_OPEN_STREAMS)]  # The browser already has one open.
+        assert [page.status_code for page in pages] == [200] * (MAX_OPEN_STREAMS - 1) + [503]
         pages[0].close()
         eventually(lambda: open_page().status_code == 200)
 

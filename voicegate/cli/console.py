@@ -12,7 +12,7 @@ from voicegate.errors import VoicegateError
 from voicegate.system.config_file import user_config
 from voicegate.system.memory import keep_memory_off_disk
 from voicegate.web.console.app import run_console
-from voicegate.web.console.password import LONGEST, set_password
+from voicegate.web.console.password import MAX_PASSWORD_LENGTH, set_password
 from voicegate.web.console.tls import is_local, own_names, read_pair, self_signed, set_up_tls, url_of
 
 app = typer.Typer(invoke_without_command=True)
@@ -31,7 +31,7 @@ def console(context: typer.Context) -> None:
 def _read_password() -> str:
     if not sys.stdin.isatty():
         # A character takes up to 4 bytes, so this is enough for `set_password` to see that a line is too long.
-        return sys.stdin.buffer.readline(8 * LONGEST).decode("utf-8-sig", "surrogateescape")
+        return sys.stdin.buffer.readline(8 * MAX_PASSWORD_LENGTH).decode("utf-8-sig", "surrogateescape")
     try:
         first, second = getpass.getpass("New password: "), getpass.getpass("Once more: ")
     except EOFError:

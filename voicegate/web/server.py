@@ -1,4 +1,4 @@
-"""Runs an application under uvicorn in a thread, which leaves the caller free to follow the gate."""
+"""This module runs a web application under uvicorn in a thread, which leaves the caller free to follow the gate."""
 
 import socket
 import ssl
@@ -13,7 +13,7 @@ from voicegate.errors import VoicegateError
 
 
 def listen(host: str, port: int, section: str) -> socket.socket:
-    """`section` is where the config file has the address."""
+    """Opens a listening socket. If it cannot, the error names `section` as the part of the config file to change."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
@@ -25,6 +25,7 @@ def listen(host: str, port: int, section: str) -> socket.socket:
 
 @contextmanager
 def serving(app: ASGIApp, listener: socket.socket, tls: ssl.SSLContext | None = None) -> Iterator[None]:
+    """Serves the application on the socket for as long as the block lasts."""
     config = uvicorn.Config(
         app,
         loop="asyncio",
@@ -35,8 +36,10 @@ def serving(app: ASGIApp, listener: socket.socket, tls: ssl.SSLContext | None = 
         log_level="error",
         access_log=False,
         server_header=False,
-        proxy_headers=False,  # or any local program could choose the address that it is throttled under
+        # Trusting X-Forwarded-For would let any local program choose the address that it is throttled under.
+        proxy_headers=False,
     )
+    # The caller has already loaded and checked the certificate, so its context replaces the one that uvicorn sets.
     config.load()
     config.ssl = tls
     server = uvicorn.Server(config)
@@ -46,4 +49,4 @@ def serving(app: ASGIApp, listener: socket.socket, tls: ssl.SSLContext | None = 
         yield
     finally:
         server.should_exit = True
-        thread.join(2)  # for the answers under way
+        thread.join(2)  # Responses that are under way get a moment to finish.

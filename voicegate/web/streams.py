@@ -1,4 +1,4 @@
-"""Sends pages their live state as server-sent events."""
+"""This module sends open pages their live state, as server-sent events."""
 
 import asyncio
 import json
@@ -8,32 +8,42 @@ from starlette.responses import PlainTextResponse, Response, StreamingResponse
 
 from voicegate.system.clock import steady_time
 
-MOST_PAGES = 16
-_LOOK_EVERY = 0.05
+MAX_OPEN_STREAMS = 16
+"""Each stream polls its state, so their number is limited. This was chosen as more than one door will need."""
+_POLL_SECONDS = 0.05
+"""The state is checked this often, which was chosen so that meters move smoothly and a code shows at once."""
+_REPEAT_SECONDS = 1
+"""An unchanged state is sent again this often. The pages' scripts take a longer silence as a lost connection."""
 
 
-class Streams:
+class EventStreams:
+    """This object opens one server's event streams, limits their number, and ends them all when it is closed."""
+
     def __init__(self) -> None:
-        self.pages = 0
+        self.open_count = 0
         self.is_closed = False
 
-    def of(self, state: Callable[[], object]) -> Response:
-        """`state` must not block. It is sent when it changes and once a second, until it is None."""
-        if self.pages >= MOST_PAGES:
-            return PlainTextResponse(f"{MOST_PAGES} pages are open already; close one.", 503)
+    def respond(self, state: Callable[[], object]) -> Response:
+        """Returns a response that sends `state()` as JSON whenever it changes, and ends when that is None.
+
+        `state` must not block, because it is called in the server's event loop.
+        """
+        if self.open_count >= MAX_OPEN_STREAMS:
+            return PlainTextResponse(f"{MAX_OPEN_STREAMS} pages are open already; close one.", 503)
         return StreamingResponse(self._follow(state), media_type="text/event-stream")
 
     async def _follow(self, state: Callable[[], object]) -> AsyncIterator[str]:
-        self.pages += 1
+        self.open_count += 1
         try:
             sent, due = None, 0.0
-            while self.pages <= MOST_PAGES and not self.is_closed and (present := state()) is not None:
-                if present != sent or steady_time() >= due:
-                    sent, due = present, steady_time() + 1
-                    yield f"data: {json.dumps(present)}\n\n"
-                await asyncio.sleep(_LOOK_EVERY)
+            # Requests that arrive together can all pass the check in `respond`, so the limit is checked here too.
+            while self.open_count <= MAX_OPEN_STREAMS and not self.is_closed and (current := state()) is not None:
+                if current != sent or steady_time() >= due:
+                    sent, due = current, steady_time() + _REPEAT_SECONDS
+                    yield f"data: {json.dumps(current)}\n\n"
+                await asyncio.sleep(_POLL_SECONDS)
         finally:
-            self.pages -= 1
+            self.open_count -= 1
 
     def close(self) -> None:
         self.is_closed = True

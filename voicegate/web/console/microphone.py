@@ -1,4 +1,4 @@
-"""An enrolment at the door's microphone. It runs in a thread, and only for as long as its page reports back."""
+"""This module enrols someone at the door's microphone, on behalf of a page of the console."""
 
 import secrets
 import threading
@@ -11,91 +11,105 @@ from voicegate.errors import EnrolmentError, VoicegateError
 from voicegate.gate.enrolment import Enrolled, Progress
 from voicegate.gate.gate import Gate
 from voicegate.system.clock import steady_time
-from voicegate.web.console.enrolment_form import EnrolmentForm
+from voicegate.web.console.forms import EnrolmentForm
 
 Stage = Literal["preparing", "reading", "saving", "testing", "done", "failed"]
 
-PAGE_PATIENCE: Seconds = 5.0
-"""How long an enrolment goes on without word from its page, which reports every second."""
+PAGE_TIMEOUT: Seconds = 5.0
+"""An enrolment stops after this long without a heartbeat from its page.
+
+A page sends one every second, or every two without scripts, so this was chosen to let a few go missing.
+"""
 _PAGE_GONE = "Its page was left or lost its connection, so the recording was stopped."
 
 
 class MicrophoneEnrolment:
-    def __init__(self, plan: EnrolmentForm, owner: str) -> None:
-        """`owner` is the token of the console session that started it."""
-        self.plan, self.owner = plan, owner
+    """This is one enrolment at the microphone. It runs in its own thread, and pages read its stage and progress.
+
+    It goes on only while the page that started it sends heartbeats. Otherwise an abandoned enrolment would enrol
+    whoever spoke next. `session_token` identifies the session of that page.
+    """
+
+    def __init__(self, form: EnrolmentForm, session_token: str) -> None:
+        self.form, self.session_token = form, session_token
         self.id = secrets.token_urlsafe(12)
         self.stage: Stage = "preparing"
         self.progress: Progress | None = None
         self.enrolled: Enrolled | None = None
-        self.heard_as: str | None = None
-        """Whom the test sentence was accepted as."""
+        self.accepted_as: str | None = None
+        """The test sentence was accepted as this member."""
         self.problem = ""
         self._lock = threading.Lock()
         self._stopped = self._is_committed = False
-        self._page_seen = steady_time()
+        self._last_heartbeat = steady_time()
         self._page_shows_saving = threading.Event()
 
     @property
     def is_over(self) -> bool:
         return self.stage in ("done", "failed")
 
-    def note_page(self, shown_stage: str) -> None:
-        """The owner's page is still open, and shows that stage."""
-        self._page_seen = steady_time()
+    def record_heartbeat(self, shown_stage: str) -> None:
+        """Notes that the page which started the enrolment is still open, and which stage it shows."""
+        self._last_heartbeat = steady_time()
         if shown_stage == self.stage == "saving":
             self._page_shows_saving.set()
 
     def stop(self) -> bool:
-        """Returns whether this came in time for nothing to be kept."""
+        """Asks the enrolment to stop. Returns True if that was in time for no voiceprint to be kept."""
         with self._lock:
             self._stopped = True
             return not self._is_committed or self.stage == "failed"
 
     def run(self, open_gate: Callable[[], Gate]) -> None:
+        """Records the person, saves the voiceprint and tests it. An error is left in `problem` for the page."""
         try:
             with open_gate() as gate:
-                enrolling = self.plan.begin(gate)
-                _ = enrolling.model  # a missing model must show before anyone reads aloud
+                enrolment = self.form.begin(gate)
+                # The model is loaded now, so that a missing one is reported before anyone reads aloud.
+                _ = enrolment.model
                 with open_microphone(gate.settings) as source:
                     self.stage = "reading"
-                    for progress in enrolling.listen(self._until_stopped(chunks(source))):
+                    for progress in enrolment.listen(self._until_stopped(chunks(source))):
                         self.progress = progress
                     self.stage = "saving"
                     self._commit()
-                    self.enrolled = self.plan.finish(enrolling)
+                    self.enrolled = self.form.finish(enrolment)
                     self.stage = "testing"
-                    self.heard_as = enrolling.try_out(self._until_stopped(chunks(source))).speaker
+                    self.accepted_as = enrolment.try_out(self._until_stopped(chunks(source))).speaker
         except VoicegateError as error:
             self.problem = str(error)
         finally:
             self.stage = "done" if self.enrolled else "failed"
 
     def _commit(self) -> None:
-        """Waits until the page no longer offers to keep nothing, so that a page which is out of date tells no lie."""
-        give_up = steady_time() + 2 * PAGE_PATIENCE
+        """Passes the point after which the voiceprint is saved even if `stop` is called.
+
+        It first waits until the page shows "saving". A page that lags behind still offers "Stop, and keep nothing", and
+        that offer must hold for as long as it is shown.
+        """
+        give_up = steady_time() + 2 * PAGE_TIMEOUT
         while not self._page_shows_saving.wait(0.1):
-            self._require_wanted()
+            self._raise_if_stopped()
             if steady_time() > give_up:
                 raise EnrolmentError(_PAGE_GONE)
         with self._lock:
-            self._require_wanted()
+            self._raise_if_stopped()
             self._is_committed = True
 
-    def _require_wanted(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self._stopped:
             raise EnrolmentError("It was stopped.")
-        if steady_time() - self._page_seen > PAGE_PATIENCE:
+        if steady_time() - self._last_heartbeat > PAGE_TIMEOUT:
             raise EnrolmentError(_PAGE_GONE)
 
     def _until_stopped(self, samples: Iterable[Samples]) -> Iterator[Samples]:
         for chunk in samples:
-            self._require_wanted()
+            self._raise_if_stopped()
             yield chunk
 
 
 class MicrophoneEnrolments:
-    """There is one microphone, so one at a time."""
+    """This object starts enrolments one at a time, since there is one microphone, and remembers the latest."""
 
     def __init__(self) -> None:
         self.latest: MicrophoneEnrolment | None = None
@@ -106,9 +120,10 @@ class MicrophoneEnrolments:
         latest = self.latest
         return latest if latest and not latest.is_over else None
 
-    def start(self, plan: EnrolmentForm, owner: str, open_gate: Callable[[], Gate]) -> None:
+    def start(self, form: EnrolmentForm, session_token: str, open_gate: Callable[[], Gate]) -> None:
+        """Starts an enrolment in a new thread, or raises `EnrolmentError` if one is under way."""
         with self._lock:
             if self.under_way:
                 raise EnrolmentError("Someone is enrolling at the microphone; wait until they finish.")
-            self.latest = MicrophoneEnrolment(plan, owner)
+            self.latest = MicrophoneEnrolment(form, session_token)
             threading.Thread(target=self.latest.run, args=[open_gate], daemon=True).start()

@@ -1,4 +1,4 @@
-"""The console's one password. The store holds its argon2 hash, and there is no default."""
+"""This module sets and checks the console's one password. The store holds its Argon2 hash, and there is no default."""
 
 import threading
 import unicodedata
@@ -10,19 +10,26 @@ from voicegate.gate.gate import Gate
 from voicegate.store import audit
 from voicegate.store.keys import CONSOLE_PASSWORD
 
-SHORTEST, LONGEST = 10, 200
+MIN_PASSWORD_LENGTH = 10
+"""This was chosen to rule out most single words. `throttle.py` limits how fast anyone can guess."""
+MAX_PASSWORD_LENGTH = 200
+"""This was chosen to leave room for any passphrase."""
 _hasher = argon2.PasswordHasher()
-_one_at_a_time = threading.Lock()  # a hash takes 64 MB
+_one_at_a_time = threading.Lock()
+"""Checking a password takes 64 MB, so many checks at once could use up the memory of a small machine."""
 
 
-def _plain(password: str) -> str:
-    """A phone and a terminal may compose an accent differently, and a phone's keyboard may add a space."""
+def _normalise(password: str) -> str:
+    """Removes differences between keyboards, which may compose an accent differently or add a space."""
     return unicodedata.normalize("NFKC", password).strip()
 
 
 def set_password(gate: Gate, password: str) -> None:
-    if not SHORTEST <= len(password := _plain(password)) <= LONGEST:
-        raise VoicegateError(f"A password has {SHORTEST} to {LONGEST} characters; a few words make a good one.")
+    """Stores the hash of a new password. That ends every session, because each is tied to the old hash."""
+    if not MIN_PASSWORD_LENGTH <= len(password := _normalise(password)) <= MAX_PASSWORD_LENGTH:
+        raise VoicegateError(
+            f"A password has {MIN_PASSWORD_LENGTH} to {MAX_PASSWORD_LENGTH} characters; a few words make a good one."
+        )
     if not password.isprintable():
         raise VoicegateError("That password holds characters that cannot be typed into a page; give plain UTF-8 text.")
     hashed, database = _hasher.hash(password), gate.door.members(create=True).database
@@ -32,14 +39,16 @@ def set_password(gate: Gate, password: str) -> None:
 
 
 def stored_hash(gate: Gate) -> str:
+    """Returns the password's hash, or raises `VoicegateError` if no password has been set."""
     if hashed := gate.store.database.setting(CONSOLE_PASSWORD):
         return hashed
     raise VoicegateError("The console has no password yet; set one with `voicegate console password`.")
 
 
-def is_right(hashed: str, password: str) -> bool:
+def verify_password(hashed: str, password: str) -> bool:
+    """Returns whether the password fits the hash. A damaged hash fits no password."""
     with _one_at_a_time:
         try:
-            return _hasher.verify(hashed, _plain(password))
+            return _hasher.verify(hashed, _normalise(password))
         except (argon2.exceptions.VerificationError, ValueError):
             return False

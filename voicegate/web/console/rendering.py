@@ -1,4 +1,4 @@
-"""The templates, which escape all that they are given, and the words for the library's fixed names."""
+"""This module renders the templates, which escape every value, and words the log's fixed names for people."""
 
 import time
 from datetime import date, datetime
@@ -11,8 +11,8 @@ from starlette.responses import HTMLResponse
 from voicegate.audio.files import SUFFIXES
 from voicegate.store.audit import Entry
 from voicegate.store.members import Member
-from voicegate.web.console import bodies
-from voicegate.web.console.rules_form import DAYS, HoursFields
+from voicegate.web.console import forms
+from voicegate.web.console.forms import DAYS, HoursFields
 from voicegate.web.wording import as_sentence, counted
 
 OUTCOMES = {"accept": "Let in", "reject": "Turned away", "alert": "Alert", "change": "Change"}
@@ -34,7 +34,7 @@ REASONS = {
     "interrupted": "interrupted",
     "fault": "fault",
 }
-_STANDINGS = {
+_STATUS_BADGES = {
     None: ("good", "Active"),
     "disabled": ("bad", "Disabled"),
     "expired": ("bad", "Expired"),
@@ -42,13 +42,13 @@ _STANDINGS = {
 }
 
 
-def _standing(member: Member) -> tuple[str, str]:
-    """A member of other doors than this one is no less active for that."""
-    barred = member.barred if member.barred in _STANDINGS else member.permit.bar(time.time())
-    return _STANDINGS[barred]
+def _status_badge(member: Member) -> tuple[str, str]:
+    """Returns the CSS class and the word for a member's status. Being limited to other doors still counts as active."""
+    barred = member.barred if member.barred in _STATUS_BADGES else member.permit.bar(time.time())
+    return _STATUS_BADGES[barred]
 
 
-def _what(entry: Entry) -> str:
+def _describe_entry(entry: Entry) -> str:
     if entry.kind == "change":
         return entry.what
     return REASONS.get(entry.what) or entry.what.replace("_", " ")
@@ -60,7 +60,7 @@ def _day(when: float) -> str:
 
 
 def _with_code(message: str) -> Markup:
-    """The library's messages put commands between backticks."""
+    """Escapes a message, and marks as code the commands that the library puts between backticks."""
     parts = enumerate(message.split("`") if message.count("`") % 2 == 0 else [message])
     return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else escape(part) for at, part in parts)
 
@@ -78,20 +78,21 @@ _templates.globals |= {
     "NO_SPAN": HoursFields(),
     "OUTCOMES": OUTCOMES,
     "REASONS": REASONS,
-    "limits": bodies,
+    "limits": forms,
+    "AUDIO_SUFFIXES": SUFFIXES,  # iOS hides a file from the picker unless its suffix is listed.
 }
-_templates.globals["AUDIO_ENDINGS"] = SUFFIXES  # iOS hides a file from the picker unless its ending is listed
 _templates.filters |= {
     "clock": lambda when: f"{datetime.fromtimestamp(when):%H:%M:%S}",
     "counted": counted,
     "day": _day,
     "sentence": as_sentence,
-    "standing": _standing,
-    "what": _what,
+    "status_badge": _status_badge,
+    "describe_entry": _describe_entry,
     "with_code": _with_code,
 }
 
 
 def render(template: str, status: int = 200, **values: object) -> HTMLResponse:
-    nothing: dict[str, object] = {"csrf": None, "notices": [], "error": None, "under_way": None}
-    return HTMLResponse(_templates.get_template(f"{template}.html").render(nothing | values), status)
+    """Renders a template by its name. What the base template needs defaults to a signed-out page without messages."""
+    defaults: dict[str, object] = {"csrf": None, "notices": [], "error": None, "under_way": None}
+    return HTMLResponse(_templates.get_template(f"{template}.html").render(defaults | values), status)

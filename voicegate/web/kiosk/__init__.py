@@ -1,1 +1,1 @@
-"""A full-screen page for the door."""
+"""The kiosk is a full-screen page at the door, which shows the code to say and the result."""

@@ -1,4 +1,4 @@
-"""Decides what the kiosk shows."""
+"""This module decides what the kiosk shows, from the gate's events. The page only draws what it is sent."""
 
 import math
 import threading
@@ -10,7 +10,9 @@ from voicegate.system.clock import steady_time
 from voicegate.web.wording import spoken_duration
 
 RESULT_SECONDS = 4.0
-_READING_SECONDS = 2.0
+"""A result stays on the screen this long. It was chosen as enough to read it and reach for the door."""
+_MIN_RESULT_SECONDS = 2.0
+"""New speech clears a reject only after this long, which was chosen as the time to read one line."""
 _OTHER_WAY = "Please use another way in"
 _TRY_AGAIN = {
     "no_match": "Your voice was not recognised",
@@ -22,7 +24,7 @@ _TRY_AGAIN = {
     "interrupted": "The gate missed that",
     "fault": "The gate has a fault",
 }
-_SORRY = {
+_NO_ACCESS = {
     "no_members": "Nobody is enrolled yet",
     "disabled": "Your access is switched off",
     "expired": "Your access has expired",
@@ -32,19 +34,25 @@ _SORRY = {
 
 
 @dataclass(frozen=True)
-class Picture:
+class ScreenContent:
+    """This is everything that the page shows at one moment. It is sent to the page as JSON."""
+
     state: str
+    """The style sheet picks the colour and icon by this: offline, idle, listening, code, welcome, retry or refused."""
     title: str
     detail: str = ""
     note: str = ""
     code: str = ""
-    share: float = 0.0
-    """Of the time to answer, what is left."""
+    time_left_share: float = 0.0
+    """This share of the time to say the code is left."""
     can_start: bool = False
+    """If this is set, a touch or a key press asks the gate for an attempt."""
 
 
 @dataclass(frozen=True)
-class _Code:
+class _ShownCode:
+    """This is the code on the screen. It was given `seconds` in all, and `ends` is on the kiosk's own clock."""
+
     digits: str
     second: bool
     seconds: float
@@ -52,105 +60,123 @@ class _Code:
 
 
 class Screen:
-    """One thread may give it events while others look."""
+    """The screen follows the gate's events, and says what to show now.
+
+    One thread may call `update` while others call `content`.
+    """
 
     def __init__(self, clock: Callable[[], float] = steady_time) -> None:
         self._clock, self._lock = clock, threading.Lock()
-        self._forget()
+        self._reset()
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self._status: Status | None = None
-        self._code: _Code | None = None
+        self._code: _ShownCode | None = None
         self._decision: Decision | None = None
         self._decided_at = 0.0
         self._listening = False
 
-    def take(self, event: Event | Quiet) -> None:
+    def update(self, event: Event | Quiet) -> None:
+        """Takes in an event from the gate, or `Quiet` when the gate has fallen silent."""
         with self._lock:
             if isinstance(event, Quiet) or (self._status and event.boot != self._status.boot):
-                self._forget()
+                self._reset()  # The gate has gone or restarted, so what it said before no longer holds.
             match event:
                 case Status():
                     self._status = event
+                    # The status repeats an open code, so a kiosk that missed its event still shows it.
                     if (code := event.challenge) and not (self._code and self._code.digits == code["code"]):
-                        self._open(code["code"], code.get("second", False), code["expires"] - event.time)
+                        self._show_code(code["code"], code.get("second", False), code["expires"] - event.time)
                 case Speech():
-                    self._hear(event)
+                    self._on_speech(event)
                 case Challenge():
-                    self._open(event.code, event.second, event.expires - event.time)
+                    self._show_code(event.code, event.second, event.expires - event.time)
                 case Decision():
-                    self._decide(event)
+                    self._on_decision(event)
 
-    def _open(self, digits: str, second: bool, seconds: float) -> None:
-        self._code, self._decision = _Code(digits, second, seconds, self._clock() + seconds), None
+    def _show_code(self, digits: str, second: bool, seconds: float) -> None:
+        self._code, self._decision = _ShownCode(digits, second, seconds, self._clock() + seconds), None
 
-    def _hear(self, speech: Speech) -> None:
-        """Talk that the gate ignores is not shown as listened to."""
-        heeded = speech.score is not None or (self._status is not None and _speech_starts(self._status))
-        self._listening = speech.state != "end" and (heeded or self._listening)
-        if self._listening and speech.state == "start" and not self._is_welcoming() and self._age() > _READING_SECONDS:
+    def _on_speech(self, speech: Speech) -> None:
+        """Shows "Listening" only for speech that the gate is judging, and not for talk that it ignores."""
+        is_judged = speech.score is not None or (self._status is not None and _speech_starts_attempt(self._status))
+        self._listening = speech.state != "end" and (is_judged or self._listening)
+        if (
+            self._listening
+            and speech.state == "start"
+            and not self._is_welcoming()
+            and self._decision_age() > _MIN_RESULT_SECONDS
+        ):
             self._decision = None
 
-    def _decide(self, decision: Decision) -> None:
-        if self._code and _is_refusal(decision):  # of someone else's request
+    def _on_decision(self, decision: Decision) -> None:
+        if self._code and _is_refused_request(decision):
+            # Someone else's request was refused, which must not take the open code off the screen.
             return
         self._code, self._listening = None, False
-        is_passing_talk = self._is_welcoming() and not (decision.accepted or decision.claim or _is_refusal(decision))
+        # Talk after an accept, such as "thanks", is rejected by the gate, but must not replace the welcome.
+        is_passing_talk = self._is_welcoming() and not (
+            decision.accepted or decision.claim or _is_refused_request(decision)
+        )
         if not is_passing_talk and decision.reason != "second_code":
             self._decision, self._decided_at = decision, self._clock()
 
-    def _age(self) -> float:
+    def _decision_age(self) -> float:
         return self._clock() - self._decided_at
 
     def _is_welcoming(self) -> bool:
-        return self._decision is not None and self._decision.accepted and self._age() < RESULT_SECONDS
+        return self._decision is not None and self._decision.accepted and self._decision_age() < RESULT_SECONDS
 
-    def picture(self) -> Picture:
+    def content(self) -> ScreenContent:
+        """Returns what to show. A gate that cannot listen comes first, then an open code, then a recent result."""
         with self._lock:
             status = self._status
             if status is None or status.state == "stopped":
-                return Picture("offline", "Gate offline", _OTHER_WAY)
+                return ScreenContent("offline", "Gate offline", _OTHER_WAY)
             if status.state == "enrolling":
-                return Picture("offline", "Enrolling", "Please wait a moment")
+                return ScreenContent("offline", "Enrolling", "Please wait a moment")
             if status.fault == "microphone_muted":
-                return Picture("offline", "Microphone muted", _OTHER_WAY)
+                return ScreenContent("offline", "Microphone muted", _OTHER_WAY)
             if (code := self._code) and (left := code.ends - self._clock()) > 0:
                 title = "Once more, please" if code.second else "Please say"
-                return Picture(
-                    "code", title, f"{math.ceil(round(left, 2))} s", "", code.digits, round(left / code.seconds, 2)
-                )
-            picture = self._result() or self._waiting(status)
-            return replace(picture, can_start=status.mode == "challenge" and not status.require_claim)
+                countdown, share = f"{math.ceil(round(left, 2))} s", round(left / code.seconds, 2)
+                return ScreenContent("code", title, countdown, code=code.digits, time_left_share=share)
+            content = self._result() or self._idle(status)
+            return replace(content, can_start=status.mode == "challenge" and not status.require_claim)
 
-    def _result(self) -> Picture | None:
-        if (decision := self._decision) is None or self._age() >= RESULT_SECONDS:
+    def _result(self) -> ScreenContent | None:
+        if (decision := self._decision) is None or self._decision_age() >= RESULT_SECONDS:
             return None
         if decision.accepted:
-            return Picture("welcome", "Welcome", decision.speaker or "")
-        wait = (decision.retry_after or 0) - self._age()
-        if _is_refusal(decision):
-            return Picture("retry", "Too many tries", f"Please wait {spoken_duration(wait)}") if wait > 0 else None
-        if decision.reason in _SORRY:
-            return Picture("refused", "Sorry", _SORRY[decision.reason])
-        return Picture("retry", "Try again", _TRY_AGAIN.get(decision.reason, ""), _stricter(wait, decision.claim))
+            return ScreenContent("welcome", "Welcome", decision.speaker or "")
+        wait = (decision.retry_after or 0) - self._decision_age()
+        if _is_refused_request(decision):
+            return (
+                ScreenContent("retry", "Too many tries", f"Please wait {spoken_duration(wait)}") if wait > 0 else None
+            )
+        if decision.reason in _NO_ACCESS:
+            return ScreenContent("refused", "Sorry", _NO_ACCESS[decision.reason])
+        return ScreenContent(
+            "retry", "Try again", _TRY_AGAIN.get(decision.reason, ""), _lockout_note(wait, decision.claim)
+        )
 
-    def _waiting(self, status: Status) -> Picture:
+    def _idle(self, status: Status) -> ScreenContent:
         if status.fault:
-            return Picture("offline", "Out of order", _OTHER_WAY)
+            return ScreenContent("offline", "Out of order", _OTHER_WAY)
         if not status.members:
-            return Picture("offline", "Not in use", _SORRY["no_members"])
+            return ScreenContent("offline", "Not in use", _NO_ACCESS["no_members"])
         if self._listening:
-            return Picture("listening", "Listening")
+            return ScreenContent("listening", "Listening")
         wait = 0 if status.require_claim else status.retry_after or 0
-        return Picture("idle", "Hello", _how_to_begin(status), _stricter(wait, None))
+        return ScreenContent("idle", "Hello", _how_to_begin(status), _lockout_note(wait, None))
 
 
-def _speech_starts(status: Status) -> bool:
+def _speech_starts_attempt(status: Status) -> bool:
     return not status.require_claim and (status.mode == "listen" or status.on_speech)
 
 
-def _is_refusal(decision: Decision) -> bool:
-    """A request that got no code, as against an answer that fell short."""
+def _is_refused_request(decision: Decision) -> bool:
+    """Returns whether this reject is a request that was given no code, rather than an answer that failed."""
     return decision.reason == "locked_out"
 
 
@@ -162,6 +188,7 @@ def _how_to_begin(status: Status) -> str:
     return "Speak, or touch the screen" if status.on_speech else "Touch the screen to begin"
 
 
-def _stricter(wait: float, claim: str | None) -> str:
+def _lockout_note(wait: float, claim: str | None) -> str:
+    """Returns the note that the gate is stricter for `wait` more seconds, or nothing if that time is over."""
     where = "with this badge" if claim else "at this door"
     return f"Too many wrong answers {where}: stricter for {spoken_duration(wait)}" if wait > 0 else ""

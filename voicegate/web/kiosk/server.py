@@ -1,4 +1,4 @@
-"""Serves the kiosk page on loopback, to that page alone."""
+"""This module serves the kiosk page on loopback, and passes a touch on to the gate as a request."""
 
 import logging
 from collections.abc import Iterator
@@ -14,20 +14,21 @@ from starlette.staticfiles import StaticFiles
 
 from voicegate.client import Client, request_attempt
 from voicegate.errors import VoicegateError
-from voicegate.web.guard import OwnPagesOnly
+from voicegate.web.guard import SameOriginGuard
 from voicegate.web.kiosk.screen import Screen
 from voicegate.web.server import listen, serving
-from voicegate.web.streams import Streams
+from voicegate.web.streams import EventStreams
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def showing(screen: Screen, port: int, local_endpoint: str) -> Iterator[None]:
-    streams = Streams()
+def serve_kiosk(screen: Screen, port: int, local_endpoint: str) -> Iterator[None]:
+    """Serves the page for as long as the block lasts. Requests for attempts go to the gate at `local_endpoint`."""
+    streams = EventStreams()
 
     async def events(_: Request) -> Response:
-        return streams.of(lambda: asdict(screen.picture()))
+        return streams.respond(lambda: asdict(screen.content()))
 
     def start(_: Request) -> Response:
         try:
@@ -38,14 +39,15 @@ def showing(screen: Screen, port: int, local_endpoint: str) -> Iterator[None]:
 
     files = StaticFiles(directory=Path(__file__).with_name("static"), html=True)
     app = Starlette(routes=[Route("/events", events), Route("/start", start, methods=["POST"]), Mount("/", files)])
-    guarded = OwnPagesOnly(app, lambda name: name in ("127.0.0.1", "localhost"))
+    guarded = SameOriginGuard(app, lambda name: name in ("127.0.0.1", "localhost"))
     with serving(guarded, listen("127.0.0.1", port, "kiosk")), closing(streams):
         yield
 
 
 def run_kiosk(port: int, endpoint: str, key: Path | None, local_endpoint: str) -> None:
+    """Serves the page, and keeps it up to date with the events from `endpoint`, until it is interrupted."""
     screen = Screen()
-    with Client(endpoint, key=key) as client, showing(screen, port, local_endpoint):
+    with Client(endpoint, key=key) as client, serve_kiosk(screen, port, local_endpoint):
         log.info("Ready: the kiosk page is at http://127.0.0.1:%d/", port)
         for event in client:
-            screen.take(event)
+            screen.update(event)

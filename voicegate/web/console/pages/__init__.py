@@ -1,1 +1,4 @@
-"""The pages. They parse and show; the library does the rest."""
+"""Each module here handles one section of the console, and lists its URLs in `ROUTES`.
+
+A handler only parses the request and shows the result. The library does the work.
+"""

@@ -1,4 +1,4 @@
-"""Enrolling, from an upload or at the door's microphone."""
+"""These pages enrol someone, from uploaded recordings or at the door's microphone."""
 
 import io
 import threading
@@ -8,38 +8,39 @@ from starlette.responses import Response
 
 from voicegate.errors import EnrolmentError, VoicegateError
 from voicegate.gate.enrolment import PROMPTS
-from voicegate.web.console.enrolment_form import EnrolmentForm
+from voicegate.web.console.forms import EnrolmentForm, RulesForm
 from voicegate.web.console.microphone import MicrophoneEnrolment
 from voicegate.web.console.overview import level_share
 from voicegate.web.console.pages.members import member_of
-from voicegate.web.console.rules_form import RulesForm
-from voicegate.web.console.visits import Visit, go_to, page
+from voicegate.web.console.routing import PageContext, page_route, redirect
 
 CONSENT = "Agreed to a voiceprint being kept for opening doors"
-LONGEST_NOTE = 300
+MAX_NOTE_LENGTH = 300
+"""This was chosen to leave room for a few sentences about how consent was given."""
 _one_upload_at_a_time = threading.Lock()
+"""Decoded audio takes much memory, so uploads are enrolled one after another."""
 
 
-def _plan(visit: Visit) -> EnrolmentForm:
-    if not visit.given("consent"):
+def _read_enrolment_form(context: PageContext) -> EnrolmentForm:
+    if not context.form_value("consent"):
         raise EnrolmentError("A voiceprint is biometric data; ask for the person's consent, and tick the box.")
-    if len(note := visit.given("note")) > LONGEST_NOTE:
-        raise EnrolmentError(f"A note has at most {LONGEST_NOTE} characters; shorten it.")
+    if len(note := context.form_value("note")) > MAX_NOTE_LENGTH:
+        raise EnrolmentError(f"A note has at most {MAX_NOTE_LENGTH} characters; shorten it.")
     consent = f"{CONSENT}: {note}" if note else CONSENT
-    if visit.asked("id"):
-        member = member_of(visit)
-        return EnrolmentForm(member.name, consent, member.uid, visit.given("how") == "replace")
-    rules = RulesForm.read(visit.form)
+    if context.query_value("id"):
+        member = member_of(context)
+        return EnrolmentForm(member.name, consent, member.uid, context.form_value("how") == "replace")
+    rules = RulesForm.read(context.form)
     permit = rules.permit()
     return EnrolmentForm(
-        visit.given("name"), consent, permit=permit if permit.is_limited else None, doors=rules.chosen_doors()
+        context.form_value("name"), consent, permit=permit if permit.is_limited else None, doors=rules.chosen_doors()
     )
 
 
-def _uploads(visit: Visit) -> list[io.BytesIO]:
-    """Copies, because asking one of Starlette's files for its descriptor would put it on the disk."""
+def _uploads(context: PageContext) -> list[io.BytesIO]:
+    """Returns copies of the uploads, because asking a Starlette file for its descriptor would write it to the disk."""
     recordings = []
-    for upload in visit.form.getlist("recording"):
+    for upload in context.form.getlist("recording"):
         if isinstance(upload, UploadFile) and upload.filename:
             recordings.append(io.BytesIO(upload.file.read()))
             recordings[-1].name = upload.filename[-100:]
@@ -48,68 +49,74 @@ def _uploads(visit: Visit) -> list[io.BytesIO]:
     return recordings
 
 
-def ask(visit: Visit, error: VoicegateError | None = None) -> Response:
-    return visit.show(
+def show_form(context: PageContext, error: VoicegateError | None = None) -> Response:
+    """Shows the form for a new member, or for the one in the URL. After an error, it keeps what was entered."""
+    return context.show(
         "enrol",
         error,
-        member=member_of(visit) if visit.asked("id") else None,
-        given=visit.given,
-        rules=RulesForm.read(visit.form),
-        door_names=visit.building.door_names(),
-        longest_note=LONGEST_NOTE,
+        member=member_of(context) if context.query_value("id") else None,
+        form_value=context.form_value,
+        rules=RulesForm.read(context.form),
+        door_names=context.building.door_names(),
+        max_note_length=MAX_NOTE_LENGTH,
     )
 
 
-def enrol(visit: Visit) -> Response:
+def enrol(context: PageContext) -> Response:
+    """Enrols from the upload at once, or starts an enrolment at the microphone."""
     try:
-        plan = _plan(visit)
-        enrolling = plan.begin(visit.gate)
-        if visit.given("source") == "microphone":
-            visit.console.sittings.start(plan, visit.session.token, visit.console.open_gate)
-            return go_to("/microphone")
+        form = _read_enrolment_form(context)
+        enrolment = form.begin(context.gate)
+        if context.form_value("source") == "microphone":
+            context.console.enrolments.start(form, context.session.token, context.console.open_gate)
+            return redirect("/microphone")
         with _one_upload_at_a_time:
-            enrolling.add(_uploads(visit))
-            enrolled = plan.finish(enrolling)
+            enrolment.add(_uploads(context))
+            enrolled = form.finish(enrolment)
     except VoicegateError as error:
-        return ask(visit, error)
-    visit.notify(f"Enrolled {enrolled.name} from {enrolled.speech_seconds:.0f} s of speech. The upload was not kept.")
+        return show_form(context, error)
+    context.notify(f"Enrolled {enrolled.name} from {enrolled.speech_seconds:.0f} s of speech. The upload was not kept.")
     for note in enrolled.notes:
-        visit.notify(note, "warn")
-    return go_to("/member", id=visit.gate.member(enrolled.name).uid)
+        context.notify(note, "warn")
+    return redirect("/member", id=context.gate.member(enrolled.name).uid)
 
 
-def _note_page(visit: Visit, sitting_id: str, shown_stage: str) -> None:
-    """Others may watch an enrolment and stop it, but only the page of whoever started it keeps it going."""
-    sitting = visit.console.sittings.latest
-    if sitting and sitting.id == sitting_id and sitting.owner == visit.session.token:
-        sitting.note_page(shown_stage)
+def _record_heartbeat(context: PageContext, enrolment_id: str, shown_stage: str) -> None:
+    """Keeps the enrolment going, if this session started it. Other sessions may only watch it and stop it."""
+    enrolment = context.console.enrolments.latest
+    if enrolment and enrolment.id == enrolment_id and enrolment.session_token == context.session.token:
+        enrolment.record_heartbeat(shown_stage)
 
 
-def still_here(visit: Visit) -> Response:
-    _note_page(visit, visit.given("sitting"), visit.given("shown"))
+def heartbeat(context: PageContext) -> Response:
+    _record_heartbeat(context, context.form_value("enrolment"), context.form_value("shown"))
     return Response(status_code=204)
 
 
-def banner(visit: Visit) -> Response:
-    return visit.part("under_way")
+def banner(context: PageContext) -> Response:
+    """Returns the notice that other pages show while the microphone is in use."""
+    return context.fragment("under_way")
 
 
-def microphone(visit: Visit) -> Response:
-    if (sitting := visit.console.sittings.latest) is None:
-        return go_to("/enrol")
-    _note_page(visit, visit.asked("sitting"), visit.asked("shown"))  # a page without scripts reports by reloading
-    stage = sitting.stage
-    member = visit.gate.store.find(sitting.plan.name)
-    return visit.show("microphone", sitting=sitting, stage=stage, member=member, prompts=PROMPTS)
+def microphone(context: PageContext) -> Response:
+    """Shows the latest enrolment at the microphone, at whatever stage it has reached."""
+    if (enrolment := context.console.enrolments.latest) is None:
+        return redirect("/enrol")
+    # A page without scripts sends its heartbeat by reloading itself.
+    _record_heartbeat(context, context.query_value("enrolment"), context.query_value("shown"))
+    stage = enrolment.stage  # It is read once, because the enrolment's thread may change it while the page renders.
+    member = context.gate.store.find(enrolment.form.name)
+    return context.show("microphone", enrolment=enrolment, stage=stage, member=member, prompts=PROMPTS)
 
 
-def _progress(sitting: MicrophoneEnrolment | None) -> dict[str, object] | None:
-    if sitting is None or sitting.progress is None:
-        return {"sitting": sitting.id, "stage": sitting.stage} if sitting else None
-    progress = sitting.progress
+def _progress(enrolment: MicrophoneEnrolment | None) -> dict[str, object] | None:
+    if enrolment is None:
+        return None
+    if (progress := enrolment.progress) is None:
+        return {"enrolment": enrolment.id, "stage": enrolment.stage}
     return {
-        "sitting": sitting.id,
-        "stage": sitting.stage,
+        "enrolment": enrolment.id,
+        "stage": enrolment.stage,
         "level": level_share(progress.level),
         "level_text": "too loud" if progress.too_loud else f"{progress.level:.0f} dB",
         "speech": progress.speech_seconds / progress.wanted_seconds,
@@ -117,34 +124,39 @@ def _progress(sitting: MicrophoneEnrolment | None) -> dict[str, object] | None:
     }
 
 
-def live(visit: Visit) -> Response:
-    sittings = visit.console.sittings
-    return visit.stream(lambda: _progress(sittings.latest))
+def live(context: PageContext) -> Response:
+    """Streams the enrolment's stage and meters."""
+    enrolments = context.console.enrolments
+    return context.stream(lambda: _progress(enrolments.latest))
 
 
-def stop(visit: Visit) -> Response:
-    sitting = visit.console.sittings.latest
-    if sitting is None or visit.given("sitting") not in ("", sitting.id):
-        visit.notify("That enrolment had already ended, so nothing was stopped. The log says if it was saved.", "warn")
-        return go_to("/members")
-    if not sitting.stop() and visit.given("shown") != "testing":
-        visit.notify("It was too late to keep nothing. To erase the voiceprint, remove or record them again.", "bad")
-    return go_to("/microphone")
+def stop(context: PageContext) -> Response:
+    """Stops the enrolment that the page showed, and says so if it had ended or its voiceprint was already kept."""
+    enrolment = context.console.enrolments.latest
+    if enrolment is None or context.form_value("enrolment") not in ("", enrolment.id):
+        context.notify(
+            "That enrolment had already ended, so nothing was stopped. The log says if it was saved.", "warn"
+        )
+        return redirect("/members")
+    if not enrolment.stop() and context.form_value("shown") != "testing":
+        context.notify("It was too late to keep nothing. To erase the voiceprint, remove or record them again.", "bad")
+    return redirect("/microphone")
 
 
-def again(visit: Visit) -> Response:
-    if (sitting := visit.console.sittings.latest) and sitting.stage == "failed":
-        visit.console.sittings.start(sitting.plan, visit.session.token, visit.console.open_gate)
-    return go_to("/microphone")
+def try_again(context: PageContext) -> Response:
+    """Starts a failed enrolment again, with the same form."""
+    if (enrolment := context.console.enrolments.latest) and enrolment.stage == "failed":
+        context.console.enrolments.start(enrolment.form, context.session.token, context.console.open_gate)
+    return redirect("/microphone")
 
 
 ROUTES = [
-    page("/enrol", ask),
-    page("/enrol", enrol, "POST", files=True),
-    page("/microphone", microphone),
-    page("/microphone/live", live, passive=True),
-    page("/microphone/here", still_here, "POST", passive=True),
-    page("/microphone/banner", banner, passive=True),
-    page("/microphone/stop", stop, "POST"),
-    page("/microphone/again", again, "POST"),
+    page_route("/enrol", show_form),
+    page_route("/enrol", enrol, "POST", files=True),
+    page_route("/microphone", microphone),
+    page_route("/microphone/live", live, passive=True),
+    page_route("/microphone/here", heartbeat, "POST", passive=True),
+    page_route("/microphone/banner", banner, passive=True),
+    page_route("/microphone/stop", stop, "POST"),
+    page_route("/microphone/again", try_again, "POST"),
 ]

@@ -1,4 +1,7 @@
-"""The members, and all that is changed about one. Addresses hold a member's uid, so a name is never a path."""
+"""These pages list the members, and show and change one of them.
+
+A URL identifies a member by uid, so that a name never becomes part of a path.
+"""
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
@@ -6,112 +9,123 @@ from starlette.responses import Response
 from voicegate.building.building import describe_unheard
 from voicegate.errors import MemberError
 from voicegate.store.members import Member
-from voicegate.web.console.rules_form import RulesForm
-from voicegate.web.console.visits import Visit, go_to, page
+from voicegate.web.console.forms import RulesForm
+from voicegate.web.console.routing import PageContext, page_route, redirect
 
-_RECENT = 5
+_RECENT_ENTRIES = 5
 
 
-def member_of(visit: Visit) -> Member:
-    for member in visit.gate.members():
-        if member.uid == visit.asked("id"):
+def member_of(context: PageContext) -> Member:
+    """Returns the member whose uid is in the URL, or answers with status 404."""
+    for member in context.gate.members():
+        if member.uid == context.query_value("id"):
             return member
     raise HTTPException(404, "That person is not enrolled any more.")
 
 
-def _unheard(visit: Visit, member: Member | None = None) -> list[str]:
-    return describe_unheard(each for each in visit.building.unheard() if member is None or each.name == member.name)
+def _unconfirmed_warnings(context: PageContext, member: Member | None = None) -> list[str]:
+    """Returns a sentence for each door that has not confirmed a change to this member, or to anyone."""
+    return describe_unheard(each for each in context.building.unheard() if member is None or each.name == member.name)
 
 
-def members(visit: Visit) -> Response:
-    everyone, wanted, building = visit.gate.members(), visit.asked("find"), visit.building
+def members(context: PageContext) -> Response:
+    """Lists the members whose names contain the search text."""
+    everyone, wanted, building = context.gate.members(), context.query_value("find"), context.building
     found = [(each, building.doors_of(each)) for each in everyone if wanted.casefold() in each.name.casefold()]
-    return visit.show("members", found=found, count=len(everyone), wanted=wanted, unheard=_unheard(visit))
-
-
-def _rules_of(visit: Visit, member: Member) -> RulesForm:
-    return RulesForm.of(member.permit, visit.building.doors_of(member))
-
-
-def show(visit: Visit, error: MemberError | None = None, rules: RulesForm | None = None) -> Response:
-    member = member_of(visit)
-    return visit.show(
-        "member",
-        error,
-        member=member,
-        doors=visit.building.doors_of(member),
-        rules=rules or _rules_of(visit, member),
-        shown=_rules_of(visit, member).digest,
-        door_names=visit.building.door_names(),
-        unheard=_unheard(visit, member),
-        recent=visit.gate.log(name=member.name, last=_RECENT)[::-1],
+    return context.show(
+        "members", found=found, count=len(everyone), wanted=wanted, unconfirmed=_unconfirmed_warnings(context)
     )
 
 
-def _announce(visit: Visit, member: Member, notice: str) -> None:
-    """Success is shown only once every door has confirmed the change. The next page names those that have not."""
-    if any(each.name == member.name for each in visit.building.unheard(wait=True)):
-        visit.notify(f"{notice} That does not hold at every door yet.", "warn")
+def _rules_of(context: PageContext, member: Member) -> RulesForm:
+    return RulesForm.of(member.permit, context.building.doors_of(member))
+
+
+def show_member(context: PageContext, error: MemberError | None = None, rules: RulesForm | None = None) -> Response:
+    """Shows one member. After an error, `rules` puts what was entered back into the form."""
+    member = member_of(context)
+    return context.show(
+        "member",
+        error,
+        member=member,
+        doors=context.building.doors_of(member),
+        rules=rules or _rules_of(context, member),
+        shown=_rules_of(context, member).digest,
+        door_names=context.building.door_names(),
+        unconfirmed=_unconfirmed_warnings(context, member),
+        recent=context.gate.log(name=member.name, last=_RECENT_ENTRIES)[::-1],
+    )
+
+
+def _announce(context: PageContext, member: Member, notice: str) -> None:
+    """Reports a change as a success only if every door has confirmed it. The next page names those that have not."""
+    if any(each.name == member.name for each in context.building.unheard(wait=True)):
+        context.notify(f"{notice} That does not hold at every door yet.", "warn")
     else:
-        visit.notify(notice)
+        context.notify(notice)
 
 
-def _done(visit: Visit, member: Member, notice: str) -> Response:
-    _announce(visit, member, notice)
-    return go_to("/member", id=member.uid)
+def _announce_and_return(context: PageContext, member: Member, notice: str) -> Response:
+    _announce(context, member, notice)
+    return redirect("/member", id=member.uid)
 
 
-def allow(visit: Visit) -> Response:
-    member, rules = member_of(visit), RulesForm.read(visit.form)
-    before = _rules_of(visit, member)
-    if visit.given("shown") != before.digest:
-        return show(visit, MemberError("The rules changed while this page was open; check them, and save again."))
+def allow(context: PageContext) -> Response:
+    """Saves the member's rules, unless they were changed elsewhere after the page was shown."""
+    member, rules = member_of(context), RulesForm.read(context.form)
+    before = _rules_of(context, member)
+    if context.form_value("shown") != before.digest:
+        return show_member(
+            context, MemberError("The rules changed while this page was open; check them, and save again.")
+        )
     try:
-        visit.gate.allow(
+        context.gate.allow(
             member.name,
             # A date that was left alone keeps the zone and seconds that the form cannot show.
             starts=None if rules.starts == before.starts else rules.starts.text(),
             until=None if rules.until == before.until else rules.until.text(),
             hours=rules.hours(),
-            doors=(rules.chosen_doors() or "all") if visit.given("doors") and rules.doors != before.doors else None,
+            doors=(rules.chosen_doors() or "all")
+            if context.form_value("doors") and rules.doors != before.doors
+            else None,
         )
     except MemberError as error:
-        return show(visit, error, rules)
-    return _done(visit, member, f"Saved the rules of {member.name}.")
+        return show_member(context, error, rules)
+    return _announce_and_return(context, member, f"Saved the rules of {member.name}.")
 
 
-def rename(visit: Visit) -> Response:
-    member = member_of(visit)
+def rename(context: PageContext) -> Response:
+    member = member_of(context)
     try:
-        visit.gate.rename(member.name, visit.given("name"))
+        context.gate.rename(member.name, context.form_value("name"))
     except MemberError as error:
-        return show(visit, error)
-    return _done(visit, member, f"Renamed {member.name} to {visit.given('name')}.")
+        return show_member(context, error)
+    return _announce_and_return(context, member, f"Renamed {member.name} to {context.form_value('name')}.")
 
 
-def disable(visit: Visit) -> Response:
-    visit.gate.disable((member := member_of(visit)).name)
-    return _done(visit, member, f"Disabled {member.name}. Their voiceprints are kept.")
+def disable(context: PageContext) -> Response:
+    context.gate.disable((member := member_of(context)).name)
+    return _announce_and_return(context, member, f"Disabled {member.name}. Their voiceprints are kept.")
 
 
-def enable(visit: Visit) -> Response:
-    visit.gate.enable((member := member_of(visit)).name)
-    return _done(visit, member, f"Enabled {member.name}.")
+def enable(context: PageContext) -> Response:
+    context.gate.enable((member := member_of(context)).name)
+    return _announce_and_return(context, member, f"Enabled {member.name}.")
 
 
-def confirm_removal(visit: Visit) -> Response:
-    return visit.show("remove", member=member_of(visit))
+def confirm_removal(context: PageContext) -> Response:
+    return context.show("remove", member=member_of(context))
 
 
-def remove(visit: Visit) -> Response:
-    visit.gate.remove((member := member_of(visit)).name)
-    _announce(visit, member, f"Removed {member.name}, and erased their voiceprints.")
-    return go_to("/members")
+def remove(context: PageContext) -> Response:
+    context.gate.remove((member := member_of(context)).name)
+    _announce(context, member, f"Removed {member.name}, and erased their voiceprints.")
+    return redirect("/members")
 
 
 ROUTES = [
-    page("/members", members),
-    page("/member", show),
-    page("/member/remove", confirm_removal),
-    *(page(f"/member/{change.__name__}", change, "POST") for change in (allow, rename, disable, enable, remove)),
+    page_route("/members", members),
+    page_route("/member", show_member),
+    page_route("/member/remove", confirm_removal),
+    *(page_route(f"/member/{change.__name__}", change, "POST") for change in (allow, rename, disable, enable, remove)),
 ]

@@ -1,7 +1,11 @@
+// This script adds live meters and a few conveniences to the console's pages. Every form also works without it.
 "use strict";
 
 const LOST = "No answer from the console, so what is shown may be out of date. Trying again…";
+// The console sends something every second, so a silence this long means that the connection is lost.
+const SILENCE_MS = 4000;
 
+// Each element with a data-meter attribute is given the value of that name.
 function fillMeters(within, values) {
   for (const element of within.querySelectorAll("[data-meter]")) {
     const value = values[element.dataset.meter];
@@ -23,85 +27,88 @@ async function redrawOverview() {
   document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
-function follow(view) {
-  let stream, silence, stamp, isStopping;
+// This keeps the first page, or an enrolment's page, up to date from the event stream that its data-live names.
+function followLiveState(view) {
+  let stream, retryTimer, version, isStopping;
 
   function warn(text) {
     Object.assign(document.getElementById("lost"), { hidden: !text, textContent: text ?? "" });
     view.classList.toggle("stale", Boolean(text));
   }
 
-  function take(state) {
+  function update(state) {
     warn(state.problem);
     if (state.stage) {
-      const isShown = state.sitting === view.dataset.sitting && state.stage === view.dataset.stage;
-      return isShown ? fillMeters(view, state) : leave();
+      const isShown = state.enrolment === view.dataset.enrolment && state.stage === view.dataset.stage;
+      return isShown ? fillMeters(view, state) : reloadPage();
     }
     const meters = new Map(state.meters);
     for (const door of view.querySelectorAll("[data-door]")) fillMeters(door, meters.get(door.dataset.door) ?? {});
-    if (state.stamp && state.stamp !== stamp) {
-      stamp = state.stamp;
-      redrawOverview().catch(() => (stamp = undefined));
+    if (state.version && state.version !== version) {
+      version = state.version;
+      redrawOverview().catch(() => (version = undefined));
     }
   }
 
-  function leave() {
-    pause();
+  function reloadPage() {
+    disconnect();
     if (!isStopping) location.reload();
   }
 
   function retryAfter(milliseconds) {
-    clearTimeout(silence);
-    silence = setTimeout(async () => {
+    clearTimeout(retryTimer);
+    retryTimer = setTimeout(async () => {
       warn(LOST);
       connect();
+      // An EventSource does not say why it failed, so a plain request finds out whether the session has ended.
       const response = await fetch("/overview", { method: "HEAD" }).catch(() => {});
-      if (response?.status === 401) leave();
+      if (response?.status === 401) reloadPage();
     }, milliseconds);
   }
 
-  function pause() {
-    clearTimeout(silence);
+  function disconnect() {
+    clearTimeout(retryTimer);
     stream?.close();
   }
 
   // A browser has few connections to one host, so a page that is out of sight gives up its own.
   function connect() {
-    pause();
+    disconnect();
     if (document.hidden || isStopping) return;
     stream = new EventSource(view.dataset.live);
     stream.onmessage = (message) => {
-      retryAfter(4000); // the console speaks every second
-      take(JSON.parse(message.data));
+      retryAfter(SILENCE_MS);
+      update(JSON.parse(message.data));
     };
     stream.onerror = () => retryAfter(1000);
-    retryAfter(4000);
+    retryAfter(SILENCE_MS);
   }
 
-  // The console stops an enrolment whose page falls silent, and saves none until its page has shown that it will.
-  function keepEnrolling(form) {
-    function report() {
+  // The console stops an enrolment whose page falls silent, and saves none until its page shows "saving".
+  function sendHeartbeats(form) {
+    function heartbeat() {
       if (document.hidden || isStopping) return;
       fetch("/microphone/here", { method: "POST", body: new URLSearchParams(new FormData(form)) }).catch(() => {});
     }
-    // Over a slow connection, a reload for the next stage would otherwise cancel the press on Stop.
+    // Reloading ends once Stop is pressed, because on a slow connection a reload could cancel that request.
     form.addEventListener("submit", () => {
       isStopping = true;
-      pause();
+      disconnect();
     });
     addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
-    navigator.wakeLock?.request("screen").catch(() => {}); // nobody touches the screen while they read aloud
-    setInterval(report, 1000);
-    report();
+    // The screen is kept on, because nobody touches it while they read aloud, and a hidden page sends no heartbeat.
+    navigator.wakeLock?.request("screen").catch(() => {});
+    setInterval(heartbeat, 1000);
+    heartbeat();
   }
 
-  if (view.dataset.sitting) keepEnrolling(view.querySelector("form"));
+  if (view.dataset.enrolment) sendHeartbeats(view.querySelector("form"));
   for (const part of document.querySelectorAll("#overview > *")) drawn.set(part.id, part.outerHTML);
   document.addEventListener("visibilitychange", connect);
   connect();
 }
 
-// An enrolment may begin or end while another page is open.
+// The banner is polled, because an enrolment may begin or end while another page is open.
 function followBanner(banner) {
   let shown;
   setInterval(async () => {
@@ -112,6 +119,7 @@ function followBanner(banner) {
   }, 2000);
 }
 
+// These buttons add and delete spans of weekly hours in the rules form.
 let addedSpans = 0;
 addEventListener("click", ({ target }) => {
   if (target.matches("[data-add-span]")) {
@@ -139,6 +147,7 @@ function checkUpload() {
 }
 addEventListener("change", checkUpload);
 
+// A slow form shows its data-busy text and cannot be sent twice. The Back button restores it.
 addEventListener("submit", ({ target, submitter }) => {
   if (!target.dataset.busy || !submitter) return;
   const label = submitter.textContent;
@@ -148,5 +157,5 @@ addEventListener("submit", ({ target, submitter }) => {
 
 addEventListener("pageshow", checkUpload);
 if (!document.querySelector("input[autofocus]")) document.querySelector("[data-focus]")?.focus();
-document.querySelectorAll("[data-live]").forEach(follow);
+document.querySelectorAll("[data-live]").forEach(followLiveState);
 document.querySelectorAll("#under-way").forEach(followBanner);

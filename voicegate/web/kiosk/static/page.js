@@ -1,29 +1,33 @@
+// This script draws what the server sends (ScreenContent in screen.py), and asks for an attempt on a touch.
 "use strict";
 
 const OFFLINE = { state: "offline", title: "Gate offline", detail: "Please use another way in", note: "", code: "" };
+// The server sends something every second, so a silence this long means that it is gone.
+const SILENCE_MS = 3000;
 let shown = OFFLINE;
 let stream;
-let silence;
+let reconnectTimer;
 
-function show(picture) {
+function show(content) {
   for (const id of ["title", "detail", "note"]) {
     const element = document.getElementById(id);
-    if (element.textContent !== picture[id]) element.textContent = picture[id];
+    // Unchanged text is left alone, so that a screen reader does not announce it again.
+    if (element.textContent !== content[id]) element.textContent = content[id];
   }
-  if (picture.code !== shown.code) {
+  if (content.code !== shown.code) {
     const code = document.getElementById("code");
-    const digits = [...picture.code];
+    const digits = [...content.code];
     code.replaceChildren(...digits.map((digit) => Object.assign(document.createElement("span"), { textContent: digit })));
     code.style.setProperty("--digits", digits.length);
   }
-  document.getElementById("time").value = picture.share ?? 0;
-  document.body.dataset.state = picture.state;
-  shown = picture;
+  document.getElementById("time").value = content.time_left_share ?? 0;
+  document.body.dataset.state = content.state;
+  shown = content;
 }
 
 function reconnectAfter(milliseconds) {
-  clearTimeout(silence);
-  silence = setTimeout(connect, milliseconds);
+  clearTimeout(reconnectTimer);
+  reconnectTimer = setTimeout(connect, milliseconds);
 }
 
 function connect() {
@@ -32,17 +36,17 @@ function connect() {
   stream = new EventSource("/events");
   stream.onmessage = (message) => {
     show(JSON.parse(message.data));
-    reconnectAfter(3000); // the server speaks every second, so silence means that it is gone
+    reconnectAfter(SILENCE_MS);
   };
   stream.onerror = () => reconnectAfter(500);
-  reconnectAfter(3000);
+  reconnectAfter(SILENCE_MS);
 }
 
 function start() {
   if (shown.can_start) fetch("/start", { method: "POST" }).catch(connect);
 }
 
-// Not "click", which a long press or a finger that slips never sends.
+// This listens for "pointerdown", because a long press or a finger that slips sends no "click".
 addEventListener("pointerdown", start);
 addEventListener("contextmenu", (event) => event.preventDefault());
 addEventListener("keydown", (event) => [" ", "Enter"].includes(event.key) && !event.repeat && start());

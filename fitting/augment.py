@@ -1,13 +1,13 @@
-"""Changed copies of speech, for fitting. No acted or emotional recordings go into anything that ships."""
+"""This module makes changed copies of speech for fitting. No acted or emotional recordings go into what ships."""
 
 import numpy as np
 import pyworld
 
-from voicegate.audio.units import SAMPLE_RATE
+from voicegate.audio.units import SAMPLE_RATE, Samples
 
 
-def raise_voice(samples, rng, least=1.2, most=2.4):
-    """Higher, livelier pitch, a brighter spectrum and a higher first formant, as in a raised voice."""
+def raise_voice(samples: Samples, rng: np.random.Generator, least: float = 1.2, most: float = 2.4) -> Samples:
+    """Imitates a raised voice, with a higher and livelier pitch, a brighter spectrum and a higher first formant."""
     wave = samples.astype(np.float64)
     pitch, times = pyworld.dio(wave, SAMPLE_RATE, frame_period=10)
     envelope = pyworld.cheaptrick(wave, pitch, times, SAMPLE_RATE, fft_size=1024)
@@ -23,8 +23,8 @@ def raise_voice(samples, rng, least=1.2, most=2.4):
     return (raised * samples.std() / raised.std()).astype(np.float32)
 
 
-def narrow(samples, rng):
-    """Through a telephone, an intercom or a tiny microphone: only a part of the band is left."""
+def narrow(samples: Samples, rng: np.random.Generator) -> Samples:
+    """Keeps only a part of the band, as a telephone, an intercom or a tiny microphone does."""
     spectrum = np.fft.rfft(samples)
     hertz = np.linspace(1, SAMPLE_RATE / 2, len(spectrum))
     low, high = rng.choice([20, rng.uniform(100, 500)]), rng.choice([3800, rng.uniform(3000, 6000)])
@@ -33,6 +33,6 @@ def narrow(samples, rng):
     return np.fft.irfft(spectrum * gain, len(samples)).astype(np.float32)
 
 
-def hiss(rng):
-    """Steady noise, from white to rumbling."""
+def hiss(rng: np.random.Generator) -> Samples:
+    """Returns five seconds of steady noise, of a random colour from white to rumbling."""
     return np.convolve(rng.standard_normal(80_000), rng.choice([0, 0.5, 0.9]) ** np.arange(40)).astype(np.float32)

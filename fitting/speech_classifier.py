@@ -1,4 +1,4 @@
-"""Fits likeness.npz, which tells talking from other pitched sounds.
+"""This script fits voicegate/audio/speech_classifier.npz, which tells speech from other pitched sounds.
 
     python -m fitting.speech_classifier SPEECH_DIR
 
@@ -16,14 +16,15 @@ from fitting.augment import raise_voice
 from fitting.rooms import add_noise, reverberate
 from voicegate.audio.files import read_file
 from voicegate.audio.spectrum import HOP, WINDOW, analyse
-from voicegate.audio.speech_classifier import FITTED, describe
-from voicegate.audio.units import SAMPLE_RATE
+from voicegate.audio.speech_classifier import FITTED, frame_features
+from voicegate.audio.units import SAMPLE_RATE, Samples, Vectors
 from voicegate.audio.voice_activity import BLOCK, VOICED
 
 rng = np.random.default_rng(0)
 
 
-def pitched_frames(samples):
+def pitched_frames(samples: Samples) -> list[Vectors]:
+    """Returns the classifier's features for each voiced frame of the louder blocks."""
     samples = np.asarray(samples, np.float32)
     least = 0.1 * samples.std()
     rows = []
@@ -31,12 +32,12 @@ def pitched_frames(samples):
         block = samples[start : start + BLOCK + WINDOW - HOP]
         frames = analyse(block)
         if block.std() > least:
-            rows.extend(describe(frames)[frames.periodicity > VOICED])
+            rows.extend(frame_features(frames)[frames.periodicity > VOICED])
     return rows
 
 
-def varied(samples, slowest, fastest, hiss):
-    """Another size of source, another microphone and another room."""
+def varied(samples: Samples, slowest: float, fastest: float, hiss: list[Samples]) -> Samples:
+    """Returns the sound as if from a source of another size, through another microphone and in another room."""
     samples = soxr.resample(samples, SAMPLE_RATE * rng.uniform(slowest, fastest), SAMPLE_RATE)
     if rng.random() < 0.15:
         samples = soxr.resample(soxr.resample(samples, SAMPLE_RATE, 8000), 8000, SAMPLE_RATE)
@@ -46,8 +47,8 @@ def varied(samples, slowest, fastest, hiss):
     return add_noise(samples, hiss[rng.integers(len(hiss))], rng.uniform(6, 45), rng)
 
 
-def machine_sound():
-    """Beeps, buzzers, sirens and chords."""
+def machine_sound() -> Samples:
+    """Synthesises a random run of beeps, buzzers, sirens and chords."""
     notes = []
     for _ in range(6):
         time = np.arange(int(rng.uniform(0.15, 1) * SAMPLE_RATE)) / SAMPLE_RATE
@@ -61,7 +62,10 @@ def machine_sound():
     return (0.05 * np.concatenate(notes)).astype(np.float32)
 
 
-def fit(speech, other):
+def fit(
+    speech: list[Vectors], other: list[Vectors]
+) -> tuple[MLPClassifier, tuple[Vectors, Vectors], dict[str, Vectors]]:
+    """Returns the network, the mean and spread of its inputs, and the weights to ship, which have those folded in."""
     rows = np.array(speech + other)
     mean, spread = rows.mean(axis=0), rows.std(axis=0)
     net = MLPClassifier((64,), alpha=0.02, batch_size=512, max_iter=25, random_state=0)

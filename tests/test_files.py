@@ -1,4 +1,6 @@
-"""Audio as people really have it gives the clean file's decision, and anything else gets one clear line."""
+"""These tests check that audio as people have it gives the clean file's decision, and that the rest gets one clear
+line.
+"""
 
 import http.server
 import io
@@ -200,7 +202,8 @@ def test_a_file_that_was_cut_short_is_read_as_far_as_it_goes(folder):
     for name in ("a.flac", "offset.wav", "no-length.mp3", "browser.webm"):
         data = (folder / name).read_bytes()
         assert 0.5 * whole < len(read_file(io.BytesIO(data[: len(data) * 4 // 5]))) < whole
-    with pytest.raises(AudioError, match="damaged"):  # its index comes last
+    # An M4A's index comes last, so nothing can be read without its end.
+    with pytest.raises(AudioError, match="damaged"):
         read_file(io.BytesIO((folder / "memo.m4a").read_bytes()[:10_000]))
 
 
@@ -266,7 +269,7 @@ def test_the_tags_between_joined_mp3s_are_not_damage(gate, folder, before, after
 
 @pytest.fixture(scope="module")
 def memos(tmp_path_factory):
-    """21 s of ben, in several formats."""
+    """Returns a folder with 21 s of ben in several formats."""
     folder = tmp_path_factory.mktemp("memos")
     soundfile.write(folder / "a.flac", audio(voice("ben-enrol")), 16000)
     shell(folder, "ffmpeg -i a.flac a.m4a a.mp3 a.aac a.ogg")
@@ -285,7 +288,8 @@ def overwritten(path, starts, share):
 def test_a_file_that_has_lost_half_its_audio_is_refused_with_the_amount(memos, name):
     with pytest.raises(AudioError, match=r"damaged: about \d+ s") as refusal:
         seconds_in(overwritten(memos / name, [0.25], 0.5))
-    if name != "a.aac":  # its reader skips most of the damage without a word
+    # FFmpeg's AAC reader skips most of the damage without an error, so the amount is not known.
+    if name != "a.aac":
         assert 10 <= int(str(refusal.value).split("about ")[1].split()[0]) <= 12
 
 
@@ -321,7 +325,7 @@ def test_a_track_that_cannot_be_decoded_gives_way_to_one_that_can(gate, folder):
 
 @pytest.fixture
 def web(folder):
-    """A server on loopback that offers the folder, and the paths that it was asked for."""
+    """Serves the folder on loopback. Yields the server's address, and the list of paths that it is asked for."""
     asked = []
 
     class Handler(http.server.SimpleHTTPRequestHandler):
@@ -367,7 +371,8 @@ def test_a_manifest_opens_no_other_file_and_no_address(folder, web, monkeypatch,
 
 def add_other_files(folder):
     shutil.copy(PROJECT / "docs/watch.png", folder / "photo.png")
-    (folder / "notes.txt").write_text("Signed the form.\n" * 500, "utf-16")  # it starts as an MP3 frame does
+    # Text in UTF-16 starts with the same bytes as an MP3 frame.
+    (folder / "notes.txt").write_text("Signed the form.\n" * 500, "utf-16")
     (folder / "empty").touch()
     os.mkfifo(folder / "pipe")
 

@@ -1,4 +1,4 @@
-"""The recogniser, on real speakers whom it was not fitted on, and its reader, on made-up frames."""
+"""These tests try the digit recogniser on real speakers whom it was not fitted on, and its reader on made-up frames."""
 
 import csv
 from types import SimpleNamespace
@@ -56,7 +56,7 @@ def test_a_damaged_recogniser_says_how_to_mend_it(site):
 
 
 def readings_of(script):
-    """Digits; "w" is a word, " " a pause, and "," makes the next digit distant."""
+    """Reads a script in which "w" is another word, " " is a pause, and "," makes the next digit distant."""
     frames, level = [], 0.0
     for sound in script + " ":
         states = [first_state(int(sound)) + at // 4 for at in range(12)] if sound.isdigit() else []

@@ -1,4 +1,4 @@
-"""Refits the shipped recogniser in place."""
+"""This command refits the shipped digit recogniser in place."""
 
 import argparse
 from pathlib import Path
@@ -13,6 +13,7 @@ from fitting.digits.training import train
 from voicegate.recognition.digits.network import SHIPPED
 
 STEPS = 4400
+"""The number of training steps, which was chosen for a run of about an hour."""
 
 
 def main() -> None:
@@ -21,9 +22,8 @@ def main() -> None:
     parser.add_argument("voices", type=Path, help="the folder of that name in the npm package kokoro-js")
     arguments = parser.parse_args()
     corpus = load_corpus(arguments.speech, synthetic_strings(arguments.voices))
-    for step, (network, *losses) in enumerate(
-        train(Scenes(arguments.speech, corpus, np.random.default_rng(0)), STEPS), 1
-    ):
+    scenes = Scenes(arguments.speech, corpus, np.random.default_rng(0))
+    for step, (network, *losses) in enumerate(train(scenes, STEPS), 1):
         if step % 100 == 0:
             print(step, *np.round(losses, 2), flush=True)
         if step == STEPS:

@@ -1,4 +1,4 @@
-"""Moonshine tiny (Useful Sensors, MIT licence): the weights that fitting starts from, and a plain transcriber."""
+"""This module fetches Moonshine tiny (Useful Sensors, MIT licence), whose weights the fit starts from, and runs it."""
 
 import json
 import re
@@ -7,30 +7,34 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 
+from voicegate.audio.units import Samples
 from voicegate.recognition.onnx import open_session
 
 REPO = "onnx-community/moonshine-tiny-ONNX"
 REVISION = "a6da1241cd305dcd64eab1edbd615f2bb9aabb95"
 ENCODER = "onnx/encoder_model.onnx"
 START, END = 1, 2
+"""These are the tokens that start and end a transcript in Moonshine's vocabulary."""
 
 DIGIT_NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 DIGIT_OF_WORD = {name: str(digit) for digit, name in enumerate(DIGIT_NAMES)} | {"oh": "0", "o": "0"}
 
 
-def fetch(name):
+def fetch(name: str) -> Path:
     return Path(hf_hub_download(REPO, name, revision=REVISION))
 
 
 class Transcriber:
-    def __init__(self):
+    """A transcriber runs the whole of Moonshine, with greedy decoding."""
+
+    def __init__(self) -> None:
         self._encoder = open_session(fetch(ENCODER))
         self._decoder = open_session(fetch("onnx/decoder_model_merged.onnx"))
         vocabulary = json.loads(fetch("tokenizer.json").read_bytes())["model"]["vocab"]
         self._pieces = {token: piece for piece, token in vocabulary.items() if not piece.startswith("<")}
 
-    def words(self, samples):
-        """In lower case. Each numeral becomes the name of its digit."""
+    def words(self, samples: Samples) -> list[str]:
+        """Returns the words in lower case. Each numeral becomes the name of its digit."""
         levelled = (samples * 0.05 / samples.std()).astype(np.float32)
         frames = self._encoder.run(None, {"input_values": levelled[None]})[0]
         cache = {
@@ -43,7 +47,8 @@ class Transcriber:
             feeds = {"input_ids": [[token]], "encoder_hidden_states": frames, "use_cache_branch": [step > 0]}
             logits, *tensors = self._decoder.run(None, {name: np.asarray(feeds[name]) for name in feeds} | cache)
             if not step:
-                logits[0, -1, END] = -np.inf  # it often favours an empty transcript, even for clear speech
+                # Moonshine often favours an empty transcript, even for clear speech, so that is ruled out.
+                logits[0, -1, END] = -np.inf
             if (token := int(logits[0, -1].argmax())) == END:
                 break
             text += self._pieces.get(token, "")

@@ -1,37 +1,49 @@
-"""Moonshine tiny's encoder, made to stream: each layer looks a little way back, and a frame or two ahead."""
+"""This module rebuilds Moonshine tiny's encoder so that it can stream, and exports it to ONNX.
+
+Each layer attends a little way back, and only a frame or two ahead.
+"""
+
+from pathlib import Path
 
 import onnx
 import torch
 from onnx import numpy_helper
 from onnxruntime.quantization import quantize_dynamic
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 from fitting.digits import moonshine
 from voicegate.recognition.digits.states import HOP, STATE_COUNT
 
-WIDTH, HEADS, HEAD_WIDTH, TURNED = 288, 8, 36, 32
+WIDTH, HEADS, HEAD_WIDTH, ROTARY_WIDTH = 288, 8, 36, 32
+"""These sizes are Moonshine tiny's own."""
 AHEAD = (2, 2, 1, 1, 1, 1)
+"""The frames that each layer attends ahead. It was chosen to keep the whole delay near 0.2 s."""
 BEHIND = 32
+"""The frames that each layer attends back. It was chosen, not measured; these 0.8 s hold a whole digit."""
 OVERLAP = 511
 """The samples before a frame that its convolutions reach."""
 MOST_FRAMES = 256
-PIECE = 40
+"""The length of the table of rotary positions, which must exceed that of a training scene."""
+TRAINING_CHUNK = 40
+"""In training, attention is worked out in chunks of this many frames, which must divide a scene's length."""
 
 
 class Layer(nn.Module):
-    def __init__(self, weights, index, ahead):
+    """This is one transformer layer of the encoder, with Moonshine's weights."""
+
+    def __init__(self, weights: dict[str, Tensor], index: int, ahead: int) -> None:
         super().__init__()
         self.ahead = ahead
 
-        def linear(matrix, bias=None):
+        def linear(matrix: Tensor, bias: Tensor | None = None) -> nn.Linear:
             layer = nn.Linear(*matrix.shape, bias=bias is not None)
             layer.weight.data = matrix.T.contiguous()
             if bias is not None:
                 layer.bias.data = bias
             return layer
 
-        def norm(name):
+        def norm(name: str) -> nn.LayerNorm:
             layer = nn.LayerNorm(WIDTH, bias=False)
             layer.weight.data = weights[f"layers.{index}.{name}_layernorm.weight"]
             return layer
@@ -39,7 +51,7 @@ class Layer(nn.Module):
         query, key, value, out = (
             weights[f"/layers.{index}/self_attn/{name}/MatMul"] for name in ("q_proj", "k_proj", "v_proj", "dense")
         )
-        # Rotary positions turn neighbouring columns together. Apart by half a head, they take one roll.
+        # Rotary positions rotate neighbouring columns together. Moved half a head apart, they need only one roll.
         apart = torch.arange(WIDTH).reshape(HEADS, -1, 2).transpose(1, 2).ravel()
         self.query, self.out = linear(query[:, apart]), linear(out)
         self.key_value = linear(torch.cat((key[:, apart], value), 1))
@@ -48,25 +60,33 @@ class Layer(nn.Module):
             for name in ("fc1", "fc2")
         )
         self.first_norm, self.second_norm = norm("input"), norm("post_attention")
-        rates = functional.pad(10_000 ** (-torch.arange(0, TURNED, 2) / TURNED), (0, (HEAD_WIDTH - TURNED) // 2))
+        rates = functional.pad(
+            10_000 ** (-torch.arange(0, ROTARY_WIDTH, 2) / ROTARY_WIDTH), (0, (HEAD_WIDTH - ROTARY_WIDTH) // 2)
+        )
         angles = torch.arange(MOST_FRAMES)[:, None] * rates
         self.cos, self.sin = angles.cos().repeat(1, 2), torch.cat((-angles.sin(), angles.sin()), 1)
 
-    def forward(self, frames, waiting=None, past=None):
-        """Without `waiting` and `past`, it sees all the frames at once, as Moonshine does."""
+    def forward(
+        self, frames: Tensor, waiting: Tensor | None = None, past: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """Returns the output frames, the frames that wait for their look-ahead, and the cached keys and values.
+
+        Without `waiting` and `past`, it attends to all the frames at once, as Moonshine does.
+        """
         count, start, mask = frames.shape[1], 0, None
         seen = self.key_value(self.first_norm(frames))
         if past is not None:
             frames, seen = torch.cat((waiting, frames), 1), torch.cat((past.to(seen.dtype), seen), 1)
             frames, waiting, past, start = frames[:, :count], frames[:, count:], seen[:, count:], BEHIND
-            if self.training:  # the same sums, without most of the masked ones
-                frames = frames.reshape(-1, PIECE, WIDTH)
-                pieces = [seen[:, at : at + PIECE + past.shape[1]] for at in range(0, count, PIECE)]
+            # Chunks give the same result, and skip most of the products that the mask would discard.
+            if self.training:
+                frames = frames.reshape(-1, TRAINING_CHUNK, WIDTH)
+                pieces = [seen[:, at : at + TRAINING_CHUNK + past.shape[1]] for at in range(0, count, TRAINING_CHUNK)]
                 seen = torch.stack(pieces, 1).flatten(0, 1)
             reach = torch.arange(seen.shape[1]) - torch.arange(frames.shape[1])[:, None]
             mask = torch.where((reach >= 0) & (reach <= BEHIND + self.ahead), 0.0, -1e4)
 
-        def heads(rows, first=None):
+        def heads(rows: Tensor, first: int | None = None) -> Tensor:
             rows = rows.reshape(rows.shape[0], -1, HEADS, HEAD_WIDTH).transpose(1, 2)
             if first is None:
                 return rows
@@ -75,15 +95,17 @@ class Layer(nn.Module):
 
         keys, values = seen.split(WIDTH, 2)
         queries = heads(self.query(self.first_norm(frames)), start)
-        likeness = (queries * HEAD_WIDTH**-0.5) @ heads(keys, 0).transpose(2, 3)
-        mixed = (likeness if mask is None else likeness + mask).softmax(3) @ heads(values)
+        attention = (queries * HEAD_WIDTH**-0.5) @ heads(keys, 0).transpose(2, 3)
+        mixed = (attention if mask is None else attention + mask).softmax(3) @ heads(values)
         frames = frames + self.out(mixed.transpose(1, 2).flatten(2))
         frames = frames + self.narrow(functional.gelu(self.widen(self.second_norm(frames))))
         return frames.reshape(-1, count, WIDTH), waiting, past
 
 
 class Network(nn.Module):
-    def __init__(self):
+    """This is the streaming encoder, with a head that gives each frame's log probability of each state."""
+
+    def __init__(self) -> None:
         super().__init__()
         graph = onnx.load(moonshine.fetch(moonshine.ENCODER)).graph
         weights = {each.name: torch.tensor(numpy_helper.to_array(each)) for each in graph.initializer}
@@ -103,29 +125,29 @@ class Network(nn.Module):
             nn.LayerNorm(WIDTH), nn.Linear(WIDTH, WIDTH), nn.GELU(), nn.Dropout(0.1), nn.Linear(WIDTH, STATE_COUNT)
         )
 
-    def bands(self, samples):
+    def bands(self, samples: Tensor) -> Tensor:
         return torch.tanh(_windows(samples[..., None], 127, 64) @ self.filters)
 
-    def _frames(self, bands):
+    def _frames(self, bands: Tensor) -> Tensor:
         frames = bands * self.scale.to(bands.dtype) + self.shift.to(bands.dtype)
         for layer, size, stride in zip(self.convolutions, (7, 3), (3, 2), strict=True):
             frames = functional.gelu(layer(_windows(frames, size, stride)))
         return frames.float()
 
-    def whole(self, samples):
-        """Moonshine's own output, as long as nothing has been trained."""
+    def whole(self, samples: Tensor) -> Tensor:
+        """Encodes a whole recording. Until the network is trained, this is Moonshine's own output."""
         bands = self.bands(functional.pad(samples, (OVERLAP, 0)))
         frames = self._frames(functional.layer_norm(bands, bands.shape[1:]))
         for layer in self.layers:
             frames = layer(frames)[0]
         return self.norm(frames)
 
-    def fresh_state(self, batch):
+    def empty_cache(self, batch: int) -> list[Tensor]:
         sizes = [size for ahead in AHEAD for size in ((ahead, WIDTH), (BEHIND + ahead, 2 * WIDTH))]
         return [torch.zeros(batch, *size) for size in [(OVERLAP,), *sizes]]
 
-    def encode(self, samples, overlap, *state):
-        """The frames come out `sum(AHEAD)` late."""
+    def encode(self, samples: Tensor, overlap: Tensor, *state: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Encodes the next samples of a stream. Returns the frames, `sum(AHEAD)` late, and the new cache."""
         samples = torch.cat((overlap, samples), 1)
         frames, after = self._frames(self.bands(samples) / self.spread), [samples[:, -OVERLAP:]]
         for index, layer in enumerate(self.layers):
@@ -133,20 +155,20 @@ class Network(nn.Module):
             after += kept
         return self.norm(frames), after
 
-    def forward(self, samples, *state):
+    def forward(self, samples: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         frames, after = self.encode(samples, *state)
         return self.head(frames).log_softmax(2), *after
 
 
-def _windows(rows, size, stride):
+def _windows(rows: Tensor, size: int, stride: int) -> Tensor:
     if torch.onnx.is_in_onnx_export():
         return rows[:, torch.arange(0, rows.shape[1] - size + 1, stride)[:, None] + torch.arange(size)].flatten(2)
     return rows.unfold(1, size, stride).transpose(2, 3).flatten(2)
 
 
-def export(network, path):
-    """Writes ONNX. All matrices but the first hold integers, which halves the time that a step takes."""
-    state = network.fresh_state(1)
+def export(network: Network, path: Path) -> None:
+    """Writes the network as ONNX. All matrices but the first are quantised, which halves the time of a step."""
+    state = network.empty_cache(1)
     names = [f"state_{index}" for index in range(len(state))]
     torch.onnx.export(
         network.eval(),
@@ -158,7 +180,7 @@ def export(network, path):
         opset_version=17,
         dynamo=False,
     )
-    # Seven bits, since with eight the sums overflow on processors that lack VNNI.
+    # The weights get seven bits, since with eight the sums overflow on processors that lack VNNI.
     quantize_dynamic(
         path, path, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True, nodes_to_exclude=["/MatMul"]
     )

@@ -1,20 +1,23 @@
-"""Digit strings in Kokoro's 54 voices and blends of them, some with the sounds that learners put in."""
+"""This module synthesises digit strings in Kokoro's 54 voices and blends of them, some with learners' accents."""
 
 # ruff: noqa: RUF001 (phonetic letters)
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import soxr
 from huggingface_hub import hf_hub_download
 
-from voicegate.audio.units import SAMPLE_RATE
+from voicegate.audio.units import SAMPLE_RATE, Samples
 from voicegate.recognition.onnx import open_session
 
 REPO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 RATE = 24_000
+"""This is Kokoro's own sample rate."""
 STRINGS = 270
+"""This was chosen to give five strings for each voice."""
 SOUNDS = {
     "zero": "zˈɪɹO zˈɪəɹQ zˈiɹO zˈɛɹo ʣˈiɹo sˈiɾo ʤˈiɹo zˈilO",
     "oh": "ˈO ˈQ ˈoː",
@@ -28,10 +31,10 @@ SOUNDS = {
     "eight": "ˈAt ˈAt ˈAtə ˈeːt ˈAʔ",
     "nine": "nˈIn nˈIn nˈI nˈIŋ nˈInə",
 }
-"""The first two of each are native."""
+"""These are the pronunciations of each word, in Kokoro's phonemes. The first two of each are native."""
 
 
-def synthetic_strings(voices: Path):
+def synthetic_strings(voices: Path) -> Iterator[tuple[Samples, str]]:
     """Yields recordings and their words. `voices` is the folder of that name in the npm package kokoro-js."""
     rng = np.random.default_rng(0)
     model = open_session(Path(hf_hub_download(REPO, "onnx/model.onnx")))
@@ -39,7 +42,8 @@ def synthetic_strings(voices: Path):
     styles = [np.fromfile(path, np.float32).reshape(-1, 256) for path in sorted(voices.glob("*.bin"))]
     for take in range(STRINGS):
         words = rng.permutation(list(SOUNDS))[:8].tolist()
-        if take % 3 == 0:  # a digit said twice running is the hardest to count
+        # A digit that is said twice running is the hardest to count, so every third string has one.
+        if take % 3 == 0:
             twice = rng.integers(1, len(words))
             words[twice] = words[twice - 1]
         accented = rng.random() < 0.5

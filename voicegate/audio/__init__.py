@@ -1,1 +1,1 @@
-"""Getting samples in, and finding the speech in them."""
+"""This package turns files and arrays into 16 kHz mono samples, and finds the speech in them."""

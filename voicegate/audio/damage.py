@@ -1,4 +1,4 @@
-"""Decodes a sound track past its bad packets, and measures how much of the audio they cost."""
+"""This module decodes a sound track past its bad packets, and measures how much of the audio they cost."""
 
 from __future__ import annotations  # PyAV's packets are generic only to the type checker
 
@@ -9,8 +9,10 @@ import av
 
 from voicegate.audio.units import Seconds
 
-_ALWAYS_FORGIVEN: Seconds = 1.0
-_SHARE_FORGIVEN = 0.1
+# A file is refused once it has lost more than both of these. They were chosen, not measured: a glitch should not cost
+# someone their recording, but a recording with much of it missing should not be judged.
+_TOLERATED_SECONDS: Seconds = 1.0
+_TOLERATED_SHARE = 0.1
 
 # In a pause, AMR sends 20 ms packets of at most 6 bytes, which FFmpeg's older decoders refuse.
 _AMR_PAUSE_BYTES = 6
@@ -49,19 +51,20 @@ class Decoder:
 
     @property
     def lost(self) -> Seconds:
-        """The largest of three estimates, since each is blind in some formats.
+        """The seconds of audio that were lost, by the largest of three estimates, since each fails in some formats.
 
-        An MP3 has no index, so seconds of damage may come as one packet that claims a few milliseconds. There the
-        size tells. Bytes after the last frame are left out, because a recorder that is cut off may leave padding.
+        An MP3 has no index, so seconds of damage may come as one packet that claims a few milliseconds. Only its size
+        shows the loss. Bytes after the last frame are left out, because a recorder that is cut off may leave padding.
         """
         by_size = self._bad_bytes_between_frames * self.kept / max(self._kept_bytes, 1)
         return max(self._bad_seconds, by_size, self._span - self.kept)
 
     @property
     def lost_too_much(self) -> bool:
-        return self.lost > max(_ALWAYS_FORGIVEN, _SHARE_FORGIVEN * (self.kept + self.lost))
+        return self.lost > max(_TOLERATED_SECONDS, _TOLERATED_SHARE * (self.kept + self.lost))
 
     def frames(self, packets: Iterable[av.Packet[av.AudioStream]]) -> Iterator[av.AudioFrame]:
+        """Yields the frames that can be decoded, and counts the packets that cannot."""
         # Files that were joined end to end have their tags, with any cover picture, in among the packets.
         tag_bytes_left = 0
         for packet in packets:

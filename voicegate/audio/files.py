@@ -1,4 +1,4 @@
-"""Reads recordings of any format, rate, depth and channel count as 16 kHz mono."""
+"""This module reads recordings of any format, rate, depth and channel count as 16 kHz mono, through FFmpeg."""
 
 import contextlib
 import io
@@ -23,8 +23,11 @@ _ENDINGS = (
 SUFFIXES = tuple(f".{ending}" for ending in _ENDINGS.split())
 """The endings that recordings usually have. A recording may be called anything."""
 LONGEST: Seconds = 600
+"""The longest recording that is read whole. The limit was chosen to bound memory: this much takes 38 MB."""
 RATES = range(8_000, 384_001)
+"""The sample rates that are accepted, from the telephone's to the highest that audio interfaces commonly offer."""
 _LEAST_SOUND: Seconds = 0.5
+"""A file with an unknown ending must give this much sound to count as a recording. It was chosen, not measured."""
 
 File: TypeAlias = Path | IO[bytes]
 
@@ -60,12 +63,12 @@ def _best_track(container: av.container.InputContainer, file: File) -> av.AudioS
 
 
 @contextlib.contextmanager
-def _sound_in(file: File) -> Iterator[av.AudioStream]:
+def _open_sound_track(file: File) -> Iterator[av.AudioStream]:
     try:
         with file.open("rb") if isinstance(file, Path) else contextlib.nullcontext(file) as raw:
             if raw.seekable():
                 raw.seek(0)
-            with av.open(_Bytes(raw), "r", container_options=dict(_OPEN_NOTHING_ELSE), **_ANY_TAGS) as container:
+            with av.open(_UnnamedFile(raw), "r", container_options=dict(_OPEN_NOTHING_ELSE), **_ANY_TAGS) as container:
                 yield _best_track(container, file)
     except av.FFmpegError as error:
         raise _damaged(file) from error
@@ -74,8 +77,8 @@ def _sound_in(file: File) -> Iterator[av.AudioStream]:
         raise AudioError(f"Cannot read {_name(file)}: {cause}; check the path and its permissions.") from error
 
 
-class _Bytes:
-    """Hides the file's name, so that only its content says what it is."""
+class _UnnamedFile:
+    """This wrapper hides a file's name from FFmpeg, so that only the content decides what format it is read as."""
 
     def __init__(self, raw: IO[bytes]) -> None:
         self.read, self.tell, self.seekable, self._seek = raw.read, raw.tell, raw.seekable, raw.seek
@@ -83,7 +86,8 @@ class _Bytes:
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         try:
             return self._seek(offset, whence)
-        except (OSError, ValueError):  # a false length in a header; PyAV would print the exception
+        except (OSError, ValueError):
+            # A false length in a header leads here. PyAV would print the exception, so the failure is returned instead.
             return -1
 
 
@@ -93,7 +97,7 @@ def _damaged(file: File) -> AudioError:
     return AudioError(f"{_name(file)} is damaged or not audio; save it again as WAV, FLAC, M4A, MP3, OGG or WebM.")
 
 
-def _decoded(sound: av.AudioStream, file: File) -> Iterator[av.AudioFrame]:
+def _decoded_frames(sound: av.AudioStream, file: File) -> Iterator[av.AudioFrame]:
     assert isinstance(sound.container, av.container.InputContainer)
     decoder = Decoder(sound)
     yield from decoder.frames(sound.container.demux(sound))
@@ -106,7 +110,7 @@ def _decoded(sound: av.AudioStream, file: File) -> Iterator[av.AudioFrame]:
         )
 
 
-def _converted(frames: Iterable[av.AudioFrame], rate: int, channels: int, file: File) -> Iterator[Samples]:
+def _to_mono_samples(frames: Iterable[av.AudioFrame], rate: int, channels: int, file: File) -> Iterator[Samples]:
     if rate not in RATES:
         raise AudioError(f"{_name(file)} is sampled at {rate} Hz; record at 8 to 384 kHz.")
     if channels > MOST_CHANNELS:
@@ -115,31 +119,38 @@ def _converted(frames: Iterable[av.AudioFrame], rate: int, channels: int, file: 
     for frame in itertools.chain(frames, [None]):
         for second in as_floats.resample(frame):
             samples = np.asarray(second.to_ndarray(), np.float32).reshape(-1, channels)
+            # The comparison is negated so that NaN fails it too.
             if not np.abs(samples).max() < 1e3:
                 raise AudioError(f"{_name(file)} holds samples that are not valid numbers; export it again.")
             yield resampler.convert(samples)
     yield resampler.finish()
 
 
-def _form(frame: av.AudioFrame) -> tuple[int, int, str, str]:
+def _sample_format(frame: av.AudioFrame) -> tuple[int, int, str, str]:
     return frame.rate, frame.layout.nb_channels, frame.layout.name, frame.format.name
 
 
 def stream_file(file: File, longest: Seconds | None = None) -> Iterator[Samples]:
-    """About a second at a time. The length is counted, since a header may give none or a wrong one."""
+    """Yields a file's samples, about a second at a time, and raises `AudioError` once they pass `longest`.
+
+    The length is counted while decoding, since a header may give none or a wrong one.
+    """
     count = 0
-    with _sound_in(file) as sound:
-        # Files that were joined end to end may change their form part way.
-        forms = itertools.groupby(_decoded(sound, file), _form)
-        for (rate, channels, *_), frames in forms:
-            for samples in _converted(frames, rate, channels, file):
-                if longest and (count := count + len(samples)) > (longest + 0.5) * SAMPLE_RATE:  # codecs pad the end
+    with _open_sound_track(file) as sound:
+        # Files that were joined end to end may change their rate, channels or sample format part way.
+        runs = itertools.groupby(_decoded_frames(sound, file), _sample_format)
+        for (rate, channels, *_), frames in runs:
+            for samples in _to_mono_samples(frames, rate, channels, file):
+                # Half a second more is allowed, because codecs pad the end of a recording.
+                if longest and (count := count + len(samples)) > (longest + 0.5) * SAMPLE_RATE:
                     raise AudioError(f"{_name(file)} is longer than {longest / 60:.0f} minutes; cut it shorter.")
                 yield samples
+    # Callers can rely on getting at least one chunk, even from a file with no samples.
     yield np.zeros(0, np.float32)
 
 
 def read_file(file: File) -> Samples:
+    """Returns all of a file's samples, or raises `AudioError` with the cause and the remedy."""
     return np.concatenate(list(stream_file(file, LONGEST)))
 
 
@@ -153,12 +164,13 @@ def is_recording(path: Path) -> bool:
         return False
     if path.suffix.lower() in SUFFIXES:
         return True
-    if not path.is_file():  # opening a pipe would wait for ever
+    # Opening a named pipe would wait for ever.
+    if not path.is_file():
         return False
     try:
-        with _sound_in(path) as sound:
+        with _open_sound_track(path) as sound:
             # FFmpeg takes some other files for MP3 or AMR, such as text in UTF-16, but gets little out of them.
-            seconds = itertools.accumulate(frame.samples / max(frame.rate, 1) for frame in _decoded(sound, path))
+            seconds = itertools.accumulate(frame.samples / max(frame.rate, 1) for frame in _decoded_frames(sound, path))
             return any(heard >= _LEAST_SOUND for heard in seconds)
     except _UnknownCodec:
         return True
@@ -167,12 +179,15 @@ def is_recording(path: Path) -> bool:
 
 
 def sample_rate(file: File) -> int:
-    with _sound_in(file) as sound:
+    with _open_sound_track(file) as sound:
         return sound.codec_context.sample_rate
 
 
 def low_rate_note(file: File) -> str | None:
-    """What a low sample rate took from a voice cannot be put back, so it is named as a cause."""
+    """Returns a note for the user if the file's sample rate is too low to match well, and otherwise None.
+
+    Resampling cannot restore the high frequencies that such a recording lacks.
+    """
     can_reread = file.is_file() if isinstance(file, Path) else file.seekable()
     if can_reread and (rate := sample_rate(file)) < SAMPLE_RATE:
         return f"Note: {_name(file)} is sampled at only {rate} Hz, which matches poorly; record at 16 kHz or more."

@@ -1,4 +1,4 @@
-"""Takes audio as callers have it: paths, open files, or arrays of any usual type, layout and rate."""
+"""This module takes audio as callers have it: paths, open files, or arrays of any usual type, layout and rate."""
 
 import io
 import os
@@ -20,6 +20,7 @@ Recordings: TypeAlias = Recording | Iterable[Recording]
 
 
 def each_of(audio: Recordings) -> list[Recording]:
+    """Returns one recording, or several, as a list that is not empty."""
     is_one = isinstance(audio, str | bytes | np.ndarray) or hasattr(audio, "read") or not isinstance(audio, Iterable)
     if not (each := [audio] if is_one else list(cast(Iterable[Recording], audio))):
         raise AudioError("No recording was given; give at least one.")
@@ -27,7 +28,7 @@ def each_of(audio: Recordings) -> list[Recording]:
 
 
 def as_file(recording: Recording) -> File | None:
-    """None for an array."""
+    """Returns the recording as a path or an open file, or None if it is an array."""
     if isinstance(recording, str | os.PathLike):
         if "\0" in (path := os.fsdecode(recording)):
             raise AudioError("A path cannot hold a null character; check it.")
@@ -42,6 +43,7 @@ def as_file(recording: Recording) -> File | None:
 
 
 def checked_rate(rate: float | None) -> int:
+    """Returns the sample rate that a caller gave for an array, or raises `AudioError` if it cannot be used."""
     if not isinstance(rate, Real):
         raise AudioError("An array does not say its sample rate; give it as a number, as in rate=48000.")
     if not RATES.start <= rate <= RATES[-1]:
@@ -50,7 +52,7 @@ def checked_rate(rate: float | None) -> int:
 
 
 def _by_channel(array: object) -> NDArray[Any]:
-    """A view with a column for each channel, whichever way round the array is."""
+    """Returns a view with a column for each channel, whichever way round the array is."""
     if not isinstance(array, np.ndarray) or array.ndim not in (1, 2):
         raise AudioError("Samples are a numpy array, flat or of frames by channels; give one of these.")
     if array.dtype.kind != "f" and array.dtype.name not in ("int16", "int32"):
@@ -63,8 +65,9 @@ def _by_channel(array: object) -> NDArray[Any]:
 
 
 def as_frames(array: NDArray[Any]) -> NDArray[np.float32]:
-    """A copy in [-1, 1], with a column for each channel. The caller may reuse its buffer."""
+    """Returns a copy scaled to [-1, 1], with a column for each channel. The caller may then reuse its buffer."""
     frames = _by_channel(array)
+    # Processed audio may overshoot 1 a little. Far larger floats are unscaled integers, and NaN fails this test too.
     if frames.dtype.kind == "f" and not np.abs(frames).max(initial=0) < 16:
         raise AudioError("The samples are not valid numbers between -1 and 1; scale them, or give them as int16.")
     scale = 1 if frames.dtype.kind == "f" else 1 / (np.iinfo(frames.dtype).max + 1)
@@ -72,11 +75,12 @@ def as_frames(array: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def stream(recording: Recording, rate: float | None = None) -> Iterator[Samples]:
-    """One recording, at 16 kHz mono. A file knows its own rate.
+    """Returns one recording as chunks of 16 kHz mono. Only an array needs `rate`.
 
-    It is read to its end first, so that no time goes into judging one that is then refused.
+    The recording is read to its end first, so that no time goes into judging one that is then refused.
     """
-    if not isinstance(rate, Real | None):  # a claim or a second file in its place would be dropped in silence
+    # A claim or a second file that was passed in the place of the rate would otherwise be ignored in silence.
+    if not isinstance(rate, Real | None):
         raise AudioError(f"{rate!r} is not a sample rate; give a name as claim=, and several files as a list.")
     if (file := as_file(recording)) is not None:
         return iter(list(stream_file(file, LONGEST)))

@@ -1,4 +1,4 @@
-"""Brings a stream of any rate and channel count to 16 kHz mono. The result does not depend on the chunking."""
+"""This module brings a stream of any rate and channel count to 16 kHz mono, whatever its chunk sizes."""
 
 import numpy as np
 import soxr
@@ -7,14 +7,21 @@ from numpy.typing import NDArray
 from voicegate.audio.units import SAMPLE_RATE, Samples, Seconds
 
 MOST_CHANNELS = 32
+"""The most channels that are mixed. It was chosen to be more than a door's microphone array would have."""
 
-_MIX_WINDOW: Seconds = 0.1  # what a microphone delivers at a time, so nothing of that is held back
-_MIX_MEMORY = 0.95
-_OPPOSED = -0.7
+_MIX_WINDOW: Seconds = 0.1
+"""Channels are mixed in windows as long as a microphone's chunks, so that live audio is never held back."""
+_COVARIANCE_DECAY = 0.95
+"""The share of the covariance that is kept from one window to the next. It was chosen to remember about 2 s."""
+_OPPOSITE_PHASE = -0.7
+"""A channel is inverted if its correlation with the loudest one is below this.
+
+It was chosen, not measured, to be far from the zero that unrelated channels give.
+"""
 
 
 class _Mixer:
-    """Averages the channels, after turning over any that is wired in opposite phase and would cancel the rest."""
+    """A mixer averages the channels, after inverting any that is wired in opposite phase and would cancel the rest."""
 
     def __init__(self, rate: float, channels: int) -> None:
         self.channels, self._window = channels, round(rate * _MIX_WINDOW)
@@ -32,12 +39,15 @@ class _Mixer:
         return np.concatenate([np.zeros(0, np.float32), *map(self._mix_window, windows)])
 
     def _mix_window(self, frames: NDArray[np.float32]) -> Samples:
-        some = np.array(frames[::7].T, np.float64, order="C")
-        some -= some.mean(axis=1, keepdims=True)
-        self._covariance = _MIX_MEMORY * self._covariance + some @ some.T
+        # Every seventh frame is enough to estimate a correlation, and costs less.
+        subsampled = np.array(frames[::7].T, np.float64, order="C")
+        subsampled -= subsampled.mean(axis=1, keepdims=True)
+        self._covariance = _COVARIANCE_DECAY * self._covariance + subsampled @ subsampled.T
         powers, signs = self._covariance.diagonal(), np.sign(self._weights)
         loudest = powers.argmax()
-        opposed = signs * signs[loudest] * self._covariance[loudest] < _OPPOSED * np.sqrt(powers * powers[loudest])
+        opposed = signs * signs[loudest] * self._covariance[loudest] < _OPPOSITE_PHASE * np.sqrt(
+            powers * powers[loudest]
+        )
         if opposed.any():
             self._weights[opposed] *= -1
             self._weights *= np.sign(self._weights[0])
@@ -49,12 +59,14 @@ class _Mixer:
 
 
 class Resampler:
+    """A resampler converts one stream to 16 kHz mono. It holds a few samples back until `finish` is called."""
+
     def __init__(self, rate: float) -> None:
         self._rate, self._mixer = rate, _Mixer(rate, 1)
         self._stream = None if rate == SAMPLE_RATE else soxr.ResampleStream(rate, SAMPLE_RATE, 1, "float32")
 
     def convert(self, frames: NDArray[np.float32]) -> Samples:
-        """Takes one column for each channel."""
+        """Takes a chunk with one column for each channel, and returns the samples that are ready."""
         if not len(frames):
             return np.zeros(0, np.float32)
         if frames.shape[1] == self._mixer.channels:
@@ -63,7 +75,7 @@ class Resampler:
         return self._resample(np.concatenate((held, self._mixer.mix(frames))))
 
     def finish(self) -> Samples:
-        """What is converted after this starts a new stream."""
+        """Returns the samples that were held back. Whatever is converted after this starts a new stream."""
         rest = self._resample(self._mixer.finish(), last=True)
         if self._stream is not None:
             self._stream.clear()

@@ -1,4 +1,4 @@
-"""Short-time analysis: mel bands, cepstra, and how periodic each frame is."""
+"""This module does the short-time analysis of speech: mel bands, cepstra, and each frame's pitch and periodicity."""
 
 from dataclasses import dataclass
 
@@ -8,15 +8,21 @@ import scipy.fft
 from voicegate.audio.units import SAMPLE_RATE, Samples, Vectors
 
 HOP = 160
+"""The samples from one frame to the next. They make the 10 ms that is usual in speech analysis."""
 WINDOW = 512
+"""The samples in a frame. These 32 ms hold two periods of the lowest pitch that is looked for."""
 BANDS = 48
-_FFT = 1024  # twice the window, so that the autocorrelation does not wrap
-_PITCH_BINS = slice(6, 128)  # 94 to 2000 Hz: above mains hum, and where the harmonics are strong
-_LAGS = np.arange(28, 256)  # 571 down to 63 Hz
+"""The number of mel bands. The fitted parameters and the stored `mfcc` voiceprints depend on it."""
+_FFT = 1024
+"""The FFT is twice as long as the window, so that the autocorrelation does not wrap around."""
+_PITCH_BINS = slice(6, 128)
+"""Pitch is estimated from 94 to 2,000 Hz, which is above mains hum and holds the strong harmonics."""
+_LAGS = np.arange(28, 256)
+"""The pitch periods that are tried, in samples. They cover voices from 571 down to 63 Hz."""
 
 
 def mel_filters(bands: int, fft_size: int, rate: int, low: float, high: float) -> Vectors:
-    """Triangular filters, as a matrix from FFT bins to bands."""
+    """Returns triangular mel filters from `low` to `high` hertz, as a matrix from FFT bins to bands."""
     edges = 700 * np.expm1(np.linspace(np.log1p(low / 700), np.log1p(high / 700), bands + 2))
     hertz = np.fft.rfftfreq(fft_size, 1 / rate)[:, None]
     rising = (hertz - edges[:-2]) / (edges[1:-1] - edges[:-2])
@@ -25,17 +31,22 @@ def mel_filters(bands: int, fft_size: int, rate: int, low: float, high: float) -
 
 
 def cosine_transform(bands: int, count: int) -> Vectors:
-    """The DCT-II matrix from log bands to cepstra 1 to `count`. Cepstrum 0 is only loudness."""
+    """Returns the DCT-II matrix from log bands to cepstra 1 to `count`.
+
+    Cepstrum 0 is only loudness, and is left out.
+    """
     return np.ascontiguousarray(scipy.fft.dct(np.eye(bands), norm="ortho")[:, 1 : count + 1], np.float32)
 
 
 def power_spectra(samples: Samples, window: Samples, hop: int, fft_size: int) -> Vectors:
+    """Returns a row of powers for each whole frame. `samples` must be contiguous float32, as it is not copied."""
     count = (len(samples) - len(window)) // hop + 1
     frames = np.ndarray((count, len(window)), np.float32, samples, strides=(4 * hop, 4))
     return np.asarray(np.square(np.abs(scipy.fft.rfft(frames * window, fft_size))))
 
 
 def _autocorrelation_matrix(window: Samples) -> Vectors:
+    """Returns the matrix that turns the pitch bins of a spectrum into the autocorrelation at each lag."""
     bins = np.arange(_FFT // 2 + 1)[_PITCH_BINS]
     taper = np.correlate(window, window, "full")[len(window) - 1 :]
     # Undoing only part of the window's taper favours the true period over its multiples.
@@ -51,16 +62,21 @@ _LOG_PITCH = np.log(SAMPLE_RATE / _LAGS).astype(np.float32)
 
 @dataclass(frozen=True, slots=True)
 class Frames:
-    """A row or an entry for every 10 ms."""
+    """This is the analysis of some audio. Each field has a row or an entry for every 10 ms frame."""
 
     bands: Vectors
+    """The power in each mel band."""
     periodicity: Vectors
+    """The height of the autocorrelation's peak, which is near 0 for noise and grows with voicing."""
     log_pitch: Vectors
+    """The natural logarithm of the pitch in hertz. It means nothing where the periodicity is low."""
 
 
 def analyse(samples: Samples) -> Frames:
+    """Analyses every whole frame of `samples`."""
     power = power_spectra(samples, _HAMMING, HOP, _FFT)
-    flattened = np.sqrt(power[:, _PITCH_BINS])  # or one strong formant would pass for the pitch
+    # The spectrum is flattened, because one strong formant would otherwise pass for the pitch.
+    flattened = np.sqrt(power[:, _PITCH_BINS])
     correlation = flattened @ _AUTOCORRELATION
     periodicity = correlation.max(axis=1) / (flattened.sum(axis=1) + 1e-9)
     return Frames(power @ _FILTERS + np.float32(1e-12), periodicity, _LOG_PITCH[correlation.argmax(axis=1)])

@@ -1,6 +1,7 @@
-"""Tells a talking voice from other pitched sounds, such as dogs, engines and tones.
+"""This small network tells speech from other pitched sounds, such as dogs, engines and tones.
 
-It only spares work and keeps noise out of voiceprints. No accept rests on it.
+It only saves work and keeps noise out of voiceprints. No accept rests on it. `fitting.speech_classifier` fits it, and
+must be run again if the features change.
 """
 
 from pathlib import Path
@@ -13,20 +14,24 @@ from voicegate.audio.units import Vectors
 
 FITTED = Path(__file__).with_name("speech_classifier.npz")
 _TRANSFORM = cosine_transform(BANDS, 24)
-_MOVING = 6
+_DYNAMIC_FEATURES = 6
+"""The network also sees how the first six features change: power, pitch, periodicity and three cepstra."""
 
 
-def describe(frames: Frames) -> Vectors:
-    """For each frame of a block: its spectral shape and pitch, and how these move within the block."""
+def frame_features(frames: Frames) -> Vectors:
+    """Returns a row for each frame of a block: its pitch and spectral shape, and how these change within the block."""
     power = frames.bands.sum(axis=1, keepdims=True)
     shape = np.log(frames.bands / power + 1e-5) @ _TRANSFORM
-    each = np.concatenate((np.log(power), frames.log_pitch[:, None], frames.periodicity[:, None], shape), axis=1)
-    moving = each[:, :_MOVING]
-    steps = np.sqrt(np.abs(moving[1:] - moving[:-1])).sum(axis=0)
-    return np.concatenate((each[:, 1:], np.abs(moving - moving.sum(axis=0) / len(each)), 0 * moving + steps), axis=1)
+    static = np.concatenate((np.log(power), frames.log_pitch[:, None], frames.periodicity[:, None], shape), axis=1)
+    dynamic = static[:, :_DYNAMIC_FEATURES]
+    steps = np.sqrt(np.abs(dynamic[1:] - dynamic[:-1])).sum(axis=0)
+    deviations = np.abs(dynamic - dynamic.sum(axis=0) / len(static))
+    # The power itself is left out, so that the result does not depend on the microphone's gain.
+    return np.concatenate((static[:, 1:], deviations, np.broadcast_to(steps, dynamic.shape)), axis=1)
 
 
-def speech_log_odds(descriptions: Vectors) -> Vectors:
+def speech_log_odds(features: Vectors) -> Vectors:
+    """Returns the log odds that each row of `frame_features` is speech."""
     net = load_parameters(FITTED)
-    hidden = np.maximum(descriptions @ net["hidden"] + net["hidden_bias"], 0)
+    hidden = np.maximum(features @ net["hidden"] + net["hidden_bias"], 0)
     return np.asarray(hidden @ net["output"] + net["output_bias"])

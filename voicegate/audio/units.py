@@ -1,4 +1,4 @@
-"""The units and array types that the audio path shares."""
+"""This module defines the units and array types that all the audio code shares."""
 
 from typing import TypeAlias
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 SAMPLE_RATE = 16_000
+"""The rate of all audio inside the package, in hertz. The speaker and digit networks were trained at it."""
 
 Seconds: TypeAlias = float
 Decibels: TypeAlias = float

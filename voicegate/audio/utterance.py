@@ -1,4 +1,7 @@
-"""Groups blocks into utterances, with pre-roll before the speech and hangover across short pauses."""
+"""This module cuts a stream into blocks, and groups the blocks into utterances.
+
+An utterance starts with a pre-roll from before its first speech, and lasts through pauses shorter than the hangover.
+"""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -9,27 +12,36 @@ import numpy as np
 from voicegate.audio.units import Decibels, Samples, Seconds
 from voicegate.audio.voice_activity import BLOCK, BLOCK_SECONDS, FRAME_SECONDS, SpeechFrames, VoiceActivityDetector
 
+# These values were chosen, not measured.
 PRE_ROLL_BLOCKS = 3
+"""The blocks that are kept from before the first speech, since the detector misses a soft onset."""
 HANGOVER: Seconds = 1.0
-_TALK_LOG_ODDS = 2.5
-_SURE_LOG_ODDS = 0.7
-_DOUBT: Seconds = 1.5
-_LEAST_OFFSET = 0.001
+"""The default pause that ends an utterance. It is longer than the pauses within a sentence."""
+_SPEECH_LOG_ODDS = 2.5
+"""An utterance counts as someone talking once the log odds of its blocks add up to this."""
+_CLEAR_LOG_ODDS = 0.7
+"""A block with lower log odds than this, which are about 2 to 1, is not clearly speech."""
+_LONGEST_UNCLEAR: Seconds = 1.5
+"""An utterance ends when nothing has clearly been speech for this much longer than the hangover."""
+_LEAST_DC_OFFSET = 0.001
+"""A smaller offset, below -60 dBFS, is left in the audio."""
 
 
 @dataclass(frozen=True, slots=True)
 class Block:
+    """A block is 100 ms of audio, with the speech that the voice activity detector found in it, if any."""
+
     samples: Samples
     speech: SpeechFrames | None
 
 
 class Utterance:
-    """Consecutive blocks, and a tally of the speech in them."""
+    """An utterance is a run of consecutive blocks, with running totals of the speech in them."""
 
     def __init__(self, blocks: Iterable[Block] = ()) -> None:
         self.blocks: list[Block] = []
         self.is_talk = False
-        """Whether the sound has proved to be a talking voice. Until then no front end spends time on it."""
+        """Whether the sound has proved to be someone talking. Until then no speaker model spends time on it."""
         self._frames = 0
         self._snr_sum = 0.0
         self._log_odds = 0.0
@@ -42,10 +54,11 @@ class Utterance:
             self._frames += speech.count
             self._snr_sum += speech.count * speech.snr
             self._log_odds = max(self._log_odds + speech.log_odds, 0)
-            self.is_talk = self.is_talk or self._log_odds >= _TALK_LOG_ODDS
+            self.is_talk = self.is_talk or self._log_odds >= _SPEECH_LOG_ODDS
 
     @property
     def speech_seconds(self) -> Seconds:
+        """The length of the usable speech alone, without pauses or noise."""
         return round(self._frames * FRAME_SECONDS, 2)
 
     @property
@@ -54,6 +67,7 @@ class Utterance:
 
     @property
     def snr(self) -> Decibels:
+        """The mean signal-to-noise ratio of the usable speech."""
         return self._snr_sum / max(self._frames, 1)
 
     def samples(self) -> Samples:
@@ -61,9 +75,9 @@ class Utterance:
 
 
 class Blocker:
-    """Cuts chunks of any size into whole blocks, so that nothing downstream depends on the chunking.
+    """A blocker cuts chunks of any size into whole blocks, so that nothing downstream depends on the chunking.
 
-    It also takes away a cheap microphone's constant offset. Audio that has none passes bit for bit.
+    It also removes a cheap microphone's DC offset. Audio that has none passes bit for bit.
     """
 
     def __init__(self) -> None:
@@ -71,28 +85,31 @@ class Blocker:
         self.offset = 0.0
 
     def cut(self, samples: Samples) -> Iterable[Samples]:
+        """Returns the blocks that `samples` completes, and keeps the rest for the next call."""
         if len(self._rest):
             samples = np.concatenate((self._rest, samples))
         elif len(samples) == BLOCK:
-            return (self._centred(samples),)
+            return (self._without_dc_offset(samples),)
         whole = len(samples) - len(samples) % BLOCK
         self._rest = samples[whole:]
-        return [self._centred(block) for block in samples[:whole].reshape(-1, BLOCK)]
+        return [self._without_dc_offset(block) for block in samples[:whole].reshape(-1, BLOCK)]
 
-    def _centred(self, block: Samples) -> Samples:
-        """The offset moves only when it stands out against the sound in a block, so speech never sways it."""
+    def _without_dc_offset(self, block: Samples) -> Samples:
+        """The estimate changes only when the change stands out against the block's sound, so speech never sways it."""
         mean = float(block.sum()) / BLOCK
-        offset = mean if abs(mean) > _LEAST_OFFSET else 0.0
+        offset = mean if abs(mean) > _LEAST_DC_OFFSET else 0.0
         if offset != self.offset and abs(mean - self.offset) >= block.std():
             self.offset = offset
         return block - np.float32(self.offset) if self.offset else block
 
     def padding(self) -> Samples:
-        """The silence that would complete the last block."""
+        """Returns the silence that would complete the last block."""
         return np.full(-len(self._rest) % BLOCK, self.offset, np.float32)
 
 
 class Segmenter:
+    """A segmenter runs the voice activity detector on each block, and finds where utterances begin and end."""
+
     def __init__(self, hangover: Seconds = HANGOVER, detector: VoiceActivityDetector | None = None) -> None:
         self.hangover = hangover
         self.detector = detector or VoiceActivityDetector()
@@ -101,9 +118,10 @@ class Segmenter:
         self.ended = False
         """Whether that block was its last."""
         self._pre_roll: deque[Samples] = deque(maxlen=PRE_ROLL_BLOCKS)
-        self._pause_blocks = self._doubtful_blocks = 0
+        self._pause_blocks = self._unclear_blocks = 0
 
     def push(self, samples: Samples) -> Utterance | None:
+        """Takes one block, and returns the utterance that it belongs to, if any."""
         if self.ended:
             self.drop()
         speech = self.detector.push(samples)
@@ -114,23 +132,26 @@ class Segmenter:
             self.utterance = Utterance(Block(before, None) for before in self._pre_roll)
         self.utterance.append(Block(samples, speech))
         self._pause_blocks = 0 if speech else self._pause_blocks + 1
-        self._doubtful_blocks = 0 if speech and speech.log_odds >= _SURE_LOG_ODDS else self._doubtful_blocks + 1
-        # A ticking clock or a crying baby would otherwise fill every pause, for ever.
-        self.ended = self.pause >= self.hangover or self._doubtful_blocks * BLOCK_SECONDS >= self.hangover + _DOUBT
+        self._unclear_blocks = 0 if speech and speech.log_odds >= _CLEAR_LOG_ODDS else self._unclear_blocks + 1
+        # A ticking clock or a crying baby can fill every pause, so a long run of unclear sound ends an utterance too.
+        self.ended = (
+            self.pause >= self.hangover or self._unclear_blocks * BLOCK_SECONDS >= self.hangover + _LONGEST_UNCLEAR
+        )
         return self.utterance
 
     @property
     def pause(self) -> Seconds:
-        """Since the utterance's last speech."""
+        """The time since the utterance's last speech."""
         return self._pause_blocks * BLOCK_SECONDS
 
     def drop(self) -> None:
-        self.utterance, self.ended, self._doubtful_blocks = None, False, 0
+        """Forgets the current utterance and the pre-roll."""
+        self.utterance, self.ended, self._unclear_blocks = None, False, 0
         self._pre_roll.clear()
 
 
 def utterances_in(samples: Samples) -> Iterator[Utterance]:
-    """Every utterance of a whole recording, talk or not."""
+    """Yields every utterance of a whole recording, including those that are not someone talking."""
     blocker, segmenter = Blocker(), Segmenter()
     for block in (*blocker.cut(samples), *blocker.cut(blocker.padding())):
         if (utterance := segmenter.push(block)) and segmenter.ended:

@@ -1,4 +1,4 @@
-"""One answer to one code: whether it says the code, and which of its speech does."""
+"""This module follows one answer to one code: whether it says the code, and which of its speech does."""
 
 from collections.abc import Callable
 from enum import Enum, auto
@@ -10,39 +10,54 @@ from voicegate.recognition.digits.codes import SHORTEST, code_count
 from voicegate.recognition.digits.reading import Heard, Reader, Reading, Spans
 
 GUESS_ODDS = 10_000
-"""Against any sound passing a code that it was not made for."""
+"""A sound passes a code that it was not made for at most once in this many. docs/challenge.md promises that."""
+# The values below were chosen, not measured. `benchmarks.challenge` shows how members fare with them.
 _FEWEST_DIGITS = 3
-"""That make an answer, right or wrong, and not passing talk."""
+"""With fewer digits than this, speech is passing conversation and not a wrong answer."""
 _PAUSE_AFTER_ALL: Seconds = 1.4
+"""After enough digits for a code, a pause this long ends a wrong answer."""
 _PAUSE_AFTER_SOME: Seconds = 2.5
-_GAP, _EDGE = 2, 2
-"""In blocks: the quiet that is scored between digits, and around them all."""
-_ROOM: Decibels = 8.0
-"""How far below the code a sound must be, to be scored along with it."""
+"""After fewer digits the speaker may be looking at the code again, so the pause may be longer."""
+_GAP_BLOCKS = 2
+"""A pause between two digits is scored with them only if it is at most this long."""
+_EDGE_BLOCKS = 2
+"""This much background is scored before the first digit and after the last."""
+_BACKGROUND_BELOW: Decibels = 8.0
+"""A block counts as background if it holds no speech and is this far below the level of the digits."""
 
 
 def possible_codes(length: int) -> int:
-    """No door draws a code that is shorter than SHORTEST."""
+    """Counts the codes of this length. A length below `SHORTEST`, which no door draws, counts as `SHORTEST`."""
     return code_count(max(length, SHORTEST))
 
 
 def most_readings(length: int) -> int:
+    """Returns how many readings of one answer may be compared with the code, without breaking `GUESS_ODDS`."""
     return possible_codes(length) // GUESS_ODDS
 
 
 class AnswerState(Enum):
+    """An answer is open until it has said the code, or has plainly failed to."""
+
     OPEN = auto()
     RIGHT = auto()
     WRONG = auto()
 
 
 class Answer:
-    """Which readings are tried never depends on the code, and there are at most `most_readings` of them."""
+    """An answer compares a reader's readings with the code.
+
+    Which readings are tried never depends on the code, and there are at most `most_readings` of them. That bounds the
+    chance of a lucky guess, however bad the recogniser is.
+    """
 
     def __init__(
         self, code: str, reader: Reader, is_prompt: Callable[[Spans], bool] = lambda _: False, earlier: str = ""
     ) -> None:
-        """`earlier` is the first code, if this is the second: the speaker may still be repeating it."""
+        """Starts an answer. `is_prompt` says whether some digits are the gate's own prompt, heard back.
+
+        `earlier` is the first code, if this is the second, since the speaker may still be repeating it.
+        """
         self._earlier = earlier
         self.code, self._reader, self._is_prompt = code, reader, is_prompt
         self._spans: Spans = ()
@@ -50,9 +65,10 @@ class Answer:
         self._blocks: list[Block] = []
         self._heard = Heard()
         self.tried: dict[str, Reading] = {}
-        self._most = most_readings(len(code))
+        self._most_readings = most_readings(len(code))
 
     def push(self, block: Block, hears_itself: bool = False) -> AnswerState:
+        """Takes the next block. `hears_itself` says that the loudspeaker may be audible in it."""
         self._blocks.append(block)
         self._heard = self._reader.push(block.samples)
         if hears_itself:
@@ -64,13 +80,13 @@ class Answer:
                 self._spans = reading.spans
                 if not self._is_prompt(reading.spans):
                     return AnswerState.RIGHT
-        return AnswerState.WRONG if len(self.tried) == self._most or self._has_stopped() else AnswerState.OPEN
+        return AnswerState.WRONG if len(self.tried) == self._most_readings or self._has_stopped() else AnswerState.OPEN
 
     def _may_try(self, reading: Reading) -> bool:
-        if reading.digits in self.tried or len(self.tried) == self._most:
+        if reading.digits in self.tried or len(self.tried) == self._most_readings:
             return False
-        # Half are kept for plain readings, or a false start could use them all up.
-        return not reading.lenient or sum(each.lenient for each in self.tried.values()) < self._most // 2
+        # Half of the readings are kept for strict ones, because a false start could otherwise use them all up.
+        return not reading.lenient or sum(each.lenient for each in self.tried.values()) < self._most_readings // 2
 
     def _has_stopped(self) -> bool:
         enough = len(self._heard.digits) >= len(self.code)
@@ -83,33 +99,41 @@ class Answer:
         begun = any(digits.endswith(self.code[:count]) for count in range(2, len(self.code)))
         if len(digits) < _FEWEST_DIGITS or begun or digits == self._during_prompt or digits in self._earlier:
             return False
-        return Utterance(self._blocks).is_talk  # a crying baby can sound like "oh, oh, eight"
+        # The sound must also be speech, because a crying baby can be recognised as "oh, oh, eight".
+        return Utterance(self._blocks).is_talk
 
     @property
     def speech_seconds(self) -> Seconds:
-        """Nothing, if no digit was among it."""
+        """The length of the speech so far, or 0 if no digit was among it."""
         return Utterance(self._blocks).speech_seconds if self._heard.digits or self.tried else 0.0
 
     def carrier(self) -> list[Block]:
-        """The speech that carries the code, and the room around it. The rest may be someone else's recording."""
+        """Returns the blocks to score for a right answer: those that carry the code, and the background near them.
+
+        All other speech is left out, because it may be a recording of a member that is played beside a stranger's
+        digits.
+        """
         carries = [_overlap(index, self._spans) >= BLOCK / 3 for index in range(len(self._blocks))]
         powers = [float(block.samples.var()) for block in self._blocks]
         own = [power for power, carried in zip(powers, carries, strict=True) if carried]
-        room = sum(own) / max(len(own), 1) / 10 ** (_ROOM / 10)
+        background_limit = sum(own) / max(len(own), 1) / 10 ** (_BACKGROUND_BELOW / 10)
         first, last = carries.index(True), len(carries) - 1 - carries[::-1].index(True)
 
         def is_close(index: int) -> bool:
-            """Long pauses would make up most of what is scored."""
+            """Leaves out long pauses, which would otherwise make up most of what is scored."""
             if first < index < last:
-                return any(carries[max(index - _GAP, 0) : index]) and any(carries[index + 1 : index + 1 + _GAP])
-            return first - _EDGE <= index <= last + _EDGE
+                return any(carries[max(index - _GAP_BLOCKS, 0) : index]) and any(
+                    carries[index + 1 : index + 1 + _GAP_BLOCKS]
+                )
+            return first - _EDGE_BLOCKS <= index <= last + _EDGE_BLOCKS
 
         return [
             block
             for index, block in enumerate(self._blocks)
-            if carries[index] or (not block.speech and powers[index] < room and is_close(index))
+            if carries[index] or (not block.speech and powers[index] < background_limit and is_close(index))
         ]
 
 
 def _overlap(block: int, spans: Spans) -> int:
+    """Counts the samples of the block with this index that lie within the spans."""
     return sum(max(0, min(end, (block + 1) * BLOCK) - max(start, block * BLOCK)) for start, end in spans)

@@ -1,4 +1,4 @@
-"""Fetches the CAM++ network from the model hub and checks its hash. A running gate never fetches."""
+"""This module fetches the CAM++ network from the model hub and checks its hash. A running gate never fetches."""
 
 import hashlib
 import logging
@@ -12,31 +12,32 @@ from voicegate.system.files import umask
 
 PINNED: dict[str, str] = CAMPPLUS.config["download"]
 """The repo, revision, file and SHA-256 of the network."""
-_ANSWER_SECONDS = 4
-"""How long an enrolment on a box with no internet waits for the hub."""
+_HUB_TIMEOUT_SECONDS = 4
+"""How long to wait for the hub. It was chosen to be short, since someone may be enrolling with no internet."""
 
 log = logging.getLogger(__name__)
 
 
 def network_path(models: Path) -> Path:
-    """Where the network is kept in the folder of `[store] models`."""
+    """Returns where the network is kept in the folder of `[store] models`."""
     return models / CAMPPLUS.name / PINNED["file"]
 
 
 def is_downloaded(models: Path) -> bool:
-    """Whether the network is there, and undamaged."""
+    """Says whether the network is there and undamaged."""
     return network_path(models).is_file() and _has_pinned_hash(network_path(models))
 
 
 def fetch_network(models: Path) -> None:
-    """Does nothing if the network is there already."""
+    """Downloads the network into `models`, unless it is there already. Raises `ModelError` if that fails."""
     if is_downloaded(models):
         return
     download, target = _download(), network_path(models)
     if not _has_pinned_hash(download):
         raise ModelError(f"The speaker model failed its hash check; delete {download} and try again.")
     partial = target.with_suffix(".partial")
-    with umask(0o022):  # root fetches for the service's user
+    # Root may be fetching the file for the service's user, who must be able to read it.
+    with umask(0o022):
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(download, partial)
     partial.replace(target)
@@ -49,7 +50,8 @@ def _has_pinned_hash(path: Path) -> bool:
 
 def _download() -> Path:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    import huggingface_hub as hub  # late: it reads that variable at import
+    # The import comes late, because the library reads that variable when it is imported.
+    import huggingface_hub as hub
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     disable_progress_bars("huggingface_hub")
@@ -60,10 +62,13 @@ def _download() -> Path:
         return Path(cached)
     try:
         # The download retries for minutes, so first see whether the hub answers at all.
-        hub.get_hf_file_metadata(hub.hf_hub_url(repo, file, revision=revision), token=False, timeout=_ANSWER_SECONDS)
+        hub.get_hf_file_metadata(
+            hub.hf_hub_url(repo, file, revision=revision), token=False, timeout=_HUB_TIMEOUT_SECONDS
+        )
         log.info("Fetching the speaker model (%s).", file)
         return Path(hub.hf_hub_download(repo, file, revision=revision, token=False))
-    except Exception as error:  # the hub client passes on its HTTP library's errors, which vary by release
+    except Exception as error:
+        # The hub client passes on its HTTP library's errors, which vary by release.
         cause = str(error).strip().partition("\n")[0].split(". ")[0].rstrip(".").removesuffix(": None")
         raise ModelError(
             f"Cannot fetch the speaker model from huggingface.co ({cause[:80]}); run `voicegate model` when online."

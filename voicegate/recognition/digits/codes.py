@@ -1,23 +1,24 @@
-"""The codes that are drawn: those that are easy to say, hear and count."""
+"""This module draws and counts the codes. Only those that are easy to say and to hear are used."""
 
 import functools
 import re
 import secrets
 
 SHORTEST = 5
+"""The fewest digits in a code. There are under 10,000 easy codes of four, too few for the bound on guessing."""
 _DIGITS = "0123456789"
-_STUMBLES = re.compile(
+_HARD_PATTERNS = re.compile(
     "|".join([r"(.)\1", r"(..)\2", *(run[at : at + 4] for run in (_DIGITS, _DIGITS[::-1]) for at in range(7))])
 )
-"""A digit or a pair said twice running, and counting up or down."""
+"""This matches a digit or a pair that comes twice running, and four digits that count up or down."""
 
 
 def is_easy(code: str) -> bool:
-    return not _STUMBLES.search(code)
+    return not _HARD_PATTERNS.search(code)
 
 
 def random_code(digits: int) -> str:
-    """Every easy code is as likely as the next."""
+    """Draws an easy code of so many digits. Every easy code is equally likely."""
     while not is_easy(code := f"{secrets.randbelow(10**digits):0{digits}d}"):
         pass
     return code
@@ -25,7 +26,7 @@ def random_code(digits: int) -> str:
 
 @functools.cache
 def code_count(digits: int, after: str = "") -> int:
-    """How many easy codes there are."""
+    """Counts the easy codes of so many digits. `after` holds the preceding digits, for the recursion."""
     if not digits:
         return 1
     return sum(code_count(digits - 1, (after + digit)[-3:]) for digit in _DIGITS if is_easy(after + digit))

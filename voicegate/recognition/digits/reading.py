@@ -1,4 +1,7 @@
-"""What challenge mode needs of a recogniser. It is told only the length of a code, so cannot lean towards it."""
+"""This module is the interface between challenge mode and a digit recogniser.
+
+A recogniser is told only the length of a code, so it cannot favour the right one. The bound on guessing rests on that.
+"""
 
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
@@ -11,28 +14,35 @@ Spans: TypeAlias = tuple[tuple[int, int], ...]
 
 @dataclass(frozen=True)
 class Reading:
-    """A code that may just have been said."""
+    """A reading is a string of digits, as long as the code, that may just have been said."""
 
     digits: str
     spans: Spans
     lenient: bool = False
-    """Whether it is a runner-up, or leaves out a slip."""
+    """Whether it is not the best hypothesis, or leaves out a digit that seems to be a slip of the tongue."""
 
 
 @dataclass(frozen=True)
 class Heard:
+    """This is what a reader has made of an answer so far."""
+
     readings: list[Reading] = field(default_factory=list)
-    """The likeliest first. One may be given again later."""
+    """The likeliest comes first. The same reading may be given again after a later block."""
     digits: str = ""
-    """The last few that the near voice has said. Digits that are scattered through talk do not count."""
+    """The last few digits of the nearest voice. Digits that are scattered through other speech do not count."""
     pause: Seconds = 0.0
-    """Since the last of them."""
+    """The time since the last of those digits."""
 
 
 class Reader(Protocol):
-    def push(self, block: Samples) -> Heard: ...
+    """A reader follows one answer while it is spoken."""
+
+    def push(self, block: Samples) -> Heard:
+        """Takes the answer's next block, and returns what has been heard so far."""
 
 
 class Recogniser(Protocol):
+    """A recogniser makes a reader for each answer."""
+
     def begin(self, length: int) -> Reader:
         """Starts to read an answer to a code of so many digits."""

@@ -1,4 +1,6 @@
-"""Makes the spoken prompts and the demo voices with Piper. Run as `python -m fitting.synthesise_audio`.
+"""This script makes the spoken prompts and the demo voices with Piper.
+
+    python -m fitting.synthesise_audio
 
 The three voices were trained on public-domain recordings (LJ Speech and LibriVox). Piper varies from run to run and
 often garbles a lone word, so each prompt is drawn again until Moonshine hears it rightly. It needs sox.
@@ -17,8 +19,9 @@ from piper import PiperVoice, SynthesisConfig
 
 from fitting.digits.moonshine import DIGIT_NAMES, Transcriber
 from voicegate.audio.units import SAMPLE_RATE, Decibels, Samples, Seconds
+from voicegate.daemon.prompts import PROMPTS
 
-PACKAGE = Path(__file__).parent.parent / "voicegate"
+DEMO_VOICES = Path(__file__).parent.parent / "voicegate/tools/demo/voices"
 VOICE_REPO = "rhasspy/piper-voices"
 VOICES = {
     "ada": "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
@@ -60,7 +63,7 @@ PHRASES = {
     "fault": "Something went wrong. Try again.",
 }
 LONGEST = {"say": 0.3, "again": 0.4} | dict.fromkeys("0123456789", 0.39)
-"""In seconds, so that six digits take under three."""
+"""The longest that these clips may be, in seconds. They were chosen so that a code of six digits takes under 3 s."""
 PROMPT_LEVEL: Decibels = -20.0
 DEMO_LEVEL: Decibels = -24.0
 LONGEST_PAUSE: Seconds = 0.2
@@ -75,17 +78,18 @@ def load_voice(name: str) -> PiperVoice:
 
 
 def speak(voice: PiperVoice, text: str, level: Decibels, length_scale: float = 1.0) -> Samples:
+    """Synthesises the text at 16 kHz, with short pauses, at this RMS level or as near to it as does not clip."""
     gap = np.zeros(voice.config.sample_rate, np.float32)
     sentences = voice.synthesize(text, SynthesisConfig(length_scale=length_scale))
     joined = np.concatenate([part for sentence in sentences for part in (sentence.audio_float_array, gap)])
-    samples = tighten(soxr.resample(joined, voice.config.sample_rate, SAMPLE_RATE))
+    samples = trim_pauses(soxr.resample(joined, voice.config.sample_rate, SAMPLE_RATE))
     gain = min(10 ** (level / 20) / np.sqrt(np.mean(np.square(samples))), 0.95 / np.abs(samples).max())
     samples *= gain
     return samples
 
 
-def tighten(samples: Samples) -> Samples:
-    """Trim the silence at both ends and shorten the pauses between."""
+def trim_pauses(samples: Samples) -> Samples:
+    """Trims the silence at both ends, and shortens the pauses between."""
     frames = samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME)
     power = np.square(frames).mean(axis=1)
     audible = power > power.max() * 1e-4
@@ -103,14 +107,15 @@ def tighten(samples: Samples) -> Samples:
 
 
 def save(path: Path, samples: Samples) -> Samples:
-    """Write Ogg Vorbis, and return what a player will get from it."""
+    """Writes Ogg Vorbis, and returns what a player will get from it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     soundfile.write(path, samples, SAMPLE_RATE, subtype="VORBIS", compression_level=0.6)
     decoded: Samples = soundfile.read(path, dtype="float32")[0]
     return decoded
 
 
-def hurry(samples: Samples, longest: Seconds) -> Samples:
+def speed_up(samples: Samples, longest: Seconds) -> Samples:
+    """Speeds speech up, at the same pitch, if it is longer than `longest`."""
     raw = ["-t", "f32", "-r", str(SAMPLE_RATE), "-c", "1", "-"]
     tempo = max(len(samples) / SAMPLE_RATE / longest, 1)
     command = ["sox", *raw, *raw, "tempo", str(tempo), "30", "10", "8"]
@@ -118,11 +123,13 @@ def hurry(samples: Samples, longest: Seconds) -> Samples:
 
 
 def make_prompt(voice: PiperVoice, transcriber: Transcriber, path: Path, text: str) -> None:
+    """Writes takes of the text to `path` until Moonshine transcribes one rightly."""
     words = re.findall("[a-z]+", text.lower())
-    times = 3 if len(words) == 1 else 1  # Moonshine needs more than one word to go on
+    # A lone word is repeated, because Moonshine needs more than one to go on.
+    times = 3 if len(words) == 1 else 1
     for _ in range(MOST_TAKES):
         take = speak(voice, text, PROMPT_LEVEL, length_scale=1.1)
-        saved = save(path, hurry(take, LONGEST.get(path.stem, 2.0)))
+        saved = save(path, speed_up(take, LONGEST.get(path.stem, 2.0)))
         heard = transcriber.words(np.tile(np.pad(saved, SAMPLE_RATE // 8), times))
         if heard == words * times and len(take) / SAMPLE_RATE < 0.2 + 0.5 * len(words):
             return
@@ -133,9 +140,9 @@ def main() -> None:
     voices = {name: load_voice(name) for name in VOICES}
     transcriber = Transcriber()
     for stem, text in (PHRASES | {str(digit): f"{name}." for digit, name in enumerate(DIGIT_NAMES)}).items():
-        make_prompt(voices["ada"], transcriber, PACKAGE / f"sound/prompts/{stem}.ogg", text)
+        make_prompt(voices["ada"], transcriber, PROMPTS / f"{stem}.ogg", text)
     for stem, text in DEMO_TEXTS.items():
-        save(PACKAGE / f"demo/voices/{stem}.ogg", speak(voices[stem.partition("-")[0]], text, DEMO_LEVEL))
+        save(DEMO_VOICES / f"{stem}.ogg", speak(voices[stem.partition("-")[0]], text, DEMO_LEVEL))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Names, rates and channels, on a stand-in for sounddevice that has the devices that people buy."""
+"""These tests check device names, rates and channels, with a stand-in for sounddevice that imitates common devices."""
 
 import sys
 from types import SimpleNamespace
@@ -8,7 +8,7 @@ import pytest
 
 from voicegate.daemon.devices import find_device, working_rate
 from voicegate.daemon.microphone import Microphone
-from voicegate.daemon.shared_microphone import Lender
+from voicegate.daemon.shared_microphone import MicrophoneServer
 from voicegate.errors import Fault
 from voicegate.system.settings import AudioSettings
 from voicegate.tools.doctor.findings import Notice
@@ -19,7 +19,9 @@ class PortAudioError(Exception):
     pass
 
 
-class Cards:
+class FakeSounddevice:
+    """This takes the place of the sounddevice module. `deliver` feeds the stream that was opened last."""
+
     PortAudioError = PortAudioError
 
     def __init__(self):
@@ -49,7 +51,7 @@ class Cards:
 
 @pytest.fixture
 def cards(monkeypatch):
-    monkeypatch.setitem(sys.modules, "sounddevice", cards := Cards())
+    monkeypatch.setitem(sys.modules, "sounddevice", cards := FakeSounddevice())
     return cards
 
 
@@ -77,13 +79,17 @@ def test_a_name_still_matches_when_its_card_has_another_number(cards):
 )
 def test_only_the_chosen_channel_is_heard_and_doctor_gets_the_level_of_each(cards, inputs, channel, loudness):
     cards.add("Array: - (hw:1,0)", inputs, 16_000, (16_000,))
-    microphone, lender, gains = Microphone(AudioSettings("array", channel)), Lender(), 0.1 * np.arange(1, inputs + 1)
+    microphone, server, gains = (
+        Microphone(AudioSettings("array", channel)),
+        MicrophoneServer(),
+        0.1 * np.arange(1, inputs + 1),
+    )
     cards.deliver(np.resize([1, -1], 1600)[:, None] * gains)
     capture = microphone.read()
     assert capture.samples.std() == pytest.approx(loudness, 0.01)
-    lender.handle({"op": "borrow"})
-    lender.give(capture)
-    powers = lender.handle({"op": "borrow"})["powers"]
+    server.handle({"op": "borrow"})
+    server.push(capture)
+    powers = server.handle({"op": "borrow"})["powers"]
     assert channels(powers, 2).startswith("1: -20 dBFS, 2: -14 dBFS, 3: -10 dBFS")
 
 

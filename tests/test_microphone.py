@@ -1,4 +1,4 @@
-"""The real sounddevice path, through a virtual microphone."""
+"""These tests capture through the real sounddevice library, from a virtual microphone."""
 
 import ctypes.util
 import os
@@ -19,8 +19,8 @@ from tests.parts import PROJECT, assert_refused, audio, need, program, room_tone
 ADA = voice("ada-try")
 
 
-class HastyMicrophone:
-    """ALSA's file plug-in at 44.1 kHz, fed through a pipe: the room in real time, and speech six times as fast."""
+class FastMicrophone:
+    """This is ALSA's file plug-in, fed through a pipe. It plays the room in real time, and speech at six times that."""
 
     def __init__(self, site):
         os.mkfifo(pipe := site.folder / "air")
@@ -38,7 +38,8 @@ class HastyMicrophone:
 
     def _feed(self):
         while not self._closed.wait(0.1 / 6 if self._speech else 0.1):
-            if not select.select([self._pipe], [], [], 0)[0]:  # a block at a time, or ALSA reads parts of them
+            # A block is written only when the pipe is empty, because ALSA would otherwise read parts of blocks.
+            if not select.select([self._pipe], [], [], 0)[0]:
                 os.write(self._pipe, self._next_block())
         os.close(self._pipe)
 
@@ -49,7 +50,7 @@ class HastyMicrophone:
     def say(self, *items):
         self._speech.extend(self._blocks(np.concatenate([*map(audio, items), room_tone(1.5)])))
 
-    def hush(self):
+    def stop_speaking(self):
         self._speech = deque()
 
     def close(self):
@@ -57,45 +58,45 @@ class HastyMicrophone:
 
 
 @pytest.fixture
-def hasty(site):
+def fast_microphone(site):
     need(ctypes.util.find_library("portaudio"), "the package libportaudio2")
-    device = HastyMicrophone(site)
+    device = FastMicrophone(site)
     yield device
     device.close()
 
 
-def test_an_office_speaker_enrols_at_the_microphone_and_gets_in_and_a_stranger_does_not(site, hasty, speech):
+def test_an_office_speaker_enrols_at_the_microphone_and_gets_in_and_a_stranger_does_not(site, fast_microphone, speech):
     enrolment = site.start("enroll", "José").expect("read aloud")
-    hasty.say(*sorted(speech.glob("office/mblw/enroll/*")))
+    fast_microphone.say(*sorted(speech.glob("office/mblw/enroll/*")))
     enrolment.expect("Now a test")
-    hasty.say(speech / "office/mblw/test/00.flac")
+    fast_microphone.say(speech / "office/mblw/test/00.flac")
     assert enrolment.finished() == 0
     assert "Test passed: accepted as José" in enrolment.output
     assert "dBFS" in enrolment.output
-    hasty.hush()
+    fast_microphone.stop_speaking()
     gate, subscriber = site.gate(microphone=True)
-    hasty.say(speech / "office/mblw/test/00.flac", room_tone(1.5), speech / "office/mcfl/test/00.flac")
+    fast_microphone.say(speech / "office/mblw/test/00.flac", room_tone(1.5), speech / "office/mcfl/test/00.flac")
     assert subscriber.next("decision")["speaker"] == "José"
     assert subscriber.next("decision")["reason"] == "no_match"
     gate.terminate()
     assert gate.finished() == 0
 
 
-def test_enrolment_goes_through_a_running_gate_that_accepts_nobody_meanwhile(door, hasty):
+def test_enrolment_goes_through_a_running_gate_that_accepts_nobody_meanwhile(door, fast_microphone):
     _, subscriber = door.gate(microphone=True)
     enrolment = door.start("enroll", "ada", "--replace").expect("read aloud")
     subscriber.next("status", state="enrolling")
     assert_refused(door.run("request"), "enrolling")
-    hasty.say(voice("ada-enrol"))
+    fast_microphone.say(voice("ada-enrol"))
     enrolment.expect("Enrolled")
-    hasty.hush()
-    hasty.say(ADA)
+    fast_microphone.stop_speaking()
+    fast_microphone.say(ADA)
     assert enrolment.finished() == 0
     assert "Test passed" in enrolment.output
-    hasty.hush()
+    fast_microphone.stop_speaking()
     subscriber.next("status", state="listening")
     assert subscriber.accepts() == []
-    hasty.say(room_tone(1.2), ADA)
+    fast_microphone.say(room_tone(1.2), ADA)
     assert subscriber.next("decision")["speaker"] == "ada"
 
     killed = door.start("enroll", "eve")
@@ -112,8 +113,9 @@ def system_calls(name):
     return {call for line in map(str.strip, listed) if line and line[0] != "#" for call in system_calls(line)}
 
 
-def test_the_unit_allows_every_system_call_that_the_gate_needs(door, hasty):
-    needless = {"fchown", "mbind"}  # SQLite makes the one only as root, and OpenBLAS ignores a refusal of the other
+def test_the_unit_allows_every_system_call_that_the_gate_needs(door, fast_microphone):
+    # SQLite calls fchown only as root, and OpenBLAS ignores a refusal of mbind.
+    needless = {"fchown", "mbind"}
     allowed = set()
     unit = (PROJECT / "systemd/voicegate.service").read_text()
     for denied, names in re.findall(r"(?m)^SystemCallFilter=(~?)(.*)", unit):
@@ -121,7 +123,7 @@ def test_the_unit_allows_every_system_call_that_the_gate_needs(door, hasty):
         allowed = allowed - calls if denied else allowed | calls
     subscriber = door.subscribe()
     gate = door.spawn(program("strace"), "-fo", door.folder / "trace", *door.command("run")).expect("Ready")
-    hasty.say(ADA)
+    fast_microphone.say(ADA)
     subscriber.next("decision")
     os.kill(int((door.folder / "trace").read_text().split()[0]), signal.SIGTERM)
     assert gate.finished() == 0

@@ -1,4 +1,4 @@
-"""Sends a running gate's events out: to its subscribers, the journal and the log."""
+"""This module sends a running gate's events out: to its subscribers, the system journal and the store's log."""
 
 import contextlib
 import logging
@@ -14,6 +14,7 @@ from voicegate.store import audit, keys
 from voicegate.system.clock import steady_time
 
 _REPEAT_ALERTS_AFTER: Seconds = 30
+"""An alert is not repeated sooner than this. It was chosen so that a lasting fault does not flood the log."""
 _NEVER_HELD_BACK = ("lockout", "bad_config", "door_out_of_touch")
 """Each of these alerts is about something new, even if it comes straight after another of its name."""
 
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Announcer:
-    """Owns the publisher, and keeps the list of allowed subscribers in step with the store."""
+    """The announcer owns the publisher, and keeps the list of allowed subscribers in step with the store."""
 
     def __init__(self, door: StoredDoor) -> None:
         self._door = door
@@ -34,7 +35,7 @@ class Announcer:
         self.publisher.allow(self._keys())
 
     def _keys(self) -> Curve | None:
-        """None for an endpoint without CURVE."""
+        """Reads the keys from the store. Returns None for an endpoint without CURVE."""
         publish, database = self._door.settings.publish, self._door.members().database
         if not publish.uses_curve:
             return None
@@ -53,6 +54,7 @@ class Announcer:
         return self._curve
 
     def announce(self, events: Iterable[Event]) -> None:
+        """Publishes events. The keys are read again before a decision, so that no revoked subscriber gets it."""
         for event in events:
             if isinstance(event, Alert):
                 self._send_unless_repeated(event)
@@ -66,7 +68,7 @@ class Announcer:
                 print("Please say:", *event.code, flush=True)
 
     def alert(self, fault: Fault) -> None:
-        """Tells of a fault. One that keeps happening is told twice a minute."""
+        """Raises an alert for a fault. One that keeps happening is repeated twice a minute."""
         self._send_unless_repeated(Alert(alert=fault.name, detail=str(fault)))
 
     def _send_unless_repeated(self, alert: Alert) -> None:

@@ -20,7 +20,7 @@ _MUTED = Fault("microphone_muted", "The microphone is muted or gives only zeros;
 
 
 class Heartbeat:
-    """The gate's checks of itself. A fault that lasts is alerted once, and shown in each status until it ends."""
+    """The heartbeat is the gate's check of itself. A lasting fault is alerted once, and shown in each status."""
 
     def __init__(self, door: StoredDoor, session: Session, announcer: Announcer, voice: GateVoice) -> None:
         self._door, self._session, self._announcer, self._voice = door, session, announcer, voice
@@ -28,22 +28,24 @@ class Heartbeat:
         """The loop sets this. Without audio the watchdog is not fed, so systemd restarts a gate that has gone deaf."""
         self._due: Seconds = 0.0
         self._started = time.time()
-        self._wall_lead = time.time() - steady_time()
+        self._clock_offset = time.time() - steady_time()
         self._alerted: set[str] = set()
         self._synced: float | None = None
 
-    def hurry(self) -> None:
+    def make_due(self) -> None:
         """Makes the next beat due at once, since the status has changed."""
         self._due = 0.0
 
     def is_due(self, now: Seconds) -> bool:
         return now >= self._due
 
-    def beat(self, now: Seconds, is_lent: bool, is_muted: bool) -> None:
+    def beat(self, now: Seconds, is_enrolling: bool, is_muted: bool) -> None:
+        """Runs the checks and publishes a status. The caller does this whenever `is_due` says so."""
+        # Beats keep to a steady second, but those that were missed in a stall are not made up in a burst.
         self._due = max(self._due + 1, now + 0.5) if self._due else now + 1
         follow_time_zone()
-        lead, self._wall_lead = self._wall_lead, time.time() - steady_time()
-        if abs(step := self._wall_lead - lead) > 1:
+        previous_offset, self._clock_offset = self._clock_offset, time.time() - steady_time()
+        if abs(step := self._clock_offset - previous_offset) > 1:
             self._announcer.alert(Fault("clock_step", f"The clock stepped by {step:+.0f} s; check time sync."))
         blocking, warnings = self._store_faults()
         blocking = _MUTED if is_muted else blocking
@@ -53,7 +55,7 @@ class Heartbeat:
                 self._announcer.alert(fault)
         self._alerted = set(map(str, faults))
         self.send_status(
-            "enrolling" if is_lent else "listening", blocking.name if blocking else self._session.policy.fault
+            "enrolling" if is_enrolling else "listening", blocking.name if blocking else self._session.policy.fault
         )
         if self.has_heard_audio:
             self.has_heard_audio = False

@@ -1,4 +1,7 @@
-"""The running gate's one loop. The audio paces it; sockets, signals and the heartbeat are served between blocks."""
+"""This module is the running gate's one loop.
+
+The audio paces it. Sockets, signals and the heartbeat are served between blocks.
+"""
 
 import logging
 import math
@@ -11,7 +14,7 @@ from voicegate.daemon.announcer import Announcer
 from voicegate.daemon.gate_voice import GateVoice
 from voicegate.daemon.heartbeat import Heartbeat
 from voicegate.daemon.microphone import Microphone
-from voicegate.daemon.shared_microphone import Lender
+from voicegate.daemon.shared_microphone import MicrophoneServer
 from voicegate.daemon.sources import Chunk, Gap, Source
 from voicegate.errors import Fault, MemberError, Refused, VoicegateError
 from voicegate.gate.door import StoredDoor, require_score_scale
@@ -24,19 +27,23 @@ from voicegate.protocol.sockets import RequestSocket
 from voicegate.system.clock import steady_time
 from voicegate.system.settings import Settings
 
+# These times were chosen, not measured.
 LATEST_ACCEPT: Seconds = 3.0
-"""No accept comes later than this after the audio that it rests on."""
+"""No accept comes later than this after the audio that it rests on, since the member may have left by then."""
 MUTED_AFTER: Seconds = 5.0
-_DEAD_SILENCE = 1e-11
+"""A microphone that gives only zeros for this long is reported as muted."""
+_MUTED_POWER = 1e-11
 """A power below the rounding noise of 16-bit audio, which only a muted source gives."""
 _SERVE_EVERY: Seconds = 0.02
+"""The sockets are served at most this often, which matters when a file is read faster than real time."""
 _LEAST_GAP_BETWEEN_REQUESTS: Seconds = 0.2
+"""This limits requests to five a second, which is more than a person at a door makes."""
 
 log = logging.getLogger(__name__)
 
 
 class Daemon:
-    """Takes audio from a source to the session, and the session's events to the subscribers and the loudspeaker."""
+    """The daemon takes audio from a source to the session, and its events to the subscribers and the loudspeaker."""
 
     def __init__(
         self,
@@ -55,8 +62,8 @@ class Daemon:
         hooks = DaemonHooks(recorder, voice.say_code, self._is_late, voice.echo.is_prompt)
         self._session = Session(door, SAMPLE_RATE, draw_code, hooks)
         self.heartbeat = Heartbeat(door, self._session, announcer, voice)
-        self.lender = Lender()
-        self._is_lent = False
+        self.microphone_server = MicrophoneServer()
+        self._is_enrolling = False
         self._next_request: Seconds = 0.0
 
     def run(self, source: Source, sockets: Sequence[RequestSocket]) -> None:
@@ -67,7 +74,7 @@ class Daemon:
                 item = source.read()
             except EOFError:
                 self._captured = steady_time()
-                self._pass_on(self._session.finish())
+                self._publish(self._session.finish())
                 return
             now = self._report_time()
             if isinstance(item, Chunk):
@@ -75,14 +82,15 @@ class Daemon:
             elif isinstance(item, Gap):
                 self._last_sound = now
                 self._announcer.alert(Fault("audio_backlog", f"No decision is made on old audio: {item.cause}."))
-                self._pass_on(self._session.interrupt())
+                self._publish(self._session.interrupt())
             if now >= next_serve:
                 next_serve = now + _SERVE_EVERY
                 self._serve(source, sockets, now)
 
     def _report_time(self) -> Seconds:
+        """Tells the session how much time has passed, so that an attempt ends even if no audio comes."""
         before, self._time_reported = self._time_reported, steady_time()
-        self._pass_on(self._session.wait(self._time_reported - before))
+        self._publish(self._session.wait(self._time_reported - before))
         return self._time_reported
 
     def _is_late(self) -> bool:
@@ -90,23 +98,24 @@ class Daemon:
 
     def _hear(self, chunk: Chunk) -> None:
         self._captured, self.heartbeat.has_heard_audio = chunk.captured, True
-        if self._is_lent:
-            self.lender.give(chunk)
+        if self._is_enrolling:
+            self.microphone_server.push(chunk)
         else:
             hears_itself = self._voice.echo.is_audible
-            self._pass_on(self._session.hear(self._voice.echo.clean(chunk.samples), hears_itself))
-        if self._is_lent or self._session.powers[0] > _DEAD_SILENCE:
+            self._publish(self._session.hear(self._voice.echo.clean(chunk.samples), hears_itself))
+        if self._is_enrolling or self._session.powers[0] > _MUTED_POWER:
             self._last_sound = chunk.captured
 
-    def _pass_on(self, events: list[Event]) -> None:
+    def _publish(self, events: list[Event]) -> None:
         if not events:
             return
         self._announcer.announce(events)
         if not self._session.open_code:
-            self._voice.remark(events)
+            self._voice.give_feedback(events)
         try:
             self._recorder.catch_up()
-        except Fault as fault:  # the decision is on record already, and only some learning is lost
+        except Fault as fault:
+            # The decision is on record already, so a passing fault loses only some learning.
             if fault.name not in PASSING_FAULTS:
                 raise
 
@@ -115,7 +124,7 @@ class Daemon:
         publisher.serve()
         for socket in sockets:
             socket.serve()
-        self._follow_loan()
+        self._follow_microphone_client()
         if self.reload_requested:
             self._reload()
         if publisher.wants_level:
@@ -124,15 +133,17 @@ class Daemon:
         if self.heartbeat.is_due(now):
             self._recorder.require_store_in_place()
             self.heartbeat.beat(
-                now, self._is_lent, is_muted=isinstance(source, Microphone) and now - self._last_sound > MUTED_AFTER
+                now,
+                self._is_enrolling,
+                is_muted=isinstance(source, Microphone) and now - self._last_sound > MUTED_AFTER,
             )
         if isinstance(source, Microphone):
-            self._take_up_loudspeaker(source)
+            self._attach_new_loudspeaker(source)
 
     def handle_request(self, request: Message) -> Message:
         """Answers the control socket, which can do nothing but start an attempt."""
         claim = claim_in(request)
-        if self.lender.is_lent:
+        if self.microphone_server.has_client:
             raise Refused("enrolling", "Someone is enrolling; try again when they have finished.")
         if (now := self._report_time()) < self._next_request:
             raise Refused("too_many_requests", "Too many requests; send at most five a second.")
@@ -141,7 +152,7 @@ class Daemon:
         except MemberError as error:
             raise Refused("not_enrolled", str(error)) from error
         self._next_request = now + _LEAST_GAP_BETWEEN_REQUESTS
-        self._pass_on(events)
+        self._publish(events)
         if refusal and refusal.reason == "locked_out":
             wait = math.ceil(refusal.retry_after or 0)
             raise Refused(refusal.reason, f"Too many attempts; try again in {wait} s.", wait)
@@ -149,21 +160,25 @@ class Daemon:
             raise Refused(refusal.reason, "Nobody is enrolled; run `voicegate enroll NAME`.", 0)
         return {}
 
-    def _follow_loan(self) -> None:
-        if self._is_lent != self.lender.is_lent:
-            self._is_lent = not self._is_lent
-            log.info("Microphone %s.", "lent for enrolment" if self._is_lent else "returned")
-            self._pass_on(self._session.interrupt())
-            self.heartbeat.hurry()
+    def _follow_microphone_client(self) -> None:
+        if self._is_enrolling != self.microphone_server.has_client:
+            self._is_enrolling = not self._is_enrolling
+            log.info("Microphone %s.", "lent for enrolment" if self._is_enrolling else "returned")
+            self._publish(self._session.interrupt())
+            self.heartbeat.make_due()
 
-    def _take_up_loudspeaker(self, microphone: Microphone) -> None:
-        """The sound library sees a new device only after a restart, which interrupts the microphone."""
+    def _attach_new_loudspeaker(self, microphone: Microphone) -> None:
+        """Starts to use a loudspeaker that has appeared, once nobody is at the door.
+
+        PortAudio sees a new device only after a restart, which interrupts the microphone.
+        """
         loudspeaker = self._voice.loudspeaker
-        if loudspeaker and loudspeaker.has_appeared and self._session.is_idle and not self._is_lent:
+        if loudspeaker and loudspeaker.has_appeared and self._session.is_idle and not self._is_enrolling:
             microphone.rescan()
-            microphone.read()  # the gap that this makes is no fault, and nobody was speaking
+            # This discards the gap that the restart made. It is no fault, and nobody was speaking.
+            microphone.read()
             loudspeaker.attach()
-            self.heartbeat.hurry()
+            self.heartbeat.make_due()
 
     def _reload(self) -> None:
         self.reload_requested = False

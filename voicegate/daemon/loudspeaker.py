@@ -1,6 +1,6 @@
-"""Plays sounds, and keeps looking for a loudspeaker that is absent.
+"""This module plays sounds, and keeps looking for a loudspeaker that is absent.
 
-As a program, with a device's name, it exits with 0 if that device can be played on.
+When it is run as a program with a device's name, it exits with 0 if that device can be played on.
 """
 
 import contextlib
@@ -15,33 +15,38 @@ import numpy as np
 import soxr
 
 from voicegate.audio.units import SAMPLE_RATE, Samples, Seconds
-from voicegate.daemon.devices import cards, find_device, sound_library, working_rate
+from voicegate.daemon.devices import find_device, sound_card_nodes, sound_library, working_rate
 from voicegate.errors import Fault
 from voicegate.system.clock import steady_time
 
-_FIRST_LOOK: Seconds = 2.0
-_RAREST_LOOK: Seconds = 120.0
-_STALE: Seconds = 1.5
-_PIECE: Seconds = 0.1
+# These times were chosen, not measured.
+_FIRST_SEARCH_AFTER: Seconds = 2.0
+_LONGEST_SEARCH_INTERVAL: Seconds = 120.0
+"""Each search starts a process, so a door that has no loudspeaker ends up searching only this often."""
+_LATEST_START: Seconds = 1.5
+"""A sound that has waited longer than this is dropped, since it would no longer fit what is happening."""
+_WRITE_LENGTH: Seconds = 0.1
+"""A sound is written in pieces of this length, so that a newer one can cut it short."""
 
 log = logging.getLogger(__name__)
 
 
 class _Output:
-    """The device is open only while it plays, so that `doctor` can try it too."""
+    """This is an output device that works. It is open only while it plays, so that `doctor` can try it too."""
 
     def __init__(self, name: str) -> None:
         self._device = find_device(name, "output")
         self._channels = min(self._device["max_output_channels"], 2)
         self._rate = working_rate(self._device, "output", self._channels)
-        self.play(np.zeros(SAMPLE_RATE // 100, np.float32), lambda: True)  # an empty socket may be listed, yet not open
+        # A jack with nothing plugged in may be listed and yet fail to open, so a moment of silence is played.
+        self.play(np.zeros(SAMPLE_RATE // 100, np.float32), lambda: True)
 
     def play(self, samples: Samples, is_wanted: Callable[[], bool]) -> None:
         frames = np.repeat(soxr.resample(samples, SAMPLE_RATE, self._rate)[:, None], self._channels, axis=1)
-        step, sounddevice = int(_PIECE * self._rate), sound_library()
+        step, sounddevice = int(_WRITE_LENGTH * self._rate), sound_library()
         try:
             with sounddevice.OutputStream(
-                self._rate, 0, self._device["index"], self._channels, "float32", 2 * _PIECE
+                self._rate, 0, self._device["index"], self._channels, "float32", 2 * _WRITE_LENGTH
             ) as stream:
                 for start in range(0, len(frames), step):
                     if is_wanted():
@@ -51,14 +56,14 @@ class _Output:
 
 
 class Loudspeaker:
-    """Plays and searches on its own thread, so a stuck sound device cannot hold up the gate."""
+    """The loudspeaker plays and searches on its own thread, so that a stuck sound device cannot hold up the gate."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._output: _Output | None = None
         self._queue: SimpleQueue[tuple[Samples, Seconds]] = SimpleQueue()
         self.has_appeared = False
-        """Another process has found it. Call `attach` once PortAudio has listed the devices again."""
+        """Whether a search has found the device. Call `attach` once PortAudio has listed the devices again."""
         self.attach()
         threading.Thread(target=self._work, daemon=True).start()
 
@@ -67,6 +72,7 @@ class Loudspeaker:
         return self._output is not None
 
     def attach(self) -> None:
+        """Starts to use the device, if PortAudio lists it and it plays."""
         try:
             self._output = _Output(self._name)
         except Fault as fault:
@@ -74,7 +80,7 @@ class Loudspeaker:
         self.has_appeared = False
 
     def play(self, samples: Samples) -> None:
-        """Cuts short whatever is playing."""
+        """Starts a sound and returns at once. It cuts short whatever is playing."""
         self._queue.put((samples, steady_time()))
 
     def _work(self) -> None:
@@ -86,29 +92,29 @@ class Loudspeaker:
         while self._output:
             samples, asked = self._queue.get()
             try:
-                if steady_time() < asked + _STALE:
+                if steady_time() < asked + _LATEST_START:
                     self._output.play(samples, self._queue.empty)
             except Fault as fault:
                 log.warning("The loudspeaker failed, and is looked for again. %s", fault)
                 self._output = None
 
     def _search_while_absent(self) -> None:
-        """Less and less often, but at once when a sound card is plugged in, and soon if there was something to say."""
-        seen, interval, due = cards(), _FIRST_LOOK, steady_time() + _FIRST_LOOK
+        """Searches less and less often, but at once when a sound card is plugged in, and soon after a sound was due."""
+        seen, interval, due = sound_card_nodes(), _FIRST_SEARCH_AFTER, steady_time() + _FIRST_SEARCH_AFTER
         while not self._output:
             with contextlib.suppress(Empty):
                 wanted = self._queue.get(timeout=1)
                 if self._output:
                     self._queue.put(wanted)
                     return
-                due = min(due, steady_time() + 5 * _FIRST_LOOK)
-            if not (self._output or self.has_appeared) and (steady_time() >= due or cards() != seen):
-                seen, interval = cards(), min(1.5 * interval, _RAREST_LOOK)
-                self.has_appeared = self._is_found_afresh()
+                due = min(due, steady_time() + 5 * _FIRST_SEARCH_AFTER)
+            if not (self._output or self.has_appeared) and (steady_time() >= due or sound_card_nodes() != seen):
+                seen, interval = sound_card_nodes(), min(1.5 * interval, _LONGEST_SEARCH_INTERVAL)
+                self.has_appeared = self._is_found_by_subprocess()
                 due = steady_time() + interval
 
-    def _is_found_afresh(self) -> bool:
-        """This process cannot list the devices again without closing the microphone."""
+    def _is_found_by_subprocess(self) -> bool:
+        """Asks a new process, because this one cannot list the devices again without closing the microphone."""
         try:
             return not subprocess.run(
                 [sys.executable, "-Pm", __name__, self._name], capture_output=True, timeout=20

@@ -1,4 +1,4 @@
-"""Puts a gate together, runs it, and takes it apart."""
+"""This module puts a gate together, runs it, and shuts it down."""
 
 import contextlib
 import logging
@@ -15,7 +15,7 @@ from voicegate.daemon.gate_voice import GateVoice
 from voicegate.daemon.loop import Daemon
 from voicegate.daemon.loudspeaker import Loudspeaker
 from voicegate.daemon.microphone import Microphone
-from voicegate.daemon.sources import FileSource, Paced, Source, StdinSource
+from voicegate.daemon.sources import FileSource, RealtimeSource, Source, StdinSource
 from voicegate.errors import Fault
 from voicegate.gate.door import StoredDoor
 from voicegate.gate.gate import Gate
@@ -30,7 +30,7 @@ from voicegate.system.settings import Settings
 from voicegate.system.systemd import notify
 
 _LONGEST_WAIT_FOR_STORE: Seconds = 0.7
-"""Longer than a command's write takes, and short enough that the audio stays fresh."""
+"""This wait was chosen to be longer than a command's write takes, yet short enough that the audio stays fresh."""
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def run_gate(
     draw_code: Callable[[], str] | None = None,
 ) -> None:
     """Runs until SIGTERM, a fault or the end of the input. Only tests, from Python, replace `draw_code`."""
-    is_locked = keep_memory_off_disk()
+    is_memory_locked = keep_memory_off_disk()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     settings = read_settings()
     events, local = settings.publish.endpoint, settings.local_endpoint
@@ -61,7 +61,7 @@ def run_gate(
         stack.callback(context.destroy, 0)
         sockets = [
             RequestSocket(context, control_endpoint(local), 0o660, daemon.handle_request, announcer.alert),
-            RequestSocket(context, admin_endpoint(local), 0o600, daemon.lender.handle, announcer.alert),
+            RequestSocket(context, admin_endpoint(local), 0o600, daemon.microphone_server.handle, announcer.alert),
         ]
         signal.signal(signal.SIGHUP, lambda *_: setattr(daemon, "reload_requested", True))
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -70,7 +70,7 @@ def run_gate(
             announcer.publisher.await_subscribers()
             source = _source(input_path, realtime) if input_path else stack.enter_context(Microphone(settings.audio))
             members = len(door.last_roster.names) if door.last_roster else 0
-            if not is_locked and has_swap():
+            if not is_memory_locked and has_swap():
                 log.warning("The gate could not lock its memory, so audio may reach swap; see `voicegate doctor`.")
             log.info("Ready: %s mode, %d enrolled, events at %s", settings.gate.mode, members, events)
             notify("READY=1")
@@ -99,4 +99,4 @@ def _prepare_store(door: StoredDoor) -> StoreRecorder:
 
 def _source(path: Path, realtime: bool) -> Source:
     source = StdinSource() if str(path) == "-" else FileSource(stream_file(path))
-    return Paced(source) if realtime else source
+    return RealtimeSource(source) if realtime else source

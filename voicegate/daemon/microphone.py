@@ -1,4 +1,4 @@
-"""Captures at the device's own rate, and notices when it dies, freezes or delivers old audio."""
+"""This module captures from a sound card, and notices when it is lost, freezes or delivers old audio."""
 
 import queue
 import threading
@@ -16,30 +16,41 @@ from voicegate.errors import Fault
 from voicegate.system.clock import steady_time
 from voicegate.system.settings import AudioSettings
 
+# The next five limits were chosen, not measured. They have been tried only with a virtual microphone.
 FROZEN_AFTER: Seconds = 2.0
+"""A stream that gives no audio for this long is frozen. PortAudio itself goes on calling it active."""
 OLDEST_AUDIO: Seconds = 1.5
+"""Older audio is dropped, so that the door does not open for someone who has already left."""
 _FIRST_AUDIO_WITHIN: Seconds = 5.0
-_MOST_QUEUED = 50
-_MOST_MIXED = 8
-_CLAIMED_BY_SERVERS = 32
+"""A device that has just been opened gets this long to wake up."""
+_MOST_QUEUED_BLOCKS = 50
+"""This bounds the memory that a stalled gate uses. The 5 s that it holds are more than `OLDEST_AUDIO`."""
+_MOST_MIXED_CHANNELS = 8
+"""With more channels than this, most are probably unused inputs, so only the first is taken by default."""
+_SOUND_SERVER_CHANNELS = 32
 """A sound server or an ALSA plug-in offers this many channels or more, and mixes down by itself."""
 
 
 @dataclass(frozen=True, slots=True)
 class Capture(Chunk):
+    """A capture is a chunk from a microphone, with the levels by which `doctor` checks its channels."""
+
     powers: list[float]
-    """Of each channel, heeded or not, if the device has several."""
+    """The power of each channel, used or not. It is empty if the device has only one."""
 
 
 def _channels_to_open(device: Device, chosen: int | None) -> int:
+    """Opens all of a real card's channels, but of a sound server's only as many as are needed."""
     offered: int = device["max_input_channels"]
     if chosen and chosen > offered:
         message = f"The microphone {device['name']!r} has no channel {chosen}, only {offered}; change [audio] channel."
         raise Fault("microphone_absent", message)
-    return offered if offered < _CLAIMED_BY_SERVERS else chosen or 1
+    return offered if offered < _SOUND_SERVER_CHANNELS else chosen or 1
 
 
 class Microphone:
+    """A microphone is the `Source` for a sound card. It captures at the device's own rate, and resamples."""
+
     def __init__(self, settings: AudioSettings) -> None:
         self._settings = settings
         self._interrupted = False
@@ -51,8 +62,8 @@ class Microphone:
         self.name: str = device["name"]
         self.channels = _channels_to_open(device, settings.channel)
         self.rate = working_rate(device, "input", self.channels)
-        channel = settings.channel or (1 if self.channels > _MOST_MIXED else None)
-        self._heeded = slice(channel - 1, channel) if channel else slice(None)
+        channel = settings.channel or (1 if self.channels > _MOST_MIXED_CHANNELS else None)
+        self._used_channels = slice(channel - 1, channel) if channel else slice(None)
         self._resampler = Resampler(self.rate)
         self._queue: queue.SimpleQueue[tuple[bytes, Seconds, Seconds, bool]] = queue.SimpleQueue()
         self._last_arrival: Seconds | None = None
@@ -83,11 +94,12 @@ class Microphone:
 
     def _enqueue(self, data: Any, _count: int, times: Any, status: Any) -> None:
         """Runs on PortAudio's thread, so it only queues. An exception here would end the stream in silence."""
-        if self._queue.qsize() < _MOST_QUEUED:
+        if self._queue.qsize() < _MOST_QUEUED_BLOCKS:
             waited = times.currentTime - times.inputBufferAdcTime if times.inputBufferAdcTime else 0.0
             self._queue.put((bytes(data), steady_time(), waited, status.input_overflow))
 
     def read(self) -> Chunk | Gap | None:
+        """Returns the next block, a `Gap` if audio was lost or is too old, or None if nothing has come yet."""
         if self._interrupted:
             self._interrupted = False
             return Gap("the sound devices were listed again")
@@ -100,7 +112,8 @@ class Microphone:
         now = steady_time()
         self._frozen_at = now + FROZEN_AFTER
         if self._last_arrival and arrival - self._last_arrival > OLDEST_AUDIO:
-            self._distrust_until = arrival + 1  # what follows a stall comes in a burst, with no flag
+            # After a stall the backlog arrives in a burst with no overflow flag, so the next second is dropped.
+            self._distrust_until = arrival + 1
         self._last_arrival = arrival
         captured = arrival - max(waited, 0)
         if now - captured > OLDEST_AUDIO or arrival < self._distrust_until:
@@ -109,13 +122,14 @@ class Microphone:
             return Gap("the sound card overflowed")
         frames = np.frombuffer(data, np.float32).reshape(-1, self.channels)
         powers = frames.var(axis=0).tolist() if self.channels > 1 else []
-        return Capture(self._resampler.convert(np.ascontiguousarray(frames[:, self._heeded])), captured, powers)
+        return Capture(self._resampler.convert(np.ascontiguousarray(frames[:, self._used_channels])), captured, powers)
 
     def _check_alive(self, asked: Seconds) -> None:
         if not self._stream.active:
             raise Fault("microphone_lost", f"The microphone {self.name!r} was lost; check its cable and sound server.")
         now = steady_time()
-        if now - asked > 1:  # it was this process that stood still
+        # A wait this long means that this process was paused, which says nothing about the microphone.
+        if now - asked > 1:
             self._frozen_at = now + FROZEN_AFTER
         if now > self._frozen_at:
             message = (
@@ -127,6 +141,7 @@ class Microphone:
         return self
 
     def __exit__(self, *_: object) -> None:
-        closing = threading.Thread(target=self._stream.close, daemon=True)  # it hangs if the sound server is frozen
+        # Closing hangs if the sound server is frozen, so it is done on a thread that can be abandoned.
+        closing = threading.Thread(target=self._stream.close, daemon=True)
         closing.start()
         closing.join(0.5)

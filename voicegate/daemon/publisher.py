@@ -1,4 +1,4 @@
-"""Publishes events, and decides who may receive them."""
+"""This module publishes events over ZeroMQ, and decides who may receive them."""
 
 import json
 import time
@@ -13,20 +13,27 @@ from voicegate.protocol.events import Event, Stamper
 from voicegate.protocol.sockets import bind, is_readable
 from voicegate.system.clock import steady_time
 
+# These limits were chosen to be far above what a healthy subscriber needs, while they bound the memory and the time
+# that a faulty one can take.
 _QUEUED_PER_SUBSCRIBER = 500
 _FLOOD_MESSAGES = 500
+"""More messages than this in one call of `serve` raise an alert. Twenty times as many disconnect everyone."""
 _MOST_SUBSCRIPTION_BYTES = 100_000
 
 
 @dataclass(frozen=True)
 class Curve:
+    """These are the keys of an encrypted endpoint: the gate's secret key, and its subscribers' public keys."""
+
     secret_key: str
     allowed: frozenset[str]
 
 
 class Publisher:
-    """The authenticator has no thread of its own that could die: it is `serve`. While that is not called,
-    handshakes wait. It opens before the socket and closes after it, for ZeroMQ admits anyone when there is none.
+    """The publisher owns the event socket and its authenticator.
+
+    The authenticator has no thread of its own that could die. It runs in `serve`, and handshakes wait until that is
+    called. It opens before the socket and closes after it, because ZeroMQ admits anyone when there is none.
     """
 
     def __init__(self, endpoint: str, gate: str, curve: Curve | None, report: Callable[[Fault], None]) -> None:
@@ -55,15 +62,18 @@ class Publisher:
             raise
 
     def allow(self, curve: Curve | None) -> None:
+        """Takes up new keys, and disconnects any subscriber that is no longer allowed."""
         before, self._curve = self._curve, curve
         if before and curve and (before.allowed - curve.allowed or before.secret_key != curve.secret_key):
-            self._drop_everyone()  # ZeroMQ cannot close one connection; those still allowed dial again at once
+            # ZeroMQ cannot close a single connection. The subscribers that are still allowed reconnect at once.
+            self._drop_everyone()
 
     def _drop_everyone(self) -> None:
         self.close(0)
         self._open()
 
     def send(self, event: Event) -> None:
+        """Stamps an event and publishes it. It never waits for a slow subscriber."""
         if self.authenticator.closed:
             self.close(0)
             raise Fault("authenticator_stopped", "The authenticator has stopped; restart the gate.")
@@ -72,13 +82,14 @@ class Publisher:
         try:
             self._socket.send_multipart(frames, zmq.NOBLOCK)
         except zmq.Again:
-            self._socket.xpub_nodrop = 0  # sets the full one aside until it reads again
+            # A subscriber's queue is full. Sending in lossy mode makes ZeroMQ skip it until it reads again.
+            self._socket.xpub_nodrop = 0
             self._socket.send_multipart(frames)
             self._socket.xpub_nodrop = 1
             self._report(Fault("subscriber_stalled", "A subscriber has stalled and is missing events; restart it."))
 
     def await_subscribers(self) -> None:
-        """Those already waiting dial every 0.1 to 0.2 s, and would miss what is sent at once."""
+        """Gives waiting subscribers time to connect. They retry every 0.1 to 0.2 s, and would miss the first events."""
         until = steady_time() + 0.4
         while steady_time() < until:
             self.authenticator.poll(50)
@@ -104,6 +115,7 @@ class Publisher:
             self._report(Fault("subscriber_flood", "A subscriber is flooding the gate with messages; stop it."))
 
     def _authenticate(self, request: list[bytes]) -> None:
+        """Answers one request of ZAP, the ZeroMQ authentication protocol."""
         version, number, _domain, address, _identity, mechanism, *credentials = request
         known = self._curve and mechanism == b"CURVE" and z85.encode(credentials[0]).decode() in self._curve.allowed
         self.authenticator.send_multipart([version, number, b"200" if known else b"400", b"", b"", b""])
@@ -112,7 +124,10 @@ class Publisher:
             self._report(Fault("key_refused", f"Refused a subscriber at {peer} whose key is not on the list."))
 
     def close(self, linger_ms: int = 500) -> None:
-        """Lingering lets the last events out. With CURVE the authenticator stays, unanswering, until that is over."""
+        """Closes the sockets, and gives the last events `linger_ms` to get out.
+
+        With CURVE the authenticator stays open for that time without answering, so that nobody can connect unchecked.
+        """
         if self._context.closed:
             return
         self._socket.close(linger_ms)

@@ -1,4 +1,7 @@
-"""Lends the microphone of a running gate to `voicegate enroll` or `doctor`. The gate decides nothing meanwhile."""
+"""This module lets an enrolment or `doctor` record from the microphone that a running gate holds.
+
+The gate serves the audio on its admin socket, and decides nothing meanwhile.
+"""
 
 import base64
 import json
@@ -27,32 +30,38 @@ from voicegate.system.endpoints import admin_endpoint, ipc_path
 from voicegate.system.settings import Settings
 
 _LEASE: Seconds = 3.0
+"""A client keeps the microphone for this long after each request. It was chosen to outlast a client's brief stall."""
 
 
-class Lender:
-    """The gate's side. A borrower that stops asking loses the loan, so a killed one cannot leave the gate deaf."""
+class MicrophoneServer:
+    """The server is the gate's side. It passes the audio to one client at a time.
+
+    A client that stops asking loses its lease, so one that is killed cannot leave the gate deaf.
+    """
 
     def __init__(self) -> None:
-        self._borrower: object = None
-        self._until: Seconds = 0.0
+        self._client: object = None
+        self._lease_ends: Seconds = 0.0
         self._waiting: deque[Chunk] = deque(maxlen=30)
 
     @property
-    def is_lent(self) -> bool:
-        return steady_time() < self._until
+    def has_client(self) -> bool:
+        return steady_time() < self._lease_ends
 
-    def give(self, chunk: Chunk) -> None:
+    def push(self, chunk: Chunk) -> None:
+        """Keeps a chunk until the client's next request."""
         self._waiting.append(chunk)
 
     def handle(self, request: Message) -> Message:
+        """Takes, renews or ends a lease, and returns the audio that has come since the last request."""
         if request.get("op") not in ("borrow", "return"):
             raise BadRequest("malformed: its op is unknown")
-        if not self.is_lent:
-            self._borrower = request.get("borrower")
+        if not self.has_client:
+            self._client = request.get("borrower")
             self._waiting.clear()
-        elif request.get("borrower") != self._borrower:
+        elif request.get("borrower") != self._client:
             raise Refused("enrolling", "Someone else is enrolling at this gate; wait until they finish.")
-        self._until = steady_time() + _LEASE if request["op"] == "borrow" else 0.0
+        self._lease_ends = steady_time() + _LEASE if request["op"] == "borrow" else 0.0
         audio = b"".join(chunk.samples.tobytes() for chunk in self._waiting)
         powers = [chunk.powers for chunk in self._waiting if isinstance(chunk, Capture)]
         self._waiting.clear()
@@ -60,6 +69,7 @@ class Lender:
 
 
 def gate_is_running(endpoint: str) -> bool:
+    """Says whether a gate listens at this admin endpoint."""
     path = ipc_path(endpoint) or Path()
     with plain_socket(AF_UNIX) as probe:
         probe.settimeout(1)
@@ -72,18 +82,18 @@ def gate_is_running(endpoint: str) -> bool:
     return True
 
 
-class BorrowedMicrophone:
-    """The borrower's side. Its thread keeps the loan alive while the borrower computes."""
+class MicrophoneClient:
+    """The client is a `Source` that reads from a running gate. Its thread renews the lease while the caller is busy."""
 
     name = "the running gate's microphone"
 
     def __init__(self, endpoint: str) -> None:
         self._queue: queue.SimpleQueue[Chunk | VoicegateError] = queue.SimpleQueue()
         self._done = threading.Event()
-        self._thread = threading.Thread(target=self._borrow, args=[endpoint], daemon=True)
+        self._thread = threading.Thread(target=self._poll, args=[endpoint], daemon=True)
         self._thread.start()
 
-    def _borrow(self, endpoint: str) -> None:
+    def _poll(self, endpoint: str) -> None:
         token = os.urandom(8).hex()
         with shared_context().socket(zmq.REQ) as socket:
             socket.linger = 0
@@ -121,20 +131,27 @@ class BorrowedMicrophone:
 
 
 class NamedSource(Source, Protocol):
+    """This is a source with a name that can be shown to the user."""
+
     name: str
 
 
 def open_microphone(settings: Settings) -> AbstractContextManager[NamedSource]:
-    """A running gate holds the device, and would accept the member in mid-enrolment, so go through it."""
+    """Opens the microphone, through the running gate if there is one.
+
+    That gate holds the device, and it would otherwise open the door for a member who is only enrolling.
+    """
     admin = admin_endpoint(settings.local_endpoint)
-    return BorrowedMicrophone(admin) if gate_is_running(admin) else Microphone(settings.audio)
+    return MicrophoneClient(admin) if gate_is_running(admin) else Microphone(settings.audio)
 
 
 def chunks(source: Source) -> Iterator[Samples]:
+    """Yields only the samples of `readings`."""
     return (chunk.samples for chunk in readings(source))
 
 
 def readings(source: Source) -> Iterator[Chunk]:
+    """Yields a source's chunks and skips its gaps. Raises `VoicegateError` if no audio comes for 6 s."""
     last = steady_time()
     while True:
         if isinstance(item := source.read(), Chunk):

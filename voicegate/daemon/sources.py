@@ -1,4 +1,4 @@
-"""Audio for the daemon from a file or standard input, and what every source has in common."""
+"""This module defines the interface of an audio source, and the sources for a file and for standard input."""
 
 import os
 import select
@@ -14,37 +14,49 @@ from voicegate.audio.units import SAMPLE_RATE, Samples, Seconds
 from voicegate.audio.voice_activity import BLOCK, BLOCK_SECONDS
 from voicegate.system.clock import steady_time
 
-_STALL: Seconds = 2.0
+_LONGEST_STALL: Seconds = 2.0
+"""After a longer wait between two reads, piped audio is too old to decide on. It was chosen, not measured."""
 
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
+    """A chunk is a piece of 16 kHz mono audio, of any length, with the time at which it was captured."""
+
     samples: Samples
     captured: Seconds
-    """By `steady_time`."""
+    """The time is that of `steady_time`."""
 
 
 @dataclass(frozen=True)
 class Gap:
-    """Audio was lost, or dropped as too old."""
+    """A gap says that audio was lost, or dropped as too old. It interrupts the open attempt."""
 
     cause: str
 
 
 class Source(Protocol):
+    """A source gives the daemon its audio. `main.run_gate` chooses which one."""
+
     def read(self) -> Chunk | Gap | None:
-        """Waits a fraction of a second at most. Raises EOFError at the end, and `Fault` if the source has failed."""
+        """Returns the next chunk, a gap, or None if nothing has come yet.
+
+        It must wait a fraction of a second at most, since the daemon serves its sockets between reads. It raises
+        EOFError at the end of the input, and `Fault` if the source has failed.
+        """
 
 
 class FileSource:
-    def __init__(self, seconds: Iterator[Samples]) -> None:
-        self._seconds = seconds
-        self._rest = next(self._seconds)  # so that a bad file is refused before the gate starts
+    """This source gives a decoded file block by block, as fast as it is read."""
+
+    def __init__(self, chunks: Iterator[Samples]) -> None:
+        self._chunks = chunks
+        # The first chunk is read now, so that a bad file is refused before the gate starts.
+        self._rest = next(self._chunks)
 
     def read(self) -> Chunk:
         while not len(self._rest):
             try:
-                self._rest = next(self._seconds)
+                self._rest = next(self._chunks)
             except StopIteration:
                 raise EOFError from None
         samples, self._rest = self._rest[:BLOCK], self._rest[BLOCK:]
@@ -52,7 +64,10 @@ class FileSource:
 
 
 class StdinSource:
-    """16 kHz mono s16le. It carries no times, so whatever piled up while this process stood still is dropped."""
+    """This source reads raw 16 kHz mono s16le from standard input.
+
+    A pipe carries no times, so whatever piled up in it while this process was paused is dropped.
+    """
 
     def __init__(self) -> None:
         self._odd_byte = b""
@@ -68,7 +83,7 @@ class StdinSource:
             self._odd_byte = pcm[len(pcm) & ~1 :]
             self._rest = np.frombuffer(pcm, "<i2", len(pcm) // 2) * np.float32(1 / 32768)
         now = steady_time()
-        if now - self._last_asked > _STALL and self._is_live:
+        if now - self._last_asked > _LONGEST_STALL and self._is_live:
             self._drop_until = now + 1
         self._last_asked = now
         samples, self._rest = self._rest[:BLOCK], self._rest[BLOCK:]
@@ -77,8 +92,8 @@ class StdinSource:
         return Chunk(samples, now) if len(samples) else None
 
 
-class Paced:
-    """Holds a source back to the speed of speech."""
+class RealtimeSource:
+    """This wrapper slows another source down to real time."""
 
     def __init__(self, source: Source) -> None:
         self._source = source

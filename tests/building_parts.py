@@ -1,4 +1,4 @@
-"""Buildings for tests: of real processes around a broker, or in one process with the test as the broker."""
+"""These helpers set up a building: of real processes around a broker, or in one process with no broker at all."""
 
 import os
 
@@ -17,7 +17,7 @@ from voicegate.store.database import FILE_NAME
 
 
 def enrol(gate, name, how="new", identity=None):
-    """A voiceprint of its own, which need not fit any voice."""
+    """Enrols a member with a distinct voiceprint, which is made from the first member's and need not fit any voice."""
     store = gate.store
     like = store.voiceprints(store.all()[0].name)[0]
     jitter = np.float32(1 + int.from_bytes(os.urandom(3)) / 2e8)
@@ -31,7 +31,7 @@ def enrol(gate, name, how="new", identity=None):
 
 
 def start_building(leader, new_site, *names, broker_config=""):
-    """A broker, and a follower's site for each name. Every door's sync process runs, as its site's `sync`."""
+    """Starts a broker, and returns it with a follower's site for each name. Each site's `sync` is its process."""
     broker, sites = Mosquitto(leader, broker_config), []
     for name in names:
         sites.append(new_site().set(gate={"name": name}))
@@ -43,7 +43,7 @@ def start_building(leader, new_site, *names, broker_config=""):
 
 
 class Door:
-    """A site with its side of the exchange, which `restart` makes forget all that is not in the store."""
+    """This is a site with its side of the exchange. `restart` makes it forget all that is not in the store."""
 
     def __init__(self, site):
         self.site, self.gate, self._side = site, site.open(), None
@@ -70,7 +70,7 @@ class Door:
 
     @property
     def side(self):
-        if self._side is None and isinstance(self.link, links.Leading):
+        if self._side is None and isinstance(self.link, links.LeaderLink):
             self._side = Leader(self.gate.store, self.link)
         elif self._side is None:
             self._side = Follower(self.gate.store, self.link, self.gate.settings)
@@ -85,11 +85,11 @@ class Door:
 
 
 class Wire:
-    """Passes the messages of a leader's followers, and keeps them."""
+    """A wire takes the broker's place. It passes messages between a leader and its followers, and keeps them."""
 
     def __init__(self, leader, new_site):
         self.leader, self._new_site = Door(leader), new_site
-        self.reports, self.answers = [], []
+        self.reports, self.replies = [], []
 
     def invite(self, name):
         path = self.leader.site.folder / f"{len(list(self.leader.site.folder.iterdir()))}.invite"
@@ -106,21 +106,21 @@ class Wire:
         return door
 
     def ask(self, door):
-        """One report, and the answer to it, which the door has not been given."""
+        """Takes one report to the leader, and returns the sealed reply without giving it to the door."""
         self.reports.append(door.side.report(Health()))
-        self.answers.append(self.leader.side.answer(door.link.invitation.id, self.reports[-1]))
-        return self.answers[-1]
+        self.replies.append(self.leader.side.reply(door.link.invitation.id, self.reports[-1]))
+        return self.replies[-1]
 
     def settle(self, door):
-        """Until the door has nothing more to say or to hear. Returns the answers, opened."""
-        answers, keys = [], FollowerKeys(door.link)
-        while len(answers) < 200:
+        """Exchanges messages until the door has nothing more to send or to get. Returns the replies, opened."""
+        replies, keys = [], FollowerKeys(door.link)
+        while len(replies) < 200:
             door.side.take(sealed := self.ask(door))
-            answers.append(keys.open_answer(sealed))
-            if answers[-1].step == "revoked" or not door.side.is_busy:
+            replies.append(keys.open_reply(sealed))
+            if replies[-1].step == "revoked" or not door.side.is_busy:
                 door.side.save(now=True)
-                return answers
-        raise AssertionError(f"it never settles: {[answer.step for answer in answers[-6:]]}")
+                return replies
+        raise AssertionError(f"it never settles: {[reply.step for reply in replies[-6:]]}")
 
     def state(self, door):
         return self.settle(door)[-1].step
@@ -128,6 +128,7 @@ class Wire:
 
 @pytest.fixture
 def wire(door, new_site, monkeypatch):
-    """A building that the site `door` leads."""
-    monkeypatch.setattr(database, "_PRAGMAS", (*database._PRAGMAS, "synchronous = OFF"))  # no test here cuts the power
+    """Returns a building that the site `door` leads."""
+    # No test here cuts the power, so the slow syncs to disk are turned off.
+    monkeypatch.setattr(database, "_PRAGMAS", (*database._PRAGMAS, "synchronous = OFF"))
     return Wire(door, new_site)

@@ -1,4 +1,4 @@
-"""Three real gates, their sync processes and a real mosquitto, run by the commands as an owner would."""
+"""These tests run real gates, their sync processes and a real mosquitto through the commands, as an owner would."""
 
 import getpass
 import json

@@ -1,4 +1,4 @@
-"""Seeded random histories of edits, backups, losses, restores, imports and syncs, against a model of who may come in.
+"""These tests check random histories of edits, backups, restores, imports and syncs against a model of who may come in.
 
 In the model a store is just the set of decisions that it has heard of. A decision stands unless the store has heard of
 another on the same matter that was made with knowledge of it. Someone may come in if all that stands allows it.
@@ -33,6 +33,8 @@ CHOICES = {
 
 @dataclass(frozen=True, eq=False)
 class Decision:
+    """A decision is one edit by the owner, with the earlier decisions on that matter that the store knew of."""
+
     person: str
     matter: str
     value: object
@@ -41,6 +43,8 @@ class Decision:
 
 @dataclass
 class Model:
+    """The model of one store is the decisions that it has heard of, and the voiceprints that it holds."""
+
     heard: set = field(default_factory=set)
     voiceprints: set = field(default_factory=set)
 
@@ -80,7 +84,7 @@ def voiceprints(door):
 
 
 def openings(door, doors):
-    """`doors` gives, for each door's name, what this store calls it."""
+    """Returns each member, voiceprint, door and time that would get in. `doors` maps names to the store's own."""
     members = {member.uid: member for member in door.gate.members()}
     return {
         (uid, digest, name, when)
@@ -94,7 +98,7 @@ def openings(door, doors):
 
 
 class History:
-    """A leader with two followers, and a door on its own that members are exported to and from."""
+    """A history has a leader with two followers, and a single door that members are exported to and from."""
 
     def __init__(self, wire, seed):
         self.wire, self.chance, self.leader, self.alone = wire, random.Random(seed), wire.leader, wire.new_door()
@@ -191,7 +195,8 @@ class History:
             model = self.models[door]
             for uid, record in records.everyone(door.database).items():
                 voices = set(model.standing(uid, "voice"))
-                if len(voices) > 1 and not record.is_removed:  # the store keeps one, and leaves the rest to the owner
+                # The store keeps one of two conflicting voices, and disables the member for the owner to decide.
+                if len(voices) > 1 and not record.is_removed:
                     assert frozenset(record.voiceprints.value) in voices
                     model.decide(uid, "voice", frozenset(record.voiceprints.value))
                     model.decide(uid, "enabled", False)

@@ -1,4 +1,4 @@
-"""The ways in which someone who was shut out could come back, and what the owner is told."""
+"""These tests try the ways in which someone who was shut out could come back, and check what the owner is told."""
 
 import itertools
 import time
@@ -11,7 +11,7 @@ from tests.building_parts import Wire, enrol
 from tests.parts import assert_refused, voice
 from tests.test_store import STORES, execute, placed
 from voicegate import MemberError
-from voicegate.building import parts, rivals
+from voicegate.building import rivals, transport
 from voicegate.building.encryption import LeaderKeys, Unreadable
 from voicegate.gate.warnings import leader_faults
 from voicegate.recognition.voice.learning import LearntVoice, NearMisses
@@ -260,7 +260,8 @@ def test_a_door_is_named_until_it_has_itself_reported_the_change(wire):
     while "ada" in back.names:
         assert unheard(leader) == missed
         back.side.take(wire.ask(back))
-    assert unheard(leader) == missed  # the answer has arrived, but the leader cannot know that yet
+    # The reply has arrived, but the leader cannot know that yet.
+    assert unheard(leader) == missed
     wire.settle(back)
     assert unheard(leader) == []
 
@@ -270,7 +271,7 @@ def test_what_shuts_someone_out_goes_first_and_alone(wire):
     enrol(leader.gate, "cy")
     enrol(leader.gate, "ben", "replace")
     leader.gate.remove("ada")
-    first, second = (answer.changes for answer in wire.settle(back) if answer.changes)
+    first, second = (reply.changes for reply in wire.settle(back) if reply.changes)
     assert (len(first.drop), [each.name.value for each in first.records], first.voiceprints) == (1, ["ben"], [])
     assert len(second.voiceprints) == 2 and back.names == ["ben", "cy"]
 
@@ -308,34 +309,34 @@ def test_only_a_running_leader_passes_for_a_rival(monkeypatch):
     clock = itertools.count(1000, 0.001)
     monkeypatch.setattr(rivals, "steady_time", lambda: next(clock))
     leader_keys = LeaderKeys(b"k" * 32)
-    first, beacons = rivals.Rivals(leader_keys), []
+    first, hellos = rivals.RivalDetector(leader_keys), []
 
     def exchange(seconds, *leaders):
         nonlocal clock
         for _ in range(seconds):
             clock = itertools.count(next(clock) + 1, 0.001)
-            for beacon in list(filter(None, (each.beacon_if_due() for each in leaders))):
-                beacons.append(beacon)
+            for hello in list(filter(None, (each.hello_if_due() for each in leaders))):
+                hellos.append(hello)
                 for each in leaders:
-                    each.hear(beacon)
+                    each.hear(hello)
 
     exchange(20, first)
-    second = rivals.Rivals(leader_keys)
+    second = rivals.RivalDetector(leader_keys)
     exchange(5, first, second)
     assert [(each.has_rival, each.must_yield) for each in (first, second)] == [(True, False), (True, True)]
     exchange(20, second)
-    for beacon in beacons:
-        second.hear(beacon)
+    for hello in hellos:
+        second.hear(hello)
     assert not (second.has_rival or second.must_yield or second.is_dropped_by_broker)
     with pytest.raises(Unreadable):
-        rivals.Rivals(LeaderKeys(b"x" * 32)).hear(beacons[0])
+        rivals.RivalDetector(LeaderKeys(b"x" * 32)).hear(hellos[0])
 
 
 def test_parts_fit_and_join_and_a_missing_one_drops_only_its_message():
-    message, joiner = bytes(range(256)) * 40, parts.Joiner(most_bytes=30_000)
-    one, other = parts.split(message, 1000), parts.split(message[::-1], 1000)
+    message, reassembler = bytes(range(256)) * 40, transport.Reassembler(most_bytes=30_000)
+    one, other = transport.split(message, 1000), transport.split(message[::-1], 1000)
     assert max(map(len, one)) == 1000
-    assert not any(joiner.take("a", part) for part in [*one[:3], *one[4:], b"", b"junk" * 9])
-    taken = [joiner.take(*each) for pair in zip(one, other, strict=True) for each in zip("ab", pair, strict=True)]
+    assert not any(reassembler.take("a", part) for part in [*one[:3], *one[4:], b"", b"junk" * 9])
+    taken = [reassembler.take(*each) for pair in zip(one, other, strict=True) for each in zip("ab", pair, strict=True)]
     assert list(filter(None, taken)) == [message, message[::-1]]
-    assert not any(joiner.take("a", part) for part in parts.split(message * 4, 1000))
+    assert not any(reassembler.take("a", part) for part in transport.split(message * 4, 1000))

@@ -1,4 +1,4 @@
-"""The exchange between a leader and its followers, with the test in the place of a broker that is not to be trusted."""
+"""These tests run the exchange between a leader and its followers, and take the place of an untrusted broker."""
 
 import itertools
 import os
@@ -23,8 +23,8 @@ from voicegate.recognition.voice.model import MFCC, ModelId
 from voicegate.store import audit, clock, database, lockouts
 
 
-def roster(door, at=None):
-    """What decides who gets in."""
+def access_list(door, at=None):
+    """Returns all that decides who gets in at a door, or on a leader, at the follower named `at`."""
     store = door.gate.store
     prints = "SELECT arrays FROM members JOIN voiceprints ON member = uid WHERE uid = ? ORDER BY digest"
     return [
@@ -34,7 +34,7 @@ def roster(door, at=None):
     ]
 
 
-def note(door, count, kind="accept"):
+def add_log_entries(door, count, kind="accept"):
     for _ in range(count):
         audit.record(door.database, kind, "ada", "match", 1.5, True)
 
@@ -49,7 +49,7 @@ def contact(door):
 
 def test_a_door_holds_only_its_own_members_and_erases_the_rest(wire):
     leader, back = wire.leader, wire.add("back")
-    (ada,), (ben,) = (each[4][0] for each in roster(back))
+    (ada,), (ben,) = (each[4][0] for each in access_list(back))
     leader.gate.allow("ada", doors=["front"])
     leader.gate.allow("ben", doors=["back"], hours="Mon-Sun 00:00-24:00")
     wire.settle(back)
@@ -66,32 +66,32 @@ def test_one_change_sends_only_that_change(wire):
         leader.gate.disable("ada") if restart else leader.gate.allow("ada", until="2999-01-01")
         if restart:
             leader.restart()
-        (changes,) = (answer.changes for answer in wire.settle(back) if answer.changes)
+        (changes,) = (reply.changes for reply in wire.settle(back) if reply.changes)
         assert ([each.name.value for each in changes.records], changes.voiceprints, len(changes.notes)) == (
             ["ada"],
             [],
             1,
         )
     leader.gate.remove("ada")
-    assert [answer.step for answer in wire.settle(back)] == ["return", "apply", "in_step"]
-    assert len(wire.answers[-2]) < 2048
+    assert [reply.step for reply in wire.settle(back)] == ["return", "apply", "in_step"]
+    assert len(wire.replies[-2]) < 2048
 
 
-def test_replayed_altered_and_forged_answers_change_nothing(wire):
+def test_replayed_altered_and_forged_replies_change_nothing(wire):
     leader, back, side = wire.leader, wire.add("back"), wire.add("side")
     enrol(leader.gate, "cy")
     held_up = wire.ask(back)
     leader.gate.remove("cy")
     leader.gate.remove("ada")
     wire.settle(back)
-    before, synced, old = back.dump(), contact(back).synced, list(wire.answers)
+    before, synced, old = back.dump(), contact(back).synced, list(wire.replies)
     assert back.names == ["ben"]
 
     leader.gate.remove("ben")
     genuine, keys = wire.ask(back), FollowerKeys(back.link)
     altered = [genuine[:at] + bytes([genuine[at] ^ 1]) + genuine[at + 1 :] for at in range(0, len(genuine), 7)]
     padded = encryption._pad(
-        Reply("apply", keys.open_answer(genuine).nonce, changes=Changes(drop=[roster(back)[0][0]]))
+        Reply("apply", keys.open_reply(genuine).nonce, changes=Changes(drop=[access_list(back)[0][0]]))
     )
     signature = SigningKey.generate().sign(keys.channel.signed_part(padded)).signature
     with_the_doors_own_keys = b"\x02" + keys.channel.down.encrypt(signature + padded)
@@ -106,30 +106,30 @@ def test_replayed_altered_and_forged_answers_change_nothing(wire):
             try:
                 back.side.take(message)
             except Unreadable:
-                FollowerKeys(side.link).open_answer(message)
+                FollowerKeys(side.link).open_reply(message)
         assert back.dump() == before and contact(back).synced == (None if restart else synced)
     wire.settle(back)
     assert back.names == []
 
 
-def test_a_delayed_answer_does_not_make_a_door_fresh(wire, monkeypatch):
+def test_a_delayed_reply_does_not_make_a_door_fresh(wire, monkeypatch):
     back = wire.add("back")
-    answer, asked = wire.ask(back), time.time()
+    reply, asked = wire.ask(back), time.time()
     wire.leader.gate.remove("ada")
-    back.side.take(answer)
+    back.side.take(reply)
     assert contact(back).synced <= asked
 
-    answer, synced = wire.ask(back), contact(back).synced
+    reply, synced = wire.ask(back), contact(back).synced
     later = follower.steady_time() + 121
     monkeypatch.setattr(follower, "steady_time", lambda: later)
-    back.side.take(answer)
+    back.side.take(reply)
     assert (back.names, contact(back).synced) == (["ada", "ben"], synced)
 
 
 def test_the_leader_heeds_no_replayed_report_and_no_door_posing_as_another(wire):
     leader, back, side = wire.leader, wire.add("back"), wire.add("side")
     wire.reports.clear()
-    note(back, 2)
+    add_log_entries(back, 2)
     wire.settle(back)
     back_id = back.link.invitation.id
     for restart in (False, True):
@@ -137,9 +137,9 @@ def test_the_leader_heeds_no_replayed_report_and_no_door_posing_as_another(wire)
             leader.restart()
         before = leader.dump(), leader.side.contacts(False)
         for report in wire.reports:
-            assert FollowerKeys(back.link).open_answer(leader.side.answer(back_id, report)).step == "again"
+            assert FollowerKeys(back.link).open_reply(leader.side.reply(back_id, report)).step == "again"
         with pytest.raises(Unreadable):
-            leader.side.answer(back_id, side.side.report(Health()))
+            leader.side.reply(back_id, side.side.report(Health()))
         assert (leader.dump(), leader.side.contacts(False)) == before
 
     side.database.query("INSERT INTO notes VALUES (?, ?, ?)", msgspec.structs.astuple(Note(b"k", 1e10, os.urandom(90))))
@@ -167,7 +167,7 @@ def test_a_revoked_door_gets_nothing_more_and_erases_its_members(wire, tmp_path)
     back.gate.backup(tmp_path / "backup")
     Building(wire.leader.gate).revoke("BACK")
     enrol(wire.leader.gate, "cy")
-    assert wire.settle(back) == [Reply("revoked", FollowerKeys(back.link).open_answer(wire.answers[-1]).nonce)]
+    assert wire.settle(back) == [Reply("revoked", FollowerKeys(back.link).open_reply(wire.replies[-1]).nonce)]
     assert back.names == [] and back.link.revoked
     Building(back.gate).leave()
     assert back.gate.restore(tmp_path / "backup").held_back == {"ada": "removed", "ben": "removed"}
@@ -189,8 +189,8 @@ def test_joining_keeps_a_doors_own_members_unless_told(wire, tmp_path):
     assert back.dump() == before
     joining.join(back.gate, invitation, replace=True)
     assert back.names == ["ada", "ben", "own"]
-    assert not any(answer.changes and answer.changes.voiceprints for answer in wire.settle(back))
-    assert roster(back) == roster(wire.leader)
+    assert not any(reply.changes and reply.changes.voiceprints for reply in wire.settle(back))
+    assert access_list(back) == access_list(wire.leader)
 
     gate = back.gate
     for change in (
@@ -214,7 +214,7 @@ def test_what_a_door_has_learnt_lasts_as_long_as_the_voice(wire):
     leader, back = wire.leader.gate, wire.add("back")
     for key in ("ada", "ben"):
         back.database.query("INSERT INTO learnt SELECT uid, ? FROM members WHERE key = ?", [key.encode(), key])
-    note(back, 1)
+    add_log_entries(back, 1)
     wire.settle(back)
     for old, new in (("ada", "swap"), ("ben", "ada"), ("swap", "Ben")):
         leader.rename(old, new)
@@ -226,7 +226,7 @@ def test_what_a_door_has_learnt_lasts_as_long_as_the_voice(wire):
     assert [entry.name for gate in (leader, back.gate) for entry in gate.log(outcome="accept")] == ["Ben", "Ben"]
     enrol(leader, "ada", "replace")
     wire.settle(back)
-    assert back.database.query(learnt) == [("ben", b"ada")] and roster(back) == roster(wire.leader)
+    assert back.database.query(learnt) == [("ben", b"ada")] and access_list(back) == access_list(wire.leader)
 
 
 def test_lockouts_are_cleared_at_every_door_once(wire):
@@ -253,7 +253,7 @@ def test_a_door_with_another_model_says_so_and_still_shuts_people_out(wire):
     for name in leader.names:
         leader.gate.remove(name)
     leader.gate.store.enrol("cy", "new", other, like, 20)
-    note(back, 1)
+    add_log_entries(back, 1)
     synced = contact(back).synced
     assert wire.state(back) == "behind" and back.names == [] and contact(back).synced == synced
     assert "another mfcc model" in leader.side.contacts(False)[back.link.invitation.id].problem
@@ -290,7 +290,7 @@ def test_a_leader_from_an_old_backup_learns_who_is_shut_out(wire, tmp_path, how)
     leader, back, stolen = wire.leader, wire.add("back"), wire.add("stolen")
     for name in ("cy", "di", "eve"):
         enrol(leader.gate, name)
-    note(back, 2)
+    add_log_entries(back, 2)
     wire.settle(back)
     leader.gate.backup(tmp_path / "backup")
     leader.gate.remove("ada")
@@ -301,7 +301,7 @@ def test_a_leader_from_an_old_backup_learns_who_is_shut_out(wire, tmp_path, how)
     enrol(leader.gate, "late")
     Building(leader.gate).revoke("stolen")
     newer = wire.add("newer")
-    note(back, 2)
+    add_log_entries(back, 2)
     wire.settle(back)
 
     leader.lose_store()
@@ -310,7 +310,8 @@ def test_a_leader_from_an_old_backup_learns_who_is_shut_out(wire, tmp_path, how)
     else:
         shutil.copy(tmp_path / "backup", leader.site.store / database.FILE_NAME)
     leader.restart()
-    leader.gate.allow("di", hours="always")  # no change but naming them undoes a removal
+    # Only `--readmit` undoes a removal, so this edit must not.
+    leader.gate.allow("di", hours="always")
     assert wire.state(newer) == "unconfirmed" and "late" in newer.names
     assert [wire.state(door) for door in (stolen, back, newer)] == ["revoked", "in_step", "in_step"]
     for door, barred in ((leader, "expired"), (back, "expired")):
@@ -327,7 +328,8 @@ def test_a_leader_from_an_old_backup_learns_who_is_shut_out(wire, tmp_path, how)
         "cy",
         "di",
     }
-    leader.gate.restore(tmp_path / "backup", replace=True)  # and the followers' note of her removal stays outdated
+    # A second restore must not revive the followers' outdated note of her removal.
+    leader.gate.restore(tmp_path / "backup", replace=True)
     assert [wire.state(door) for door in (back, stolen)] == ["in_step", "revoked"]
     assert back.names == leader.names == ["ada", "ben", "cy", "eve"]
 
@@ -364,21 +366,21 @@ def test_logs_outlast_the_bound_and_a_restore_and_no_door_pushes_out_another(wir
     wire.leader.site.set(store={"log_entries": 50})
     wire.leader.restart()
     leader, back, busy = wire.leader, wire.add("back", store={"log_entries": 10}), wire.add("busy")
-    note(leader, 1)
-    note(back, 30)
+    add_log_entries(leader, 1)
+    add_log_entries(back, 30)
     made = times(back)
     back.gate.backup(tmp_path / "backup")
     wire.settle(back)
-    note(back, 3)
+    add_log_entries(back, 3)
     assert len(made) == 30 and len(times(back)) == 10
     made += times(back)[-3:]
     wire.settle(back)
 
     back.lose_store()
     back.gate.restore(tmp_path / "backup")
-    note(back, 5)
+    add_log_entries(back, 5)
     made += times(back)[-5:]
-    note(busy, 120)
+    add_log_entries(busy, 120)
     for door in (back, busy):
         assert wire.state(door) == "in_step"
     assert times(leader, door="back") == made and times(leader, door="busy") == times(busy)[-50:]
@@ -386,13 +388,13 @@ def test_logs_outlast_the_bound_and_a_restore_and_no_door_pushes_out_another(wir
     assert not leader.gate.log(reason="log_gap")
 
     monkeypatch.setattr(audit, "MOST_UNDELIVERED", 12)
-    note(back, 20)
+    add_log_entries(back, 20)
     wire.settle(back)
     assert [entry.door for entry in leader.gate.log(reason="log_gap")] == ["back"]
 
 
 def _settle_until_killed(wire, door, statements):
-    """In a child, which dies at that SQL write of either side. Returns whether it did."""
+    """Settles in a child process, which is killed at that SQL write of either side. Returns whether it was."""
     if pid := os.fork():
         status = os.waitpid(pid, 0)[1]
         assert status in (0, signal.SIGKILL)
@@ -417,13 +419,13 @@ def _settle_until_killed(wire, door, statements):
 def test_a_kill_at_any_write_loses_nothing(wire, monkeypatch):
     monkeypatch.setattr(snapshot, "BATCH", 1)
     leader, back = wire.leader, wire.add("back")
-    before = roster(back)
+    before = access_list(back)
     leader.gate.remove("ada")
     leader.gate.rename("ben", "ada")
     for name in ("cy", "di"):
         enrol(leader.gate, name)
-    note(back, 2)
-    wanted = roster(leader)
+    add_log_entries(back, 2)
+    wanted = access_list(leader)
     stores = {door.database.path: door.database.path.read_bytes() for door in (leader, back)}
     for statements in itertools.count():
         for path, content in stores.items():
@@ -432,9 +434,9 @@ def test_a_kill_at_any_write_loses_nothing(wire, monkeypatch):
         for door in (leader, back):
             door.restart()
             door.database.check_integrity()
-        assert roster(back) in (before, wanted[:1], wanted[:2], wanted)
+        assert access_list(back) in (before, wanted[:1], wanted[:2], wanted)
         wire.settle(back)
-        assert roster(back) == wanted and times(leader) == times(back) and len(times(back)) == 2
+        assert access_list(back) == wanted and times(leader) == times(back) and len(times(back)) == 2
         if not was_killed:
             break
     assert statements > 30
@@ -464,20 +466,20 @@ def test_doors_agree_with_the_leader_whatever_the_broker_does(wire, seed, monkey
             case 6:
                 chance.choice([leader, door]).restart()
             case 7:
-                note(door, 1)
+                add_log_entries(door, 1)
             case 8:
                 wire.ask(door)
             case 9:
-                held = {each[0] for each in roster(door)}
+                held = {each[0] for each in access_list(door)}
                 try:
-                    door.side.take(chance.choice(wire.answers[-8:]))
+                    door.side.take(chance.choice(wire.replies[-8:]))
                 except Unreadable:
-                    assert {each[0] for each in roster(door)} == held
+                    assert {each[0] for each in access_list(door)} == held
             case _:
                 door.side.take(wire.ask(door))
     for name, door in doors.items():
         wire.settle(door)
-        assert roster(door) == roster(leader, name) and times(leader, door=name) == times(door)
+        assert access_list(door) == access_list(leader, name) and times(leader, door=name) == times(door)
     assert removed and not removed & {member.uid for member in leader.gate.members()}
 
 

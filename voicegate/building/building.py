@@ -1,4 +1,4 @@
-"""A building as the owner sees it from one of its doors. This much works without the `mqtt` extra."""
+"""This module shows and changes a building from one of its doors. It works without the `mqtt` extra."""
 
 import itertools
 import time
@@ -33,7 +33,7 @@ _SILENT = (
     "If it does, the broker's access list probably drops its messages; let it read and write {topic}/#."
 )
 _CONFIRMED_WITHIN: Seconds = 3.0
-"""A door that is in touch calls in each second, and confirms a change within a few messages."""
+"""This wait was chosen because a door that is in touch reports each second, and confirms within a few messages."""
 _REVOKED = "It admits nobody; join with a new invitation, or run `voicegate building leave` to use it alone."
 _UNCONFIRMED = (
     "It was invited after the backup that this store came from; if it is still yours, `voicegate building confirm` it."
@@ -44,6 +44,8 @@ _UNITS = (("days", 86_400), ("h", 3600), ("min", 60))
 
 @dataclass(frozen=True)
 class DoorStatus:
+    """This is the state of one door, as `building status`, `doctor` and the console show it."""
+
     name: str
     here: bool
     state: State
@@ -52,7 +54,7 @@ class DoorStatus:
     problem: str | None = None
     """What is wrong, with the remedy."""
     health: Health | None = None
-    """Of the gate at a follower that is in touch."""
+    """How the door's gate is doing. It is set only for a follower that is in touch."""
     unheard: tuple[Unheard, ...] = ()
     """Those who may still get in at this follower, although they have been shut out or limited."""
 
@@ -63,6 +65,7 @@ class DoorStatus:
 
     @property
     def summary(self) -> str:
+        """The state in a few words, with the time since the door was last in step if it is not now."""
         phrase = _PHRASES.get(self.state, self.state.replace("_", " "))
         if self.state not in ("stale", "catching_up", "unconfirmed"):
             return phrase
@@ -74,7 +77,7 @@ class DoorStatus:
 
 
 def describe_unheard(entries: Iterable[Unheard]) -> list[str]:
-    """A sentence for each door, that says who may still get in there."""
+    """Returns a sentence for each door, that says who may still get in there. The entries are sorted by door."""
     return [
         f"{door} has not heard yet, so there {', '.join(f'{each.name} ({each.change})' for each in missed)} "
         "may still get in as before."
@@ -83,6 +86,8 @@ def describe_unheard(entries: Iterable[Unheard]) -> list[str]:
 
 
 class Building:
+    """This is the owner's view of the building that a gate belongs to. A single door is a building of one."""
+
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
 
@@ -91,18 +96,21 @@ class Building:
         return doors.role(self._gate.store.database)
 
     def door_names(self) -> list[str]:
-        """Those that a member can be allowed at, this one first."""
+        """Returns the doors at which a member can be allowed, this one first."""
         return [
             self._gate.settings.gate.name,
             *(door.name for door in doors.in_use(self._gate.store.database).values()),
         ]
 
     def doors_of(self, member: Member) -> list[str] | None:
-        """None is every door, also those that join later."""
+        """Returns the names of a member's doors, or None for every door, including those that join later."""
         return None if member.doors is None else [name or self._gate.settings.gate.name for name in member.doors]
 
     def unheard(self, wait: bool = False) -> list[Unheard]:
-        """On a leader, who may still get in at which follower. With `wait`, those in touch get a moment to confirm."""
+        """Returns, on a leader, who may still get in at which follower.
+
+        With `wait`, the followers that are in touch get a moment to confirm first.
+        """
         database, give_up = self._gate.store.database, steady_time() + _CONFIRMED_WITHIN * wait
         while (pending := unheard.pending(database)) and steady_time() < give_up and self._any_in_touch(pending):
             time.sleep(0.1)
@@ -114,15 +122,18 @@ class Building:
         return any(door.name in waited_for and contacts.get(door.id, Contact()).is_recent for door in followers)
 
     def doors(self, meters: bool = False) -> list[DoorStatus]:
-        """This door, and on a leader, its followers. `meters` has them send levels for the next few seconds."""
+        """Returns the status of this door and, on a leader, of its followers.
+
+        `meters` asks the followers to send their sound levels for the next few seconds.
+        """
         database, settings = self._gate.store.database, self._gate.settings
         link = links.current(database)
         if link is None:
             return [DoorStatus(settings.gate.name, True, "single")]
-        if isinstance(link, links.Following) and link.revoked:
+        if isinstance(link, links.FollowerLink) and link.revoked:
             return [DoorStatus(link.invitation.door, True, "revoked", problem=_REVOKED)]
         live = ask_sync(settings, meters) or SyncState(_NOT_RUNNING)
-        if isinstance(link, links.Following):
+        if isinstance(link, links.FollowerLink):
             contact = live.contacts.get(doors.HERE, Contact())
             synced = contact.synced or doors.last_in_step(database)
             problem = live.problem or (
@@ -137,10 +148,13 @@ class Building:
         shown += [revoked[key] for key in sorted(revoked.keys() - doors.in_use(database).keys())]
         here = DoorStatus(settings.gate.name, True, "leader", problem=live.problem if doors.in_use(database) else None)
         silent, pending = None if live.problem else _SILENT.format(topic=link.topic), self.unheard()
-        return [here, *(_follower(door, live.contacts.get(door.id, Contact()), silent, pending) for door in shown)]
+        return [
+            here,
+            *(_follower_status(door, live.contacts.get(door.id, Contact()), silent, pending) for door in shown),
+        ]
 
     def revoke(self, name: str) -> None:
-        """The door gets nothing more. If it asks again, it is told to erase its members."""
+        """Cuts a follower off. If it reports again, it is told to erase its members."""
         self._change(name, "revoked")
 
     def confirm(self, name: str) -> None:
@@ -177,7 +191,7 @@ class Building:
             database.set_setting(doors.LEFT, "1")
 
     def set_broker(self, address: str) -> None:
-        """HOST, HOST:PORT, or config for the broker of `[mqtt]`. It holds for this door alone."""
+        """Moves this door alone to another broker. `address` is HOST, HOST:PORT, or "config" for that of `[mqtt]`."""
         database = self._gate.store.database
         with audit.change(database, None, "broker changed"):
             if (link := links.current(database)) is None:
@@ -191,7 +205,9 @@ def _state_of(contact: Contact) -> State:
     return "in_step" if contact.in_step else "catching_up"
 
 
-def _follower(door: doors.FollowerDoor, contact: Contact, if_silent: str | None, pending: list[Unheard]) -> DoorStatus:
+def _follower_status(
+    door: doors.FollowerDoor, contact: Contact, if_silent: str | None, pending: list[Unheard]
+) -> DoorStatus:
     synced = contact.synced or door.synced
     if door.state == "revoked":
         return DoorStatus(door.name, False, door.state, synced)

@@ -1,4 +1,4 @@
-"""What the sync process knows of the other side just now, and the local socket at which it tells."""
+"""This module defines what the sync process knows of the other side just now, and lets other processes ask it."""
 
 import socket
 import time
@@ -15,13 +15,18 @@ from voicegate.system.endpoints import admin_endpoint, ipc_path
 from voicegate.system.settings import Settings
 
 QUIET_AFTER: Seconds = 6.0
-_PATIENCE_MS = 3000
+"""A door is out of touch after this long. It was chosen to allow for two lost messages in a row."""
+_TIMEOUT_MS = 3000
+"""How long to wait for the sync process. It was chosen to outlast the storing of a large batch."""
 
 
 class Contact(Struct, frozen=True):
+    """A contact is the outcome of the last exchange between a leader and one follower."""
+
     heard: Seconds = -QUIET_AFTER
-    """By `steady_time`."""
+    """When that exchange began, by `steady_time`."""
     synced: float | None = None
+    """When the follower was last in step, by the wall clock."""
     in_step: bool = False
     problem: str | None = None
     health: Health | None = None
@@ -32,13 +37,16 @@ class Contact(Struct, frozen=True):
 
 
 class SyncState(Struct, frozen=True):
+    """This is the sync process's reply on its local socket."""
+
     problem: str | None = None
-    """With the broker or the store."""
+    """What is wrong with the broker or the store, if anything."""
     contacts: dict[str, Contact] = field(default_factory=dict)
-    """On a leader, by the id of each door. A follower has one, under ""."""
+    """A leader has one for each door, by the door's id. A follower has one, under ""."""
 
 
 def utc_offset() -> int:
+    """Returns the local time zone's offset in seconds, so that doors can compare their zones."""
     follow_time_zone()
     return time.localtime().tm_gmtoff
 
@@ -48,9 +56,10 @@ def sync_endpoint(settings: Settings) -> str:
 
 
 def ask_sync(settings: Settings, meters: bool = False) -> SyncState | None:
-    """None if no sync process answers."""
+    """Asks this door's sync process for its state. Returns None if none is running or it does not reply."""
     endpoint = sync_endpoint(settings)
-    with socket.socket(socket.AF_UNIX) as probe:  # ZeroMQ would wait at a socket that a killed process left behind
+    # A plain socket is tried first, because ZeroMQ would wait at one that a killed process left behind.
+    with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         if probe.connect_ex(str(ipc_path(endpoint))):
             return None
@@ -58,4 +67,4 @@ def ask_sync(settings: Settings, meters: bool = False) -> SyncState | None:
         request.linger = 0
         request.connect(endpoint)
         request.send_json({"meters": meters})
-        return msgspec.json.decode(request.recv(), type=SyncState) if request.poll(_PATIENCE_MS) else None
+        return msgspec.json.decode(request.recv(), type=SyncState) if request.poll(_TIMEOUT_MS) else None

@@ -1,4 +1,4 @@
-"""A follower's side of the exchange: it asks, checks that the answer is to that very question, and acts on it."""
+"""This module is a follower's side of the exchange. It reports, checks that each reply is fresh, and acts on it."""
 
 import json
 import math
@@ -21,11 +21,14 @@ from voicegate.store.models import StoredModel
 from voicegate.system.clock import Moment, steady_time
 from voicegate.system.settings import Settings
 
-_ASK_EVERY: Seconds = 1.0
-_WITH_METERS: Seconds = 0.2
-_ASK_AGAIN_AFTER: Seconds = 2.0
-_QUESTIONS_LAST: Seconds = 120
+# These times were chosen, not measured. `benchmarks.building` shows how fast a change arrives with them.
+_REPORT_EVERY: Seconds = 1.0
+_REPORT_EVERY_WITH_METERS: Seconds = 0.2
+_RESEND_AFTER: Seconds = 2.0
+_REPLY_TIMEOUT: Seconds = 120
+"""A later reply is ignored. This leaves time for a large one on a slow link, and limits a broker's delays."""
 _SAVE_EVERY: Seconds = 60
+"""The time of being in step is written only this often, to spare a memory card."""
 _RETRY_MODEL_EVERY: Seconds = 10
 _REFUSALS = {
     "spent": "Another door has used this invitation; run `voicegate building invite` at the leader, and join again.",
@@ -34,14 +37,16 @@ _REFUSALS = {
 
 
 class Follower:
-    def __init__(self, members: Members, link: links.Following, settings: Settings) -> None:
+    """A follower makes sealed reports and takes sealed replies. It does no networking, which is left to `sync`."""
+
+    def __init__(self, members: Members, link: links.FollowerLink, settings: Settings) -> None:
         self._database, self._link, self._settings = members.database, link, settings
         self._keys, self.door_id = FollowerKeys(link), link.invitation.id
         self.due: Seconds = 0.0
         """When to send the next report."""
         self.wants_meters = self.is_busy = False
-        self._questions: dict[bytes, Moment] = {}
-        """When each report since the last answer was made, by its nonce."""
+        self._unanswered: dict[bytes, Moment] = {}
+        """When each report since the last reply was made, by its nonce."""
         self._last: Reply | None = None
         self._held: tuple[object, HashedInventory] | None = None
         self._cursors: Cursors | None = None
@@ -53,18 +58,21 @@ class Follower:
         self._saved: float | None = None
 
     def report(self, health: Health, fault: str | None = None) -> bytes:
+        """Makes the next report, with whatever the last reply asked for."""
         now, nonce, last = Moment.now(), os.urandom(16), self._last
-        self._questions = {key: at for key, at in self._questions.items() if now.steady < at.steady + _QUESTIONS_LAST}
-        self._questions[nonce] = now
-        self.due, self._last = now.steady + _ASK_AGAIN_AFTER, None
-        if last is None:  # the ticket may be used up, and a large answer may still be on its way
+        self._unanswered = {key: at for key, at in self._unanswered.items() if now.steady < at.steady + _REPLY_TIMEOUT}
+        self._unanswered[nonce] = now
+        self.due, self._last = now.steady + _RESEND_AFTER, None
+        # The last report got no reply. Its ticket may be used up, and a large reply may still be on its way, so this
+        # report only asks for a new ticket.
+        if last is None:
             return self._keys.seal_report(Report(nonce))
-        held = self._holdings()
+        held = self._inventory()
         report = Report(
             nonce,
             last.ticket,
             held.digest,
-            holdings=held.holdings if last.step == "list" else None,
+            inventory=held.inventory if last.step == "list" else None,
             notes=self._notes(last.wanted_notes) if last.step == "return" else None,
             unusable_models=list(self._unusable),
             log={} if last.cursors is None else logs.undelivered(self._database, last.cursors),
@@ -75,7 +83,7 @@ class Follower:
         )
         return self._keys.seal_report(report)
 
-    def _holdings(self) -> HashedInventory:
+    def _inventory(self) -> HashedInventory:
         revision = self._database.setting("revision")
         if self._held is None or self._held[0] != revision:
             self._held = revision, hashed(inventory.held_by_follower(self._database))
@@ -86,31 +94,34 @@ class Follower:
         return [Note(*row) for row in doors.notes(self._database) if row[0] in wanted]
 
     def take(self, sealed: bytes) -> None:
-        """Raises `Unreadable` for anything that the leader did not send to this door, and ignores a repeat."""
-        answer = self._keys.open_answer(sealed)
-        asked = self._questions.get(answer.nonce)
-        if asked is None or steady_time() >= asked.steady + _QUESTIONS_LAST:
+        """Acts on a reply. Raises `Unreadable` if the leader did not send it to this door, and ignores a repeat."""
+        reply = self._keys.open_reply(sealed)
+        asked = self._unanswered.get(reply.nonce)
+        if asked is None or steady_time() >= asked.steady + _REPLY_TIMEOUT:
             return
-        self._questions.clear()  # so that the next answer is one that the leader makes after this one
-        self.is_busy = answer.step in ("again", "list", "return", "apply")
-        if answer.step == "revoked":
-            self._give_up_members()
-        if answer.models or answer.step == "in_step":
-            self._check_models(answer.models)
-        if answer.changes and not any(each.model in self._unusable for each in answer.changes.voiceprints):
-            self._apply(answer.changes, answer.models)
-        if answer.step == "in_step":
-            self._follow_lockouts_and_clock(answer)
-        if answer.cursors is not None:
-            self._cursors = answer.cursors
-            self.is_busy = bool(logs.undelivered(self._database, answer.cursors))
-        if answer.step != "again":
-            synced = asked.wall if answer.step == "in_step" else self._contact.synced
-            problem = _REFUSALS.get(answer.step) or self._model_problem
-            self._contact = Contact(asked.steady, synced, answer.step == "in_step", problem)
-            self.wants_meters = answer.meters
-        self._last = answer
-        self.due = steady_time() + (0 if self.is_busy else _WITH_METERS if self.wants_meters else _ASK_EVERY)
+        # Replies to earlier reports are no longer taken, so the broker cannot roll this door back by reordering.
+        self._unanswered.clear()
+        self.is_busy = reply.step in ("again", "list", "return", "apply")
+        if reply.step == "revoked":
+            self._erase_members()
+        if reply.models or reply.step == "in_step":
+            self._check_models(reply.models)
+        if reply.changes and not any(each.model in self._unusable for each in reply.changes.voiceprints):
+            self._apply(reply.changes, reply.models)
+        if reply.step == "in_step":
+            self._follow_lockouts_and_clock(reply)
+        if reply.cursors is not None:
+            self._cursors = reply.cursors
+            self.is_busy = bool(logs.undelivered(self._database, reply.cursors))
+        if reply.step != "again":
+            synced = asked.wall if reply.step == "in_step" else self._contact.synced
+            problem = _REFUSALS.get(reply.step) or self._model_problem
+            self._contact = Contact(asked.steady, synced, reply.step == "in_step", problem)
+            self.wants_meters = reply.meters
+        self._last = reply
+        self.due = steady_time() + (
+            0 if self.is_busy else _REPORT_EVERY_WITH_METERS if self.wants_meters else _REPORT_EVERY
+        )
 
     @property
     def _model_problem(self) -> str | None:
@@ -133,13 +144,14 @@ class Follower:
     def _apply(self, changes: Changes, leaders_models: list[StoredModel]) -> None:
         self._held, self._save_at = None, -math.inf
         with self._database.transaction():
-            if links.current(self._database) != self._link:  # the owner has just made this door leave
+            # The owner may have made this door leave the building since the report was sent.
+            if links.current(self._database) != self._link:
                 return
             models.add(self._database, leaders_models)
             inventory.apply(self._database, changes)
 
-    def _give_up_members(self) -> None:
-        """A door that will hear of no more removals must not go on admitting people."""
+    def _erase_members(self) -> None:
+        """Erases the members, because a door that will hear of no more removals must not go on admitting people."""
         with self._database.transaction():
             if links.current(self._database) == self._link:
                 with audit.change(self._database, None, "revoked by the leader; members erased"):
@@ -147,20 +159,21 @@ class Follower:
                     doors.stop_following(self._database)
                     links.save(self._database, replace(self._link, revoked=True))
 
-    def _follow_lockouts_and_clock(self, answer: Reply) -> None:
+    def _follow_lockouts_and_clock(self, reply: Reply) -> None:
         database, now = self._database, time.time()
-        if answer.cleared and answer.cleared != float(database.setting(doors.CLEARED) or 0):
+        if reply.cleared and reply.cleared != float(database.setting(doors.CLEARED) or 0):
             with database.transaction():
                 lockouts.clear_all(database)
-                database.set_setting(doors.CLEARED, repr(answer.cleared))
+                database.set_setting(doors.CLEARED, repr(reply.cleared))
                 database.mark_changed()
         is_behind = clock.clock_fault(database) is not None
-        if answer.clock > now + clock.SLACK and not is_behind:
-            clock.note_time(database, answer.clock)
-        elif is_behind and abs(answer.clock - now) <= clock.SLACK:
+        if reply.clock > now + clock.SLACK and not is_behind:
+            clock.note_time(database, reply.clock)
+        elif is_behind and abs(reply.clock - now) <= clock.SLACK:
             clock.trust_clock(database)
 
     def contacts(self, meters: bool) -> dict[str, Contact]:
+        """Returns the contact with the leader, in the same form as `Leader.contacts`."""
         return {doors.HERE: self._contact}
 
     def save(self, now: bool = False) -> None:

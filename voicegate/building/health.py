@@ -1,4 +1,4 @@
-"""Follows the gate on this machine, and sums up how it is doing."""
+"""This module follows the events of the gate on this machine, and sums up how it is doing."""
 
 import contextlib
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _TOPICS = ("status", "speech", "decision")
 
 
 class HealthMonitor:
-    """Use it from one thread, about once a second or more."""
+    """A monitor subscribes to the local gate. Use it from one thread, at least about once a second."""
 
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
@@ -27,7 +27,7 @@ class HealthMonitor:
         return Client(settings.gate_endpoint, key=settings.subscribe.key, topics=topics, on_drop=lambda _: None)
 
     def health(self, meters: bool = False) -> Health:
-        """Never waits. The gate sends levels only while `meters` is asked for."""
+        """Returns the gate's health now, without waiting. The gate sends levels only while `meters` is asked for."""
         self._follow(meters)
         status, speech, level = self._status, self._speech, self._level
         if status is None:
@@ -76,6 +76,6 @@ class HealthMonitor:
 
 
 def _waiting(client: Client) -> Iterator[Event | Quiet]:
-    """With no time at all, `receive` would stop at the first event that it drops."""
+    """Yields the events that have arrived. With a timeout of 0, `receive` would stop at the first that it drops."""
     while event := client.receive(0.002):
         yield event

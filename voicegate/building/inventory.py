@@ -1,4 +1,4 @@
-"""Describes a follower's members briefly enough to compare them with the leader's, and applies the difference."""
+"""This module lists a follower's members briefly enough to compare them with the leader's, and applies changes."""
 
 import hashlib
 import time
@@ -13,6 +13,7 @@ from voicegate.store.merge import Fact, MemberRecord
 
 
 def digest(described: Inventory | MemberRecord) -> bytes:
+    """Returns a short hash that is the same at every door for the same content."""
     if isinstance(described, Inventory):
         packed = msgspec.msgpack.encode([sorted(described.members.items()), sorted(described.notes.items())])
     else:
@@ -21,13 +22,17 @@ def digest(described: Inventory | MemberRecord) -> bytes:
 
 
 def for_follower(record: MemberRecord, voiceprints: tuple[str, ...]) -> MemberRecord:
-    """What a follower may know of a member: not their other doors, their former names or their consent."""
+    """Returns what a follower may know of a member, which leaves out their doors, former names and consent."""
     in_use = Fact(voiceprints, record.voiceprints.stamp)
     return replace(record, doors=Fact(None), former_names=(), consent=(), voiceprints=in_use)
 
 
 def held_by_follower(database: Database) -> Inventory:
-    """Read from the members themselves, so that whatever has happened to the store is put right."""
+    """Returns a follower's inventory.
+
+    It is worked out from the members themselves and never stored, so a sync puts right whatever has happened to the
+    store.
+    """
     with database.transaction("DEFERRED"):
         voiceprints = records.sorted_digests(database)
         members = {uid: (digest(each), voiceprints.get(uid, ())) for uid, each in records.enrolled(database).items()}
@@ -35,7 +40,7 @@ def held_by_follower(database: Database) -> Inventory:
 
 
 def apply(database: Database, changes: Changes) -> None:
-    """Wholly or not at all."""
+    """Makes a leader's changes to a follower's store, wholly or not at all."""
     with database.transaction():
         dropped = filter(None, (records.by_uid(database, uid) for uid in changes.drop))
         removed = [record.edited(records.new_edit(), removed=time.time()) for record in dropped]
@@ -45,5 +50,6 @@ def apply(database: Database, changes: Changes) -> None:
 
 
 def erase_members(database: Database) -> None:
+    """Removes every member, and all that the door has learnt."""
     apply(database, Changes(drop=list(records.enrolled(database))))
     learnt.forget(database, None)

@@ -1,4 +1,7 @@
-"""Inviting a door, and joining with the invitation. Neither needs the broker or the other side to be running."""
+"""This module invites a door, and joins with the invitation.
+
+Neither needs the broker or the other side to be running.
+"""
 
 import os
 import time
@@ -23,6 +26,7 @@ from voicegate.system.config_file import read_text
 from voicegate.system.files import require_new, write_private
 
 MOST_FOLLOWERS = 100
+"""This limit was chosen, not measured. `benchmarks.building` tries 50 followers."""
 
 
 def invite(gate: Gate, name: str, path: Path, broker: str | None = None) -> None:
@@ -38,8 +42,8 @@ def invite(gate: Gate, name: str, path: Path, broker: str | None = None) -> None
     with audit.change(database, None, f"door invited: {name}"):
         if doors.role(database) == "follower":
             raise VoicegateError("This door follows another; invite from the leader.")
-        _make_room_for(database, name)
-        link = links.load(database, links.Leading) or links.Leading(
+        _cancel_unused_invitation(database, name)
+        link = links.load(database, links.LeaderLink) or links.LeaderLink(
             os.urandom(32), f"{gate.settings.mqtt.prefix}/building/{os.urandom(8).hex()}"
         )
         if broker is not None and address != link.broker:
@@ -65,8 +69,8 @@ def invite(gate: Gate, name: str, path: Path, broker: str | None = None) -> None
         write_private(path, msgspec.json.encode(invitation) + b"\n")
 
 
-def _make_room_for(database: Database, name: str) -> None:
-    """An invitation that has not been used gives way to the new one."""
+def _cancel_unused_invitation(database: Database, name: str) -> None:
+    """Revokes an unused invitation of the same name, and checks that there is room for another follower."""
     present = doors.in_use(database)
     if earlier := present.pop(name_key(name), None):
         if earlier.public_key:
@@ -89,33 +93,35 @@ def join(
     """
     try:
         invitation = msgspec.json.decode(read_text(path), type=links.Invitation)
-        link = links.Following(invitation, os.urandom(32), invitation.broker)
+        link = links.FollowerLink(invitation, os.urandom(32), invitation.broker)
+        # Deriving the keys checks that those in the invitation are usable.
         FollowerKeys(link)
     except (msgspec.DecodeError, ValueError, RuntimeError) as error:
         raise VoicegateError(f"{path} is not an invitation; make one with `voicegate building invite`.") from error
     if broker is not None:
         link = replaced(link, broker=links.parse_address(broker))
-    _require_free(gate, invitation, replace)
+    _require_able_to_join(gate, invitation, replace)
     for model in invitation.models:
         if model.name == CAMPPLUS.name:
             fetch_model(gate.settings, model.frontend, tell)
         usable_model(gate.settings, model.id, [*invitation.models, *models.stored(gate.store.database)])
     database = gate.door.members(create=True).database
     with audit.change(database, None, f"joined {invitation.leader} as {invitation.door}"):
-        _require_free(gate, invitation, replace)
+        _require_able_to_join(gate, invitation, replace)
         doors.start_following(database, astuple(invitation.note))
         links.save(database, link)
     return invitation
 
 
-def _require_free(gate: Gate, invitation: links.Invitation, replace: bool) -> None:
+def _require_able_to_join(gate: Gate, invitation: links.Invitation, replace: bool) -> None:
     database = gate.store.database
     if doors.in_use(database):
         raise VoicegateError("This door leads others; run `join` at the invited door, or revoke these first.")
-    if (old := links.load(database, links.Following)) and old.invitation.id == invitation.id:
+    if (old := links.load(database, links.FollowerLink)) and old.invitation.id == invitation.id:
         raise VoicegateError("This door has used that invitation; see `voicegate building status`.")
     if old and old.invitation.signing_key == invitation.signing_key:
-        return  # its members are that leader's already
+        # The members came from this same leader, so joining again loses nothing.
+        return
     if (count := len(gate.members())) and not replace:
         raise VoicegateError(
             f"This door's members ({count}) would be replaced by the leader's. To keep them, `voicegate export` here "

@@ -1,4 +1,4 @@
-"""The leader's side of the exchange: a sealed report in, a sealed answer out."""
+"""This module is the leader's side of the exchange. It takes a sealed report, and returns a sealed reply."""
 
 import itertools
 import math
@@ -10,139 +10,154 @@ from voicegate.audio.units import Seconds
 from voicegate.building import logs, notes
 from voicegate.building.contact import Contact, utc_offset
 from voicegate.building.encryption import LeaderKeys
-from voicegate.building.links import Leading
+from voicegate.building.links import LeaderLink
 from voicegate.building.messages import MOST_RETURNED_NOTES, Changes, Reply, Report, Step
-from voicegate.building.rivals import Rivals
+from voicegate.building.rivals import RivalDetector
 from voicegate.building.snapshot import HashedInventory, Snapshot, hashed, outdated
 from voicegate.store import clock, doors, unheard
 from voicegate.store.members import Members
 from voicegate.system.clock import Moment, steady_time
 
 _SAVE_EVERY: Seconds = 300
-_METERS_LAST: Seconds = 5
+"""The times at which doors were in step are written only this often. It was chosen to spare a memory card."""
+_METERS_TIMEOUT: Seconds = 5
+"""Followers send their levels for this long after someone last asked. It was chosen to outlast a page's polling."""
 
 
 @dataclass
-class _Talk:
-    """With one door. It is lost with the process, and costs a few messages to rebuild."""
+class _FollowerSession:
+    """This is what the leader remembers of one follower. It is not stored, and takes a few messages to rebuild."""
 
     public_key: bytes
     ticket: bytes = field(default_factory=lambda: os.urandom(16))
     issued: Moment = field(default_factory=Moment.now)
-    """A report with the ticket was made after this, however long the broker has held it."""
-    may_hold: list[HashedInventory] = field(default_factory=list)
+    """When the ticket was issued. A report with it was made later, however long the broker has held that."""
+    known_inventories: list[HashedInventory] = field(default_factory=list)
+    """What the door held at its last report, and what it will hold if the last changes have arrived."""
     asked: set[tuple[bytes, float]] = field(default_factory=set)
+    """The key and version of each note that the door has been asked to return."""
     returned: set[tuple[bytes, float]] = field(default_factory=set)
+    """The same for the notes that it has returned, so that none is asked for twice."""
     was_admitted: bool = False
     contact: Contact | None = None
 
 
 class Leader:
-    def __init__(self, members: Members, link: Leading) -> None:
+    """A leader replies to its followers' reports. It does no networking, which is left to `sync`."""
+
+    def __init__(self, members: Members, link: LeaderLink) -> None:
         self._members, self._database = members, members.database
         self._keys, self._topic = LeaderKeys(link.secret), link.topic
-        self.rivals = Rivals(self._keys)
-        self._talks: dict[str, _Talk] = {}
-        self._plan: Snapshot | None = None
+        self.rivals = RivalDetector(self._keys)
+        self._sessions: dict[str, _FollowerSession] = {}
+        self._snapshot: Snapshot | None = None
         self._meters_until = -math.inf
         self._save_at = steady_time()
         self._saved: dict[str, float] = {}
 
-    def answer(self, door_id: str, sealed: bytes) -> bytes:
-        """Raises `Unreadable` for anything that the door of that id did not send."""
+    def reply(self, door_id: str, sealed: bytes) -> bytes:
+        """Returns the reply to a report. Raises `Unreadable` for anything that the door of that id did not send."""
         report, public_key = self._keys.open_report(door_id, sealed)
-        answer = self._admit(door_id, public_key, report)
-        answer.nonce = report.nonce
-        return self._keys.seal_answer(door_id, answer)
+        reply = self._reply_to(door_id, public_key, report)
+        reply.nonce = report.nonce
+        return self._keys.seal_reply(door_id, reply)
 
-    def _admit(self, door_id: str, public_key: bytes, report: Report) -> Reply:
-        door = self._current_plan().doors.get(door_id)
+    def _reply_to(self, door_id: str, public_key: bytes, report: Report) -> Reply:
+        """Checks the door's key and ticket first, so that a replayed report changes nothing."""
+        door = self._current_snapshot().doors.get(door_id)
         if door and door.public_key not in (None, public_key):
             return Reply("spent")
         if door and door.state == "revoked":
-            self._talks.pop(door_id, None)
+            self._sessions.pop(door_id, None)
             return Reply("revoked")
-        if door_id not in self._talks or self._talks[door_id].public_key != public_key:
-            self._talks[door_id] = _Talk(public_key)
-        talk = self._talks[door_id]
-        if report.ticket != talk.ticket:
-            return Reply("again", ticket=talk.ticket)
-        self._take(door_id, door, talk, report)
-        self._confirm_heard(door_id, talk, report)
+        if door_id not in self._sessions or self._sessions[door_id].public_key != public_key:
+            self._sessions[door_id] = _FollowerSession(public_key)
+        session = self._sessions[door_id]
+        if report.ticket != session.ticket:
+            return Reply("again", ticket=session.ticket)
+        self._store_report(door_id, door, session, report)
+        self._confirm_heard(door_id, session, report)
         with self._database.transaction("DEFERRED"):
-            answer = self._next_step(door_id, talk, report)
-            answer.clock = max(time.time(), clock.newest_time(self._database))
-        talk.contact = _contact(talk, report, answer.step == "in_step")
-        talk.ticket, talk.issued = os.urandom(16), Moment.now()
-        answer.ticket, answer.meters = talk.ticket, steady_time() < self._meters_until
-        return answer
+            reply = self._next_step(door_id, session, report)
+            reply.clock = max(time.time(), clock.newest_time(self._database))
+        session.contact = _contact(session, report, reply.step == "in_step")
+        session.ticket, session.issued = os.urandom(16), Moment.now()
+        reply.ticket, reply.meters = session.ticket, steady_time() < self._meters_until
+        return reply
 
-    def _current_plan(self) -> Snapshot:
-        if self._plan is None or self._plan.revision != self._database.setting("revision"):
+    def _current_snapshot(self) -> Snapshot:
+        if self._snapshot is None or self._snapshot.revision != self._database.setting("revision"):
             with self._database.transaction("DEFERRED"):
-                self._plan = Snapshot(self._members, self._keys, self._plan)
-        return self._plan
+                self._snapshot = Snapshot(self._members, self._keys, self._snapshot)
+        return self._snapshot
 
-    def _take(self, door_id: str, door: doors.FollowerDoor | None, talk: _Talk, report: Report) -> None:
+    def _store_report(
+        self, door_id: str, door: doors.FollowerDoor | None, session: _FollowerSession, report: Report
+    ) -> None:
         if door and door.public_key is None:
             with self._database.transaction():
-                doors.pin(self._database, door_id, talk.public_key)
+                doors.pin(self._database, door_id, session.public_key)
         if door and door.state == "admitted" and report.log:
             logs.take(self._database, door, report.log)
-        if report.holdings:
-            talk.may_hold = [hashed(report.holdings)]
-        if report.notes is not None and talk.asked:
+        if report.inventory:
+            session.known_inventories = [hashed(report.inventory)]
+        if report.notes is not None and session.asked:
             notes.take_back(self._database, notes.opened(self._keys, report.notes), door_id)
-            talk.returned, talk.asked = talk.returned | talk.asked, set()
+            session.returned, session.asked = session.returned | session.asked, set()
 
-    def _confirm_heard(self, door_id: str, talk: _Talk, report: Report) -> None:
+    def _confirm_heard(self, door_id: str, session: _FollowerSession, report: Report) -> None:
         """Takes a change off the door's list only once the door itself has reported the result."""
         if not unheard.members_at(self._database, door_id):
             return
         with self._database.transaction():
-            plan = self._current_plan()
-            wanted = plan.wanted_at(plan.doors[door_id].name)
-            if held := next((each for each in (wanted, *talk.may_hold) if each.digest == report.digest), None):
+            snapshot = self._current_snapshot()
+            wanted = snapshot.wanted_at(snapshot.doors[door_id].name)
+            if held := next(
+                (each for each in (wanted, *session.known_inventories) if each.digest == report.digest), None
+            ):
                 pending = unheard.members_at(self._database, door_id)
                 unheard.confirm(
-                    self._database, door_id, pending - outdated(held.holdings.members, wanted.holdings.members)
+                    self._database, door_id, pending - outdated(held.inventory.members, wanted.inventory.members)
                 )
 
-    def _next_step(self, door_id: str, talk: _Talk, report: Report) -> Reply:
-        plan = self._current_plan()
-        door = plan.doors.get(door_id)
+    def _next_step(self, door_id: str, session: _FollowerSession, report: Report) -> Reply:
+        """Chooses the reply. A door's differing notes are taken back before it is sent any change."""
+        snapshot = self._current_snapshot()
+        door = snapshot.doors.get(door_id)
         if door and door.state == "revoked":
             return Reply("revoked")
-        wanted = [plan.wanted_at(door.name)] if door and door.state == "admitted" else []
-        held = next((each for each in wanted + talk.may_hold if each.digest == report.digest), None)
+        wanted = [snapshot.wanted_at(door.name)] if door and door.state == "admitted" else []
+        held = next((each for each in wanted + session.known_inventories if each.digest == report.digest), None)
         if held is None:
             return Reply("list")
-        talk.may_hold = [held]
+        session.known_inventories = [held]
         if wanted and held is wanted[0]:
-            talk.returned.clear()
-            return Reply("in_step", cursors=logs.cursors_of(self._database, door_id), cleared=plan.cleared)
-        if talk.was_admitted != bool(wanted):  # its word on other doors counts only now
-            talk.was_admitted, talk.returned = bool(wanted), set()
-        other_notes = plan.other_notes_in(held.holdings)
-        talk.returned &= other_notes
-        if asked := set(itertools.islice(other_notes - talk.returned, MOST_RETURNED_NOTES)):
-            talk.asked = asked
+            session.returned.clear()
+            return Reply("in_step", cursors=logs.cursors_of(self._database, door_id), cleared=snapshot.cleared)
+        # A door's notes about other doors count only once it is admitted, so they are asked for again.
+        if session.was_admitted != bool(wanted):
+            session.was_admitted, session.returned = bool(wanted), set()
+        other_notes = snapshot.other_notes_in(held.inventory)
+        session.returned &= other_notes
+        if asked := set(itertools.islice(other_notes - session.returned, MOST_RETURNED_NOTES)):
+            session.asked = asked
             return Reply("return", wanted_notes=[key for key, _ in asked])
         if not (door and wanted):
             return Reply("unconfirmed")
-        changes, after = plan.changes_for(door.name, held.holdings, report.unusable_models)
-        if changes == Changes():  # it lacks only voiceprints that it cannot use, and may have others of those members
-            step: Step = "in_step" if after.members.keys() == wanted[0].holdings.members.keys() else "behind"
+        changes, after = snapshot.changes_for(door.name, held.inventory, report.unusable_models)
+        # The door lacks only voiceprints that it cannot use. It is in step if it has others of those members.
+        if changes == Changes():
+            step: Step = "in_step" if after.members.keys() == wanted[0].inventory.members.keys() else "behind"
             cursors = logs.cursors_of(self._database, door_id)
-            return Reply(step, cursors=cursors, cleared=plan.cleared, models=plan.models)
-        talk.may_hold.append(wanted[0] if after == wanted[0].holdings else hashed(after))
-        return Reply("apply", changes=changes, models=plan.models if changes.voiceprints else [])
+            return Reply(step, cursors=cursors, cleared=snapshot.cleared, models=snapshot.models)
+        session.known_inventories.append(wanted[0] if after == wanted[0].inventory else hashed(after))
+        return Reply("apply", changes=changes, models=snapshot.models if changes.voiceprints else [])
 
     def contacts(self, meters: bool) -> dict[str, Contact]:
-        """By the id of each door that has reported."""
+        """Returns the last contact with each door that has reported, by its id. `meters` asks them for levels."""
         if meters:
-            self._meters_until = steady_time() + _METERS_LAST
-        return {door_id: talk.contact for door_id, talk in self._talks.items() if talk.contact}
+            self._meters_until = steady_time() + _METERS_TIMEOUT
+        return {door_id: session.contact for door_id, session in self._sessions.items() if session.contact}
 
     def save(self, now: bool = False) -> None:
         """Records whether there is a second leader, and when each door was last in step, for the gate's alerts.
@@ -160,7 +175,7 @@ class Leader:
             self._saved, self._save_at = synced, steady_time() + _SAVE_EVERY
 
     def problem(self) -> str | None:
-        """What keeps this leader from leading, with the remedy."""
+        """Returns what keeps this leader from leading, with the remedy, or None."""
         if self.rivals.has_rival:
             effect = "No change made here reaches any door" if self.rivals.must_yield else "It is being ignored"
             return (
@@ -172,11 +187,11 @@ class Leader:
         return None
 
 
-def _contact(talk: _Talk, report: Report, in_step: bool) -> Contact:
+def _contact(session: _FollowerSession, report: Report, in_step: bool) -> Contact:
     problem = report.problem and logs.plain(report.problem)
-    if not talk.issued.wall - clock.SLACK < report.clock < time.time() + clock.SLACK:
+    if not session.issued.wall - clock.SLACK < report.clock < time.time() + clock.SLACK:
         problem = problem or "Its clock differs from the leader's; run `timedatectl set-ntp true` on both."
     if report.utc_offset != utc_offset():
         problem = problem or "Its time zone differs from the leader's, and so do its hours; see `timedatectl`."
-    synced = talk.issued.wall if in_step else talk.contact and talk.contact.synced
-    return Contact(talk.issued.steady, synced or None, in_step, problem, report.health)
+    synced = session.issued.wall if in_step else session.contact and session.contact.synced
+    return Contact(session.issued.steady, synced or None, in_step, problem, report.health)

@@ -1,5 +1,7 @@
-"""Carries a follower's log to the leader, each entry once. The leader says how far it has got, and the follower goes on
-from there, so neither a lost message nor a kill on either side can skip or repeat one.
+"""This module carries a follower's log to the leader, each entry once.
+
+The leader says how far it has got, and the follower goes on from there. So neither a lost message nor a kill on either
+side can skip or repeat an entry.
 """
 
 import json
@@ -13,7 +15,10 @@ from voicegate.store.database import Database
 
 
 def delivered(database: Database, cursors: Cursors) -> dict[audit.Kind, int]:
-    """The last serial of each kind that the leader has. After a restore here, the same serial is another entry."""
+    """Returns the last serial of each kind that the leader has.
+
+    After a restore here the same serial can be another entry, so the time must match too, or all is sent again.
+    """
     serials: dict[audit.Kind, int] = {}
     for kind in get_args(audit.Kind):
         serial, when = cursors.get(kind, (0, 0.0))
@@ -23,6 +28,7 @@ def delivered(database: Database, cursors: Cursors) -> dict[audit.Kind, int]:
 
 
 def undelivered(database: Database, cursors: Cursors) -> dict[audit.Kind, LogBatch]:
+    """Returns the next batch of each kind that the leader lacks."""
     log = {}
     for kind, serial in delivered(database, cursors).items():
         if found := audit.own_from(database, kind, serial + 1, MOST_ENTRIES):
@@ -31,19 +37,20 @@ def undelivered(database: Database, cursors: Cursors) -> dict[audit.Kind, LogBat
 
 
 def _line(serial: int, entry: audit.Entry) -> LogLine:
-    """Within the leader's limits, or one odd entry would hold up the rest for good."""
+    """Cuts an entry down to the leader's limits, because one that it refused would hold up the rest for good."""
     score = entry.score if entry.score is not None and abs(entry.score) <= 1e12 else None
     name, actor = (text and text[:256] for text in (entry.name, entry.actor))
     return LogLine(serial, max(entry.time, 0), name, entry.what[:LONGEST_TEXT], score, entry.live, actor)
 
 
 def cursors_of(database: Database, door_id: str) -> Cursors:
+    """Returns, on a leader, how far a follower's log has arrived."""
     cursors: Cursors = json.loads(doors.log_cursors(database, door_id))
     return cursors
 
 
 def take(database: Database, door: doors.FollowerDoor, log: dict[audit.Kind, LogBatch]) -> None:
-    """The entries go under the name that the leader has for the door, whatever the door calls itself."""
+    """Stores a follower's entries under the name that the leader has for it, whatever the door calls itself."""
     with database.transaction():
         cursors = cursors_of(database, door.id)
         for kind, batch in log.items():
@@ -65,5 +72,5 @@ def _entry(kind: audit.Kind, line: LogLine, door: str) -> audit.Entry:
 
 
 def plain(text: str) -> str:
-    """A follower's words reach the leader's terminal, where a control character could fake another door's line."""
+    """Replaces control characters in a follower's text, which could fake another door's line on a terminal."""
     return "".join("\ufffd" if each < " " or "\x7f" <= each <= "\x9f" else each for each in text)

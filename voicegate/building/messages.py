@@ -1,4 +1,4 @@
-"""What a follower and its leader say to each other. The follower always speaks first, and gets one answer."""
+"""This module defines the messages of a building. A follower sends a report, and the leader sends one reply to it."""
 
 from typing import Annotated, Literal
 
@@ -9,13 +9,14 @@ from voicegate.store.merge import MemberRecord
 from voicegate.store.models import StoredModel
 from voicegate.store.records import StoredVoiceprint
 
+# These limits were chosen to be well above what a full building needs. They bound the memory that a message can take.
 LARGEST_REPORT = 8 << 20
-LARGEST_ANSWER = 16 << 20
+LARGEST_REPLY = 16 << 20
 MOST_NOTES = 20_000
 MOST_RETURNED_NOTES = 500
-"""In one report."""
+"""The most notes in one report."""
 MOST_ENTRIES = 200
-"""Of one kind, in one report."""
+"""The most log entries of one kind in one report."""
 LONGEST_TEXT = 2000
 
 Text = Annotated[str, Meta(max_length=LONGEST_TEXT)]
@@ -32,7 +33,7 @@ Cursors = dict[Kind, tuple[Serial, Time]]
 
 
 class Health(Struct, frozen=True):
-    """How the gate at one door is doing."""
+    """This is a summary of how the gate at one door is doing."""
 
     state: Literal["listening", "enrolling", "stopped", "down"] = "down"
     mode: Short | None = None
@@ -48,7 +49,7 @@ class Health(Struct, frozen=True):
 
 
 class Inventory(Struct, frozen=True):
-    """What a door has, or should have."""
+    """An inventory lists, by their digests, the members and notes that a door has or should have."""
 
     members: Annotated[HeldMembers, Meta(max_length=1000)]
     notes: Annotated[dict[Token, NoteVersion], Meta(max_length=MOST_NOTES)]
@@ -56,16 +57,16 @@ class Inventory(Struct, frozen=True):
 
 
 class Note(Struct, frozen=True, array_like=True):
-    """Something that a follower keeps for its leader, and cannot read."""
+    """A note is something that a follower keeps for its leader, and cannot read. `notes` says what it holds."""
 
     key: Token
     version: NoteVersion
-    """Differs whenever the content does. It does not tell which of two notes is newer."""
+    """The version differs whenever the content does. It does not tell which of two notes is newer."""
     sealed: Annotated[bytes, Meta(max_length=1 << 16)]
 
 
 class Changes(Struct, omit_defaults=True):
-    """What a follower is to do to its store, in one transaction."""
+    """These are the changes that a follower is to make to its store, in one transaction."""
 
     drop: list[str] = field(default_factory=list)
     """The uids of the members to erase."""
@@ -76,7 +77,7 @@ class Changes(Struct, omit_defaults=True):
 
 
 class LogLine(Struct, frozen=True, array_like=True):
-    """An entry of a follower's log."""
+    """This is one entry of a follower's log."""
 
     serial: Serial
     time: Time
@@ -88,17 +89,23 @@ class LogLine(Struct, frozen=True, array_like=True):
 
 
 class LogBatch(Struct, frozen=True):
+    """A batch holds consecutive log entries of one kind."""
+
     lines: Annotated[list[LogLine], Meta(min_length=1, max_length=MOST_ENTRIES)]
     after_gap: bool
+    """Whether the follower had to drop entries that came before these."""
 
 
 class Report(Struct, omit_defaults=True):
+    """A report is a follower's message: what it holds, how it is doing, and whatever the last reply asked for."""
+
     nonce: Token
-    """The answer repeats it, so no old answer can pass for a new one."""
+    """The reply repeats this, so that no old reply can pass for a new one."""
     ticket: Token = b""
-    """From the last answer, and good once. Without it, the leader heeds nothing else here."""
+    """This comes from the last reply, and is good once. Without it, the leader ignores the rest of the report."""
     digest: Token = b""
-    holdings: Inventory | None = None
+    """The digest of the door's inventory. The inventory itself is sent only if the leader asks for it."""
+    inventory: Inventory | None = field(default=None, name="holdings")
     notes: Annotated[list[Note], Meta(max_length=MOST_RETURNED_NOTES)] | None = None
     unusable_models: Annotated[list[Short], Meta(max_length=100)] = field(default_factory=list)
     """The names of the models whose voiceprints this door has no use for."""
@@ -110,10 +117,12 @@ class Report(Struct, omit_defaults=True):
 
 
 Step = Literal["again", "list", "return", "apply", "in_step", "behind", "unconfirmed", "revoked", "spent"]
-"""docs/building.md explains each."""
+"""A step is what a reply tells the follower to do. docs/building.md explains each."""
 
 
 class Reply(Struct, omit_defaults=True):
+    """A reply is the leader's message. Which of its fields are set depends on the step."""
+
     step: Step
     nonce: bytes = b""
     ticket: bytes = b""
@@ -123,17 +132,18 @@ class Reply(Struct, omit_defaults=True):
     """The building's speaker models. They come with voiceprints, and for as long as the door lacks any."""
     cursors: Cursors | None = None
     cleared: float = 0.0
+    """When every lockout in the building was last cleared."""
     clock: float = 0.0
     """The leader's time, or its newest record if that is later."""
     meters: bool = False
 
 
-class Beacon(Struct, frozen=True):
-    """What a leader sends so that a second leader of its building can notice it."""
+class Hello(Struct, frozen=True):
+    """A hello is what a leader sends regularly, so that a second leader of its building can notice it."""
 
     sender: bytes
-    """Drawn when the sync process starts."""
+    """A random id, which is drawn when the sync process starts."""
     nonce: bytes
     repeated: list[bytes]
-    """The nonces of the other leaders' beacons that it has heard since its last."""
+    """The nonces of the other leaders' hellos that the sender has heard since its last."""
     running_for: float

@@ -1,7 +1,8 @@
-"""What a leader must not forget, even if it is restored from an old backup: its members' records, doors and keys.
+"""Notes let a leader that is restored from an old backup learn again who was shut out since.
 
-It leaves these with every follower as notes, sealed with a key that only it has. Before it sends a follower anything,
-it takes back each note that differs from its own, and merges it into its store.
+The leader leaves its members' records, its doors and its revoked keys with every follower as notes, sealed with a key
+that only it has. Before it sends a follower anything, it takes back each note that differs from its own, and merges it
+into its store.
 """
 
 import contextlib
@@ -19,9 +20,10 @@ from voicegate.store.database import Database
 from voicegate.store.merge import RULES, Fact, MemberRecord, merge
 from voicegate.store.migrations import format_2
 
+# These limits were chosen so that all of a building's notes stay well within `messages.MOST_NOTES`.
 MOST_FORMER_MEMBERS = 5000
 MOST_REVOCATIONS = 1000
-"""Of doors, and as many of subscribers' keys."""
+"""Notes are kept of this many revoked doors, and of as many revoked subscribers' keys."""
 
 
 class _Content(Struct, frozen=True, array_like=True):
@@ -29,13 +31,13 @@ class _Content(Struct, frozen=True, array_like=True):
 
 
 class MemberNote(_Content, frozen=True, tag="M"):
-    """One member's record, without their consent."""
+    """This note holds one member's record, without their consent."""
 
     record: MemberRecord
 
 
 class Admission(_Content, frozen=True, tag="d"):
-    """A door that was invited."""
+    """This note says that a door was invited."""
 
     name: str
     changed: float
@@ -43,17 +45,19 @@ class Admission(_Content, frozen=True, tag="d"):
 
 
 class Revocation(_Content, frozen=True, tag="x"):
-    """A door that was revoked."""
+    """This note says that a door was revoked."""
 
     name: str
     changed: float
 
 
 class RevokedKey(_Content, frozen=True, tag="k"):
-    """A subscriber that was revoked. The id is its public key."""
+    """This note says that a subscriber was revoked. The id is its public key."""
 
 
 class _Format2Rules(_Content, frozen=True, tag="m"):
+    """This is a member's note as store format 2 wrote it."""
+
     name: str
     changed: float
     enabled: int
@@ -64,6 +68,8 @@ class _Format2Rules(_Content, frozen=True, tag="m"):
 
 
 class _Format2Removal(_Content, frozen=True, tag="r"):
+    """This is the note of a removal as store format 2 wrote it."""
+
     name: str
     when: float
 
@@ -72,7 +78,7 @@ Content = MemberNote | Admission | Revocation | RevokedKey
 
 
 def contents(database: Database) -> Iterator[Content]:
-    """Everything that a follower should keep a note of."""
+    """Yields everything that a follower should keep a note of."""
     enrolled = records.enrolled(database)
     former = [record for uid, record in records.everyone(database).items() if uid not in enrolled]
     former.sort(key=lambda record: record.removed.value or record.enrolled)
@@ -94,13 +100,14 @@ def key_of_member(leader_keys: LeaderKeys, uid: str) -> bytes:
 
 
 def seal(leader_keys: LeaderKeys, content: Content) -> Note:
+    """Encrypts a note, so that only the leader can read it."""
     plain = msgspec.msgpack.encode(content)
     key = _key(leader_keys, type(content), content.id)
     return Note(key, leader_keys.note_version(plain), bytes(leader_keys.notes.encrypt(plain)))
 
 
 def opened(leader_keys: LeaderKeys, notes: Iterable[Note]) -> Iterator[Content]:
-    """Leaves out any that the leader did not write. A follower's store may still hold notes from store format 2."""
+    """Decrypts notes, and skips any that the leader did not write. Those of store format 2 are converted."""
     for note in notes:
         with contextlib.suppress(CryptoError, msgspec.DecodeError, ValueError):
             plain = leader_keys.notes.decrypt(note.sealed)
@@ -114,7 +121,10 @@ def opened(leader_keys: LeaderKeys, notes: Iterable[Note]) -> Iterator[Content]:
 
 
 def take_back(database: Database, returned: Iterable[Content], sender: str) -> None:
-    """`sender` is the id of the door that kept them. No door's word admits itself, since it may have been revoked."""
+    """Merges the notes that the door with the id `sender` has returned into the leader's store.
+
+    A door's own notes never admit that door, since it may have been revoked after the backup.
+    """
     with database.transaction():
         known = {door.id: door for door in doors.followers(database)}
         may_vouch = sender in known and known[sender].state == "admitted"
@@ -130,7 +140,8 @@ def take_back(database: Database, returned: Iterable[Content], sender: str) -> N
                 if content.id not in known or known[content.id].state != door.state:
                     _log(database, None, f"door {door.state}: {door.name}")
                 known[door.id] = door
-        for record in members:  # after the doors, so that a door which has just become known counts as unheard
+        # Members come after doors, so that a door which has just become known is listed as not having heard.
+        for record in members:
             _take_member(database, record)
 
 
@@ -148,7 +159,8 @@ def _take_revoked_key(database: Database, public_key: str) -> None:
 def _take_member(database: Database, theirs: MemberRecord) -> None:
     if (ours := records.by_uid(database, theirs.uid)) is None:
         records.save(database, [theirs])
-        unheard.add(database, MemberRecord(theirs.uid, 0, Fact("")), None)  # other doors may still have them
+        # Other doors may still have this member, so each must confirm that it has dropped them.
+        unheard.add(database, MemberRecord(theirs.uid, 0, Fact("")), None)
         if not theirs.is_removed:
             audit.record(database, "change", theirs.name.value, "missing since a restore or an import")
         return
@@ -176,7 +188,7 @@ def _take_member(database: Database, theirs: MemberRecord) -> None:
 def _door_after(
     content: Admission | Revocation, door: doors.FollowerDoor | None, sender: str, may_vouch: bool
 ) -> doors.FollowerDoor | None:
-    """None if the note changes nothing."""
+    """Returns a door as it is after a note about it, or None if the note changes nothing."""
     if door and door.state == "revoked":
         return None
     if isinstance(content, Revocation):

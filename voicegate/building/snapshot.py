@@ -1,4 +1,4 @@
-"""What each follower should hold, and the changes that take it there."""
+"""This module works out what each follower should hold, and the changes that take it there."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -11,15 +11,16 @@ from voicegate.store.members import Members
 from voicegate.store.records import StoredVoiceprint
 
 BATCH = 2 << 20
-"""Once an answer holds so many bytes of notes and voiceprints, the rest wait for the next. A removal that is made
-meanwhile then waits for at most this much, which is 2 s on a poor wireless link.
+"""Once a reply holds this many bytes of notes and voiceprints, the rest wait for the next.
+
+It was chosen so that a removal which is made meanwhile waits about 2 s at most, on a wireless link of 1 MB a second.
 """
 
 
 class HashedInventory(NamedTuple):
-    """What a door holds, with the digest by which it reports that."""
+    """This is an inventory together with the digest by which a door reports it."""
 
-    holdings: Inventory
+    inventory: Inventory
     digest: bytes
 
 
@@ -28,7 +29,7 @@ def hashed(held: Inventory) -> HashedInventory:
 
 
 def outdated(held: HeldMembers, wanted: HeldMembers) -> set[str]:
-    """The uids of those whom a door should not have, or has with an old record or an old voiceprint."""
+    """Returns the uids of those whom a door should not have, or has with an old record or an old voiceprint."""
     return {
         uid
         for uid, (digest, voiceprints) in held.items()
@@ -37,9 +38,10 @@ def outdated(held: HeldMembers, wanted: HeldMembers) -> set[str]:
 
 
 class Snapshot:
-    """A leader's store as of one revision. Make and use it inside a transaction."""
+    """A snapshot is a leader's store as of one revision. Make and use it inside a transaction."""
 
     def __init__(self, members: Members, keys: LeaderKeys, before: "Snapshot | None") -> None:
+        """Reads the store. Notes that have not changed since the snapshot `before` are not sealed again."""
         database = members.database
         self._store, self._keys = members, keys
         self.revision = database.setting("revision")
@@ -59,21 +61,22 @@ class Snapshot:
         self._wanted: dict[str, HashedInventory] = {}
 
     def wanted_at(self, door: str) -> HashedInventory:
+        """Returns what the door of that name should hold."""
         if door not in self._wanted:
             members = {uid: item for uid, item in self._members.items() if self._records[uid].admits_at(door)}
             self._wanted[door] = hashed(Inventory(members, self._versions))
         return self._wanted[door]
 
     def other_notes_in(self, held: Inventory) -> set[tuple[bytes, float]]:
-        """The key and version of each note that is not what this store would write. It may be older or newer."""
+        """Returns the key and version of each note that differs from this store's. It may be older or newer."""
         return set(held.notes.items() - self._versions.items())
 
     def changes_for(self, door: str, held: Inventory, unusable_models: Collection[str]) -> tuple[Changes, Inventory]:
-        """The next changes to send, and what the door will then hold.
+        """Returns the next changes to send, and what the door will then hold.
 
         Changes to the members that the door has go first and alone, since they include all that shuts anyone out.
         """
-        wanted = self.wanted_at(door).holdings.members
+        wanted = self.wanted_at(door).inventory.members
         members, versions = dict(held.members), dict(held.notes)
         changes = self._corrections(wanted, members, versions)
         if changes == Changes():
@@ -81,7 +84,7 @@ class Snapshot:
         return changes, Inventory(members, versions)
 
     def _usable_part(self, wanted: HeldMembers, held: HeldMembers, unusable_models: Collection[str]) -> HeldMembers:
-        """What a door should hold if it takes no further voiceprints of those models."""
+        """Returns what a door should hold if it takes no further voiceprints of those models."""
         if not unusable_models:
             return wanted
         usable, part = records.sorted_digests(self._store.database, unusable_models), {}
@@ -91,7 +94,7 @@ class Snapshot:
         return part
 
     def _corrections(self, wanted: HeldMembers, members: HeldMembers, versions: dict[bytes, float]) -> Changes:
-        """Updates `members` and `versions` to what the door will hold."""
+        """Returns the changes to members that the door has, and updates `members` and `versions` to the result."""
         changes = Changes()
         for uid in sorted(outdated(members, wanted)):
             _, voiceprints = members.pop(uid)
@@ -101,14 +104,14 @@ class Snapshot:
                 changes.records.append(self._to_send[uid])
                 if kept := tuple(each for each in voiceprints if each in wanted[uid][1]):
                     members[uid] = wanted[uid][0], kept
-            # In the same step, or a leader that was lost just now could not learn of this change again.
+            # The note goes with the change, so that a leader which is lost just after this can learn of it again.
             if note := self._notes.get(notes.key_of_member(self._keys, uid)):
                 changes.notes.append(note)
                 versions[note.key] = note.version
         return changes
 
     def _additions(self, wanted: HeldMembers, members: HeldMembers, versions: dict[bytes, float]) -> Changes:
-        """Updates `members` and `versions` to what the door will hold."""
+        """Returns a batch of what the door lacks, and updates `members` and `versions` to the result."""
         changes, room = Changes(drop_notes=[key for key in versions if key not in self._notes]), BATCH
         for key in changes.drop_notes:
             del versions[key]
@@ -128,6 +131,7 @@ class Snapshot:
 
     def _voiceprints(self, uid: str, digests: set[str]) -> list[StoredVoiceprint]:
         found = {each.digest: each for each in records.voiceprints_of(self._store.database, uid)}
-        if tuple(sorted(found)) != self._members[uid][1]:  # damage here must not stop every other gate too
+        # A damaged voiceprint is never sent, because it would stop the followers' gates too.
+        if tuple(sorted(found)) != self._members[uid][1]:
             raise self._store.database.damaged("a voiceprint cannot be read")
         return [each for digest, each in found.items() if digest in digests]

@@ -1,4 +1,4 @@
-"""The process beside the gate that keeps a door in step. The gate never waits for it."""
+"""This module is the sync process, which runs beside a gate and keeps its door in step. The gate never waits for it."""
 
 import contextlib
 import logging
@@ -15,7 +15,7 @@ from voicegate.building.follower import Follower
 from voicegate.building.health import HealthMonitor
 from voicegate.building.leader import Leader
 from voicegate.building.messages import Health
-from voicegate.building.rivals import BEACON_ID
+from voicegate.building.rivals import HELLO_ID
 from voicegate.building.transport import Transport
 from voicegate.errors import StoreError, VoicegateError
 from voicegate.gate.gate import Gate
@@ -26,8 +26,9 @@ from voicegate.system.clock import steady_time
 from voicegate.system.endpoints import ipc_path
 from voicegate.system.settings import Settings
 
-_TURN: Seconds = 0.1
-_REVIEW_EVERY: Seconds = 1.0
+# These times were chosen, not measured: commands get a prompt reply, and a lasting fault does not flood the log.
+_POLL_EVERY: Seconds = 0.1
+_CHECK_LINK_EVERY: Seconds = 1.0
 _WARN_EVERY: Seconds = 60
 
 log = logging.getLogger(__name__)
@@ -45,33 +46,36 @@ def run_sync(settings: Settings) -> None:
         stack.callback(path.unlink, missing_ok=True)
         context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         stack.callback(context.destroy, 0)
-        sync = _Sync(stack.enter_context(Gate(settings)))
+        sync = _SyncLoop(stack.enter_context(Gate(settings)))
         stack.callback(sync.close)
-        socket = RequestSocket(context, endpoint, 0o600, sync.tell, lambda _: None)
+        socket = RequestSocket(context, endpoint, 0o600, sync.handle_request, lambda _: None)
         while True:
-            sync.turn()
+            sync.step()
             socket.serve()
 
 
-class _Sync:
+class _SyncLoop:
+    """The loop joins this door's side of the exchange to the broker, and starts afresh if the store or link changes."""
+
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._watch: HealthMonitor | None = None
-        self._basis: object = None
+        self._monitor: HealthMonitor | None = None
+        self._started_for: object = None
         self._side: Leader | Follower | None = None
-        self._post: Transport | None = None
-        self._review_at = self._warn_at = self._fault_until = 0.0
-        self._fault = self._said = ""
+        self._transport: Transport | None = None
+        self._check_at = self._warn_at = self._fault_until = 0.0
+        self._fault = self._last_logged = ""
 
-    def turn(self) -> None:
+    def step(self) -> None:
+        """Does one round of work, and waits a moment at most."""
         try:
-            if steady_time() >= self._review_at:
-                self._review_at = steady_time() + _REVIEW_EVERY
-                self._review()
-            if self._side and self._post:
-                self._exchange(self._side, self._post)
+            if steady_time() >= self._check_at:
+                self._check_at = steady_time() + _CHECK_LINK_EVERY
+                self._check_link()
+            if self._side and self._transport:
+                self._exchange(self._side, self._transport)
             else:
-                time.sleep(_TURN)
+                time.sleep(_POLL_EVERY)
         except Unreadable:
             self._warn("Ignored a message that is forged, damaged, or from another release of voicegate.")
         except StoreError as fault:
@@ -79,103 +83,106 @@ class _Sync:
                 raise
             self._fault, self._fault_until = str(fault), steady_time() + 10
             self._warn(self._fault)
-            time.sleep(_TURN)
+            time.sleep(_POLL_EVERY)
 
     def _warn(self, message: str) -> None:
         if steady_time() >= self._warn_at:
             self._warn_at = steady_time() + _WARN_EVERY
             log.warning("%s", message)
 
-    def _review(self) -> None:
+    def _check_link(self) -> None:
+        """Restarts the exchange if the store or its link has changed, and saves and logs the state of it."""
         members = self._gate.store
         link = links.current(members.database)
-        if (members.database, link) != self._basis:
-            self._hang_up()
+        if (members.database, link) != self._started_for:
+            self._disconnect()
             self._start(link)
-            self._basis = members.database, link
+            self._started_for = members.database, link
         if self._side:
             self._side.save()
         if isinstance(self._side, Leader):
-            if (problem := self._side.problem() or "") and problem != self._said:
+            if (problem := self._side.problem() or "") and problem != self._last_logged:
                 log.warning("%s", problem)
-            self._said = problem
+            self._last_logged = problem
         if isinstance(self._side, Follower):
-            self._health(meters=self._side.wants_meters)  # or the gate's events would pile up while the broker is down
-            self._log_news(*self._side.contacts(False).values())
+            # The gate's events are read even when no report is sent, or they would pile up while the broker is down.
+            self._health(meters=self._side.wants_meters)
+            self._log_contact_change(*self._side.contacts(False).values())
 
     def _health(self, meters: bool) -> Health:
-        self._watch = self._watch or HealthMonitor(self._gate)
-        return self._watch.health(meters)
+        self._monitor = self._monitor or HealthMonitor(self._gate)
+        return self._monitor.health(meters)
 
-    def _log_news(self, contact: Contact) -> None:
-        news = contact.problem or ("In step with the leader." if contact.in_step else self._said)
-        if self._said and not contact.is_recent:
-            news = "No answer from the leader; deciding alone."
-        if news != self._said:
-            log.info("%s", news)
-        self._said = news
+    def _log_contact_change(self, contact: Contact) -> None:
+        message = contact.problem or ("In step with the leader." if contact.in_step else self._last_logged)
+        if self._last_logged and not contact.is_recent:
+            message = "No answer from the leader; deciding alone."
+        if message != self._last_logged:
+            log.info("%s", message)
+        self._last_logged = message
 
-    def _start(self, link: links.Leading | links.Following | None) -> None:
+    def _start(self, link: links.LeaderLink | links.FollowerLink | None) -> None:
         settings, members = self._gate.settings, self._gate.store
         if link is None:
             log.info("Ready: this door is in no building; waiting for `voicegate building invite` or `join`.")
-        elif isinstance(link, links.Leading):
+        elif isinstance(link, links.LeaderLink):
             self._side = Leader(members, link)
-            self._post = Transport(links.broker_settings(link, settings.mqtt), link.topic)
+            self._transport = Transport(links.broker_settings(link, settings.mqtt), link.topic)
             log.info("Ready: leading.")
         elif link.revoked:
             log.warning("The leader has revoked this door, which admits nobody; see `voicegate building status`.")
         else:
             self._side = Follower(members, link, settings)
-            self._post = Transport(
+            self._transport = Transport(
                 links.broker_settings(link, settings.mqtt), link.invitation.topic, link.invitation.id
             )
             log.info("Ready: following %s as %s.", link.invitation.leader, link.invitation.door)
 
-    def _exchange(self, side: Leader | Follower, post: Transport) -> None:
+    def _exchange(self, side: Leader | Follower, transport: Transport) -> None:
         if isinstance(side, Leader):
-            self._lead(side, post)
+            self._lead(side, transport)
             return
-        if post.has_just_connected() or (post.is_connected and steady_time() >= side.due):
-            post.send(side.report(self._health(side.wants_meters), self._recent_fault()), side.door_id, "up")
-        wait = min(max(side.due - steady_time(), 0), _TURN) if post.is_connected else _TURN
-        if (letter := post.receive(wait)) and self._is_current():
-            side.take(letter[1])
+        if transport.has_just_connected() or (transport.is_connected and steady_time() >= side.due):
+            transport.send(side.report(self._health(side.wants_meters), self._recent_fault()), side.door_id, "up")
+        wait = min(max(side.due - steady_time(), 0), _POLL_EVERY) if transport.is_connected else _POLL_EVERY
+        if (received := transport.receive(wait)) and self._is_current():
+            side.take(received[1])
 
-    def _lead(self, leader: Leader, post: Transport) -> None:
-        if post.is_connected and (beacon := leader.rivals.beacon_if_due()):
-            post.send(beacon, BEACON_ID, "up")
-        if not ((letter := post.receive(_TURN)) and self._is_current()):
+    def _lead(self, leader: Leader, transport: Transport) -> None:
+        if transport.is_connected and (hello := leader.rivals.hello_if_due()):
+            transport.send(hello, HELLO_ID, "up")
+        if not ((received := transport.receive(_POLL_EVERY)) and self._is_current()):
             return
-        sender, sealed = letter
-        if sender == BEACON_ID:
+        sender, sealed = received
+        if sender == HELLO_ID:
             leader.rivals.hear(sealed)
         elif not leader.rivals.must_yield:
-            post.send(leader.answer(sender, sealed), sender, "down")
+            transport.send(leader.reply(sender, sealed), sender, "down")
 
     def _is_current(self) -> bool:
-        """A store that has been replaced is closed, and the next review starts afresh."""
-        return isinstance(self._basis, tuple) and self._gate.store.database is self._basis[0]
+        """Says whether the store is still the one that the exchange began with. A replaced one is closed."""
+        return isinstance(self._started_for, tuple) and self._gate.store.database is self._started_for[0]
 
     def _recent_fault(self) -> str | None:
         return self._fault if steady_time() < self._fault_until else None
 
-    def tell(self, request: Message) -> Message:
-        problem = self._recent_fault() or (self._post.problem if self._post else None)
+    def handle_request(self, request: Message) -> Message:
+        """Replies to `contact.ask_sync`."""
+        problem = self._recent_fault() or (self._transport.problem if self._transport else None)
         problem = problem or (self._side.problem() if isinstance(self._side, Leader) else None)
         contacts = self._side.contacts(request.get("meters") is True) if self._side else {}
         reply: Message = msgspec.to_builtins(SyncState(problem, contacts))
         return reply
 
-    def _hang_up(self) -> None:
-        if self._post:
-            self._post.close()
-        self._side = self._post = None
+    def _disconnect(self) -> None:
+        if self._transport:
+            self._transport.close()
+        self._side = self._transport = None
 
     def close(self) -> None:
         with contextlib.suppress(StoreError):
             if self._side and self._is_current():
                 self._side.save(now=True)
-        self._hang_up()
-        if self._watch:
-            self._watch.close()
+        self._disconnect()
+        if self._monitor:
+            self._monitor.close()

@@ -1,4 +1,4 @@
-"""Named arrays as one blob. It is a zip, so each array has a checksum, and it is read without pickle."""
+"""This module packs named arrays into one blob. The blob is a zip, so each array has a checksum. No pickle is used."""
 
 import hashlib
 import io
@@ -10,6 +10,7 @@ import numpy as np
 from voicegate.audio.units import Vectors
 
 _LARGEST = 1 << 20
+"""The most bytes that a blob may unpack to. It is a chosen limit, about five times an `mfcc` voiceprint."""
 
 
 def pack(arrays: Mapping[str, Vectors]) -> bytes:
@@ -19,7 +20,7 @@ def pack(arrays: Mapping[str, Vectors]) -> bytes:
 
 
 def unpack(blob: bytes) -> dict[str, Vectors]:
-    """Returns no arrays at all if the blob is damaged."""
+    """Returns the arrays by name, or an empty dict if the blob is damaged."""
     try:
         with np.load(io.BytesIO(blob), allow_pickle=False) as archive:
             if sum(item.file_size for item in archive.zip.infolist()) > _LARGEST:

@@ -1,4 +1,4 @@
-"""The bounded record of decisions, alerts and changes."""
+"""This module keeps the audit log, which is the bounded record of decisions, alerts and changes."""
 
 import json
 import math
@@ -14,11 +14,17 @@ from voicegate.store.merge import HERE
 
 Kind = Literal["accept", "reject", "alert", "change"]
 DELIVERED = "delivered"
-"""On a follower, the last serial of each kind that the leader is known to have. Later ones outlast the bound."""
+"""On a follower, this setting holds the last serial of each kind that the leader is known to have.
+
+Later entries are kept even past the log's bound, so that none is lost while the leader is out of reach.
+"""
 MOST_UNDELIVERED = 1_000_000
+"""A follower keeps at most this many such entries of each kind. It was chosen so that the disk cannot fill."""
 
 
 class Entry(NamedTuple):
+    """An entry is one decision, alert or change in the log."""
+
     time: float
     kind: Kind
     name: str | None
@@ -38,12 +44,13 @@ _COLUMNS = ", ".join(Entry._fields)
 def record(
     database: Database, kind: Kind, name: str | None, what: str, score: float | None = None, live: bool | None = None
 ) -> None:
+    """Logs something that has just happened at this door."""
     append(database, Entry(time.time(), kind, name, what, score, live, actor=database.actor))
 
 
 @contextmanager
 def change(database: Database, name: str | None, what: str) -> Iterator[None]:
-    """Makes a change, logs it and tells a running gate, or does none of these."""
+    """Wraps a change in a transaction that also logs it and tells a running gate. All three happen, or none."""
     with database.transaction():
         yield
         record(database, "change", name and clean_name(name), what)
@@ -58,7 +65,10 @@ def append(database: Database, entry: Entry) -> None:
 
 
 def extend(database: Database, new: Iterable[Entry]) -> None:
-    """Each kind at each door has its own bound, so that a day of passing talk cannot push out who came in."""
+    """Adds entries, and drops the oldest ones past the bound.
+
+    Each kind at each door has its own bound, so that a day of rejected passers-by cannot push out who came in.
+    """
     serials: dict[tuple[str, Kind], int] = {}
     with database.transaction():
         for entry in new:
@@ -80,7 +90,7 @@ def last_serial(database: Database, door: str, kind: Kind) -> int:
 
 
 def own_from(database: Database, kind: Kind, serial: int, most: int) -> list[tuple[int, Entry]]:
-    """This door's entries of one kind with their serials, in the order in which they were made."""
+    """Returns this door's entries of one kind from `serial` on, with their serials, oldest first."""
     rows = database.query(
         f"SELECT serial, {_COLUMNS} FROM audit WHERE door = ? AND kind = ? AND serial >= ? ORDER BY serial LIMIT ?",
         [HERE, kind, serial, most],
@@ -89,7 +99,7 @@ def own_from(database: Database, kind: Kind, serial: int, most: int) -> list[tup
 
 
 def holds(database: Database, entry: Entry) -> bool:
-    """The name is left out, as a rename may have changed it."""
+    """Says whether the log has this entry. The name is not compared, as a rename may have changed it."""
     sql = "SELECT 1 FROM audit INDEXED BY audit_by_time WHERE time = ? AND door = ? AND kind = ? AND what = ?"
     return bool(database.query(sql, [entry.time, entry.door or HERE, entry.kind, entry.what]))
 
@@ -102,7 +112,7 @@ def entries(
     last: int | None = None,
     **any_of: Iterable[str],
 ) -> list[Entry]:
-    """Oldest first. `any_of` gives, for a column, the values wanted, in any letter case."""
+    """Returns the entries that match, oldest first. `any_of` gives a column's wanted values, in any letter case."""
     wanted = {column: _spellings(database, column, values, str.casefold) for column, values in any_of.items()}
     if name is not None:
         wanted["name"] = _spellings(database, "name", [name], name_key)
@@ -115,7 +125,7 @@ def entries(
 
 
 def _spellings(database: Database, column: str, values: Iterable[str], fold: Callable[[str], str]) -> str:
-    """As JSON. SQLite itself folds only ASCII."""
+    """Returns as JSON the column's values that match after folding. SQLite itself folds only ASCII."""
     folded = set(map(fold, values))
     found = database.query(f"SELECT DISTINCT {column} FROM audit WHERE {column} IS NOT NULL")
     return json.dumps([value for (value,) in found if fold(value) in folded])
@@ -131,7 +141,8 @@ def rename(database: Database, new_names: dict[str, tuple[str, float]]) -> None:
     moves = []
     for old, (new, since) in new_names.items():
         moves.append([new, since, _spellings(database, "name", [old], name_key)])
-    for move in moves:  # in two steps, so that names can be swapped
+    # A line end marks each new name until all are set, so that names can be swapped. No name holds one.
+    for move in moves:
         database.query(
             "UPDATE audit SET name = char(10) || ? WHERE time > ? AND name IN (SELECT value FROM json_each(?))", move
         )
@@ -139,7 +150,7 @@ def rename(database: Database, new_names: dict[str, tuple[str, float]]) -> None:
 
 
 def shares_history(one: Database, other: Database) -> bool:
-    """Whether two stores have a change in common, and so one is a copy or a descendant of the other."""
+    """Says whether two stores have a change in common, and so one is a copy or a descendant of the other."""
     changes = "SELECT time FROM audit WHERE door = '' AND kind = 'change'"
     return not set(one.query(changes)).isdisjoint(other.query(changes))
 
@@ -147,7 +158,8 @@ def shares_history(one: Database, other: Database) -> bool:
 def merge(source: Database, target: Database) -> None:
     """Adds a backup's entries to a store's log, each once."""
     both = (*entries(source), *entries(target))
-    merged = {entry._replace(name=None): entry for entry in both}  # a rename may have changed the name since
+    # Entries are compared without their names, which a rename may have changed since the backup.
+    merged = {entry._replace(name=None): entry for entry in both}
     target.query("DELETE FROM audit")
     extend(target, sorted(merged.values(), key=lambda entry: entry.time))
     note_time(target, newest_time(source))

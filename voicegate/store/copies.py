@@ -1,4 +1,4 @@
-"""Backups and exports. Both are store files, so the store's formats and migrations cover them."""
+"""This module writes and opens backups and exports. Both are store files, so the store's migrations cover them."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -14,16 +14,18 @@ from voicegate.store.members import Members
 from voicegate.store.merge import HERE, Fact, MemberRecord, door_key
 
 _LARGEST_FILE = 2 << 30
+"""A copy is read into memory, and SQLite cannot serialise more than about 2 GB."""
 
 
 def backup(database: Database) -> bytes:
+    """Returns the whole store as the bytes of a file, after an integrity check."""
     with database.transaction("DEFERRED"):
         database.check_integrity()
         return database.connection.serialize()
 
 
 def export(source: Members, names: Sequence[str], this_door: str) -> bytes:
-    """Only the members: no keys, no followers, no log and nothing that this door has learnt."""
+    """Returns a store file with only these members: no keys, no followers, no log and nothing that was learnt."""
     database = source.database
     with Database.in_memory(Path("export")) as copy, database.transaction("DEFERRED"):
         everyone, uids = records.enrolled(database), {source.get(name).uid for name in names}
@@ -34,7 +36,10 @@ def export(source: Members, names: Sequence[str], this_door: str) -> bytes:
 
 
 def with_door_renamed(record: MemberRecord, old: str, new: str) -> MemberRecord:
-    """A store calls its own door `HERE`, and an export calls it by its name. This is no edit, so the stamp stays."""
+    """Renames a door in a record. This is no edit, so the stamp stays.
+
+    It is needed because a store calls its own door `HERE`, while an export calls that door by its name.
+    """
     if record.doors.value is None:
         return record
     renamed = {new if door_key(door) == door_key(old) else door for door in record.doors.value}

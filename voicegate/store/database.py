@@ -1,4 +1,4 @@
-"""Opens the store, brings its format up to date, and turns SQLite's errors into ones that name a remedy."""
+"""This module opens the store, brings its format up to date, and turns SQLite's errors into ones that name a remedy."""
 
 import os
 import sqlite3
@@ -13,8 +13,8 @@ from voicegate.store.migrations import APPLICATION_ID, FORMAT_VERSION, format_2,
 from voicegate.system.files import give_to_folder_owner
 
 FILE_NAME = "voicegate.db"
-PATIENCE = 5.0
-"""Seconds to wait for another program's lock."""
+LOCK_TIMEOUT = 5.0
+"""The seconds to wait for another program's lock. It is the default of Python's sqlite3."""
 # A rollback journal, unlike a write-ahead log, leaves no old pages behind for `remove` to miss. A change is committed
 # by deleting that journal, and only EXTRA syncs the deletion: with less, a power cut could undo a removal.
 _PRAGMAS = (
@@ -27,21 +27,21 @@ _PRAGMAS = (
 
 
 class Database:
-    """Threads may share one: each query and each transaction has it to itself."""
+    """This is a connection to one store. Threads may share it, since each query and transaction takes a mutex."""
 
     def __init__(self, path: Path, target: str = ":memory:", log_entries: int = 50_000) -> None:
-        """`path` names it in messages. Call `migrate` before anything else."""
+        """Connects to the SQLite URI `target`. `path` names it in messages. Call `migrate` before anything else."""
         self.path = path
         self.log_entries = log_entries
         self.actor: str | None = None
         """Who the log says made the changes."""
         self.inode: int | None = None
         self._is_closed = False
-        self._turn = threading.RLock()
-        self._patience, self._is_locked_out = PATIENCE, False
-        with self._explained():
+        self._mutex = threading.RLock()
+        self._lock_timeout, self._has_timed_out = LOCK_TIMEOUT, False
+        with self._translating_errors():
             self.connection = sqlite3.connect(
-                target, timeout=PATIENCE, uri=True, isolation_level=None, check_same_thread=False
+                target, timeout=LOCK_TIMEOUT, uri=True, isolation_level=None, check_same_thread=False
             )
         for pragma in _PRAGMAS:
             self.query(f"PRAGMA {pragma}")
@@ -52,7 +52,7 @@ class Database:
 
     @classmethod
     def open(cls, folder: Path, *, create: bool = False, log_entries: int = 50_000) -> Self:
-        """Without `create`, a store that does not exist reads as an empty one and nothing is written."""
+        """Opens the store in a folder. Without `create`, a missing one reads as empty and nothing is written."""
         path = folder / FILE_NAME
         try:
             if create:
@@ -74,7 +74,7 @@ class Database:
         return database.migrate()
 
     def is_in_place(self) -> bool:
-        """An open file outlives its name, and would go on admitting the members of a deleted store."""
+        """Says whether the path still names the open file. A deleted store would otherwise go on admitting people."""
         try:
             return self.path.stat().st_ino == self.inode
         except OSError:
@@ -86,7 +86,8 @@ class Database:
             for name, function in format_2.SQL_FUNCTIONS.items():
                 self.connection.create_function(name, -1, function)
             with self.transaction():
-                for statement in statements_between(self._format(), to):  # another process may just have done it
+                # The format is read again under the lock, because another process may just have migrated.
+                for statement in statements_between(self._format(), to):
                     self.query(statement)
         return self
 
@@ -104,43 +105,49 @@ class Database:
         return max(version, 0)
 
     def wait_for_locks(self, seconds: float) -> None:
-        """A lock that outlasts the wait is not waited for again, or each look at the store would stall the caller."""
-        self._patience = seconds
-        with self._turn:
-            self._set_locked_out(False)
+        """Sets how long to wait for another program's lock.
 
-    def _set_locked_out(self, is_locked_out: bool) -> None:
-        self._is_locked_out = is_locked_out
-        self.connection.execute(f"PRAGMA busy_timeout = {0 if is_locked_out else round(1000 * self._patience)}")
+        After one timeout, queries fail at once until the lock is gone, so that the caller is not stalled again and
+        again.
+        """
+        self._lock_timeout = seconds
+        with self._mutex:
+            self._set_timed_out(False)
+
+    def _set_timed_out(self, has_timed_out: bool) -> None:
+        self._has_timed_out = has_timed_out
+        self.connection.execute(f"PRAGMA busy_timeout = {0 if has_timed_out else round(1000 * self._lock_timeout)}")
 
     def check_integrity(self) -> None:
+        """Raises `StoreError` if SQLite finds damage, or if the tables are not those of the store's format."""
         if self.query("PRAGMA quick_check(1)") != [("ok",)]:
             raise self.damaged("its integrity check failed")
         columns = "SELECT m.name, c.name FROM sqlite_master m, pragma_table_info(m.name) c WHERE m.type = 'table'"
-        with Database(self.path).migrate(self._format()) as sound:
-            if not set(sound.query(columns)) <= set(self.query(columns)):
+        with Database(self.path).migrate(self._format()) as reference:
+            if not set(reference.query(columns)) <= set(self.query(columns)):
                 raise self.damaged("a table or a column is missing")
 
     def damaged(self, cause: str) -> StoreError:
+        """Returns the error to raise for a corrupt store."""
         return StoreError(
             "store_corrupt", f"{self.path} is corrupt ({cause}); run `voicegate restore` on a good backup."
         )
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        with self._turn, self._explained():
+        with self._mutex, self._translating_errors():
             rows = self.connection.execute(sql, parameters).fetchall()
-            if rows and self._is_locked_out:
-                self._set_locked_out(False)
+            if rows and self._has_timed_out:
+                self._set_timed_out(False)
             return rows
 
     def query_each(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        with self._turn, self._explained():
+        with self._mutex, self._translating_errors():
             self.connection.executemany(sql, rows)
 
     @contextmanager
     def transaction(self, mode: str = "IMMEDIATE") -> Iterator[None]:
-        """All or nothing. Inside another transaction it simply joins that one."""
-        with self._turn:
+        """Commits all of the block or none of it. Inside another transaction it simply joins that one."""
+        with self._mutex:
             if self.connection.in_transaction:
                 yield
                 return
@@ -149,7 +156,8 @@ class Database:
                 yield
                 self.query("COMMIT")
             finally:
-                with suppress(sqlite3.Error):  # SQLite rolls back by itself after a full disk
+                # After a full disk SQLite has rolled back by itself, and a second rollback may fail.
+                with suppress(sqlite3.Error):
                     self.connection.rollback()
 
     def setting(self, key: str) -> str | None:
@@ -164,7 +172,7 @@ class Database:
         self.set_setting("revision", os.urandom(8).hex())
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.DatabaseError as error:
@@ -175,14 +183,15 @@ class Database:
                     message = f"Cannot write {self.path}: the disk is full or failing; free some space."
                     raise StoreError("disk_full", message) from error
                 case sqlite3.SQLITE_BUSY:
-                    self._set_locked_out(True)
+                    self._set_timed_out(True)
                     raise StoreError("store_busy", f"Another program has locked {self.path}; close it.") from error
                 case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
                     message = f"Cannot write {self.path}; check its permissions and that the disk is not full."
                     raise StoreError("store_unwritable", message) from error
                 case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
                     raise self.damaged(str(error)) from error
-            if isinstance(error, sqlite3.OperationalError) and "UTF-8" in str(error):  # Python's own, with no code
+            # This error comes from Python's decoding of a value, so it has no SQLite code.
+            if isinstance(error, sqlite3.OperationalError) and "UTF-8" in str(error):
                 raise self.damaged("it holds text that is not UTF-8") from error
             message = (
                 f"SQLite refused a step on {self.path} ({error}); run `voicegate doctor`, and report it if that passes."

@@ -1,4 +1,4 @@
-"""A store's place in a building: its role, and on a leader, the doors that follow it."""
+"""This module stores a door's place in a building: its role and, on a leader, the doors that follow it."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -19,15 +19,17 @@ CLEARED = "cleared"
 SYNCED = "synced"
 """When a follower was last in step."""
 RIVAL = "rival"
-"""Set on a leader while its sync process hears a second leader of the building."""
+"""This is set on a leader while its sync process hears a second leader of the building."""
 LEFT = "left"
-"""Set once a door has left a building, so that no restore makes it follow again."""
+"""This is set once a door has left a building, so that no restore makes it follow again."""
 EVERY_DOOR = "all"
 
 Role = Literal["single", "leader", "follower"]
 
 
 class FollowerDoor(NamedTuple):
+    """This is a leader's record of one door that it has invited."""
+
     id: str
     name: str
     state: Literal["admitted", "unconfirmed", "revoked"]
@@ -43,6 +45,7 @@ def role(database: Database) -> Role:
 
 
 def require_own_members(database: Database) -> None:
+    """Raises `MemberError` on a follower, whose members only the leader may change."""
     if role(database) == "follower":
         raise MemberError(
             "This door takes its members from the building's leader; make the change there, "
@@ -58,12 +61,12 @@ def followers(database: Database) -> list[FollowerDoor]:
 
 
 def in_use(database: Database) -> dict[str, FollowerDoor]:
-    """Those not revoked, by the key of their name."""
+    """Returns the followers that are not revoked, by the key of their name."""
     return {name_key(door.name): door for door in followers(database) if door.state != "revoked"}
 
 
 def save(database: Database, door: FollowerDoor) -> None:
-    """A key that is pinned stays."""
+    """Adds or updates a follower. A public key that is already pinned is never replaced."""
     database.query(
         "INSERT INTO doors (id, name, state, changed, public_key) VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO"
         " UPDATE SET name = ?2, state = ?3, changed = ?4, public_key = ifnull(public_key, ?5)",
@@ -72,7 +75,7 @@ def save(database: Database, door: FollowerDoor) -> None:
 
 
 def pin(database: Database, door_id: str, public_key: bytes) -> None:
-    """The first key to use an invitation is the only one that can."""
+    """Records the key that first used an invitation. No other key can use it afterwards."""
     database.query("UPDATE doors SET public_key = ?, changed = changed + ? WHERE id = ?", [public_key, TICK, door_id])
     database.mark_changed()
 
@@ -91,7 +94,7 @@ def stop_following(database: Database) -> None:
 
 
 def restore(backup: Database, store: Database) -> bool:
-    """A store that replaces a lost one takes its place in the building, so that no door has to join again.
+    """Gives a store that replaces a lost one its place in the building, so that no door has to join again.
 
     A leader also learns from its own backup which doors were revoked. Returns whether both lead the same building.
     """
@@ -117,7 +120,7 @@ def _leader_secret(database: Database) -> object:
 
 
 def notes(database: Database) -> list[tuple[bytes, float, bytes]]:
-    """The key, version and sealed content of each note that a follower keeps for its leader."""
+    """Returns the key, version and sealed content of each note that a follower keeps for its leader."""
     return database.query("SELECT key, stamp, sealed FROM notes")
 
 
@@ -132,12 +135,12 @@ def save_synced(database: Database, times: dict[str, float]) -> None:
 
 
 def last_in_step(database: Database) -> float | None:
-    """On a follower, when it last knew its members to be the leader's."""
+    """Returns, on a follower, when it last knew its members to be the leader's."""
     return float(database.setting(SYNCED) or 0) or None
 
 
 def trust_fault(database: Database, trust_hours: float | None) -> Fault | None:
-    """The fault of a follower that has been without word from its leader for longer than the owner allows."""
+    """Returns a fault if this follower has been without word from its leader for longer than the owner allows."""
     if trust_hours is None or role(database) != "follower":
         return None
     if clock_fault(database) is None and time.time() < (last_in_step(database) or 0) + 3600 * trust_hours:
@@ -150,7 +153,7 @@ def trust_fault(database: Database, trust_hours: float | None) -> Fault | None:
 
 
 def chosen(database: Database, names: str | Iterable[str], this_door: str) -> tuple[str, ...] | None:
-    """The doors that the owner names, as `Member.doors` has them."""
+    """Checks the doors that the owner names, and returns them in the form of `Member.doors`."""
     names = [names] if isinstance(names, str) else list(names)
     if EVERY_DOOR in (name.strip().lower() for name in names):
         if len(names) > 1:
@@ -165,11 +168,12 @@ def chosen(database: Database, names: str | Iterable[str], this_door: str) -> tu
 
 
 def describe(allowed: Sequence[str] | None, this_door: str) -> str:
+    """Puts a member's doors into words."""
     return "every door" if allowed is None else ", ".join(name or this_door for name in allowed) or "no door"
 
 
 def log_cursors(database: Database, door_id: str) -> str:
-    """How far a follower's log has arrived at its leader, as JSON."""
+    """Returns how far a follower's log has arrived at its leader, as JSON."""
     return str(database.query("SELECT cursors FROM doors WHERE id = ?", [door_id])[0][0])
 
 

@@ -1,4 +1,4 @@
-"""Weekly opening hours, by the wall clock."""
+"""This module parses and compares the weekly hours in which a member may come in. They go by local time."""
 
 import re
 from collections import defaultdict
@@ -15,14 +15,17 @@ _FORM = re.compile(r"([a-z, -]*?) ?(?:(\d{1,2}):([0-5]\d)-(\d{1,2}):([0-5]\d))?"
 
 @dataclass(frozen=True)
 class Hours:
+    """Hours are one span of the day, on some days of the week, such as "Mon-Fri 08:00-18:00"."""
+
     days: frozenset[int]
     """The days on which they begin. Monday is 0."""
     start: int
     end: int
-    """Minutes after midnight. An end before the start is on the next day."""
+    """Both are minutes after midnight. An end before the start is on the next day."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Reads hours as the owner writes them, or raises `MemberError`."""
         tidy = re.sub(" ?[-\u2013\u2014] ?", "-", " ".join(text.lower().split()))
         try:
             if not (tidy and len(tidy) < 100 and (found := _FORM.fullmatch(tidy))):
@@ -42,6 +45,7 @@ class Hours:
         return cls(days, start, end or _DAY_MINUTES)
 
     def cover(self, local: datetime) -> bool:
+        """Says whether a local time lies within these hours."""
         minute, day = 60 * local.hour + local.minute, local.weekday()
         if self.start < self.end:
             return day in self.days and self.start <= minute < self.end
@@ -56,7 +60,7 @@ class Hours:
 
 
 def common_hours(one: tuple[Hours, ...], other: tuple[Hours, ...]) -> tuple[Hours, ...]:
-    """The hours that both cover. If one lies wholly within the other, it is returned as it was written."""
+    """Returns the hours that both cover. If one lies wholly within the other, it is returned as it was written."""
     first, second = _minutes_of_week(one), _minutes_of_week(other)
     if first <= second or second <= first:
         return one if first <= second else other

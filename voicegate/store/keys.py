@@ -1,4 +1,4 @@
-"""The gate's CURVE key and the clients that may connect."""
+"""This module stores the gate's CURVE key, the keys of the clients that may subscribe, and those that were revoked."""
 
 from collections.abc import Iterable
 
@@ -14,12 +14,12 @@ CONSOLE_PASSWORD = "console_password"
 
 
 def allowed_clients(database: Database) -> dict[str, str]:
-    """The public key of each client, by name."""
+    """Returns the public key of each client, by name."""
     return dict(database.query("SELECT name, public_key FROM clients ORDER BY key"))
 
 
 def add_client(database: Database, name: str) -> dict[str, str]:
-    """Returns the content of the client's key file. The store keeps only the public half."""
+    """Makes a key pair for a client, and returns the content of its key file. The store keeps only the public half."""
     public, secret = (key.decode() for key in zmq.curve_keypair())
     with audit.change(database, None, f"key added: {new_name(name)}"):
         if database.query("SELECT 1 FROM clients WHERE key = ?", [name_key(name)]):
@@ -38,7 +38,7 @@ def revoke_client(database: Database, name: str) -> None:
 
 
 def revoked_clients(database: Database) -> list[str]:
-    """The public key of every client that was ever revoked."""
+    """Returns the public key of every client that was ever revoked."""
     return [key for (key,) in database.query("SELECT public_key FROM revoked_clients")]
 
 

@@ -1,4 +1,4 @@
-"""What this door has learnt. It stays in this store: no export, and no other door, gets it."""
+"""This module stores what a door has learnt from its attempts. No export, and no other door, gets any of it."""
 
 from collections.abc import Collection
 
@@ -13,7 +13,7 @@ from voicegate.store.database import Database
 
 
 def voice_blobs(database: Database) -> dict[str, bytes]:
-    """Each learnt voice by the member's uid, still packed, so that a caller can tell cheaply which have changed."""
+    """Returns each learnt voice by the member's uid, still packed, so that a caller can tell cheaply which changed."""
     return dict(database.query("SELECT member, arrays FROM learnt WHERE member IS NOT NULL"))
 
 
@@ -23,7 +23,7 @@ def decode_voice(database: Database, blob: bytes) -> LearntVoice:
 
 
 def voices(database: Database, name: str | None = None) -> dict[str, LearntVoice]:
-    """The learnt voice of one member or of all, by name."""
+    """Returns the learnt voice of one member or of all, by name."""
     rows = database.query(
         "SELECT name, arrays FROM learnt JOIN members ON member = uid WHERE key = ifnull(?, key)",
         [name and name_key(name)],
@@ -37,6 +37,7 @@ def save_voice(database: Database, name: str, voice: LearntVoice) -> None:
 
 
 def near_misses(database: Database) -> NearMisses:
+    """Returns the door's counts of near misses. They are kept in the one row that names no member."""
     rows = database.query("SELECT arrays FROM learnt WHERE member IS NULL")
     if not rows:
         return NearMisses()
@@ -64,7 +65,7 @@ def add_draft(
 
 
 def forget(database: Database, name: str | None) -> None:
-    """With no name, everything. It reads nothing, so it also clears a row that is damaged."""
+    """Erases what was learnt of one member, or with no name, everything. It also clears a row that is damaged."""
     for table in ("learnt", "drafts"):
         database.query(
             f"DELETE FROM {table} WHERE ?1 IS NULL OR member IN (SELECT uid FROM members WHERE key = ?1)",

@@ -1,4 +1,4 @@
-"""Counts of wrong answers and the door's allowances, kept so that a restart gives a guesser nothing back."""
+"""This module stores the counts of failures and the door's allowances, so that a restart renews none of them."""
 
 import os
 import time
@@ -16,14 +16,16 @@ Allowances = TypeVar("Allowances")
 
 
 def stored(database: Database) -> dict[str, tuple[int, Seconds]]:
-    """By the key of each claim, its failures and the age of the last."""
+    """Returns each claim's failures and the age of the last, by the claim's key."""
     rows = database.query("SELECT member, failures, last_failure FROM lockouts")
     return {key: (failures, max(time.time() - last, 0)) for key, failures, last in rows}
 
 
 def save(database: Database, claim: str | None, failures: int) -> None:
+    """Stores a claim's count of failures. A count of 0 clears it."""
     if failures:
-        database.query(  # tries during a wait leave the count as it is, and must not lengthen the wait
+        # An unchanged count keeps its old time, because a try during a wait must not lengthen the wait.
+        database.query(
             "INSERT OR REPLACE INTO lockouts SELECT ?1, ?2, ?3 "
             "WHERE NOT EXISTS (SELECT * FROM lockouts WHERE member = ?1 AND failures = ?2)",
             [claim_key(claim), failures, time.time()],
@@ -33,7 +35,10 @@ def save(database: Database, claim: str | None, failures: int) -> None:
 
 
 def allowances(database: Database, kind: type[Allowances]) -> tuple[Allowances | None, Seconds, str]:
-    """The allowances as they were last saved, their age, and the id of the owner's last `clear-lockout`."""
+    """Returns the allowances as they were last saved, their age, and the id of the owner's last `clear-lockout`.
+
+    The caller passes their type as `kind`, because this package may not import `decision`.
+    """
     with database.transaction("DEFERRED"):
         text, clearing = database.setting(_ALLOWANCES), database.setting(_CLEARING) or ""
     if not text:
@@ -51,13 +56,14 @@ def save_allowances(database: Database, spent: object) -> None:
 
 
 def clear_all(database: Database) -> None:
+    """Clears every count and both allowances."""
     database.query("DELETE FROM lockouts")
     database.query("DELETE FROM meta WHERE key = ?", [_ALLOWANCES])
     database.set_setting(_CLEARING, os.urandom(8).hex())
 
 
 def rename(database: Database, new_names: dict[str, str]) -> None:
-    """It takes two steps, so that names can be swapped. No name holds a line end."""
+    """Moves counts to new names. A line end marks each until all are moved, so that names can be swapped."""
     database.query_each(
         "UPDATE OR REPLACE lockouts SET member = char(10) || ? WHERE member = ?",
         ([claim_key(new), claim_key(old)] for old, new in new_names.items()),

@@ -1,4 +1,4 @@
-"""The members of a store, and the changes that an owner makes to one of them."""
+"""This module lists the members of a store, and makes the changes that an owner asks for to one of them."""
 
 import itertools
 import json
@@ -22,9 +22,10 @@ from voicegate.store.merge import HERE, Fact, MemberRecord
 from voicegate.store.permit import BarReason, Permit
 from voicegate.store.records import StoredVoiceprint, new_edit
 
+# These limits were chosen, not measured, to bound the size of a store and the time that scoring takes.
 MOST_MEMBERS = 500
 MOST_VOICEPRINTS = 6
-"""Of one member and one model. Each further one gives a stranger a further chance."""
+"""The most voiceprints of one member for one model. Each further one gives a stranger a further chance."""
 MOST_MODELS = 3
 LONGEST_CONSENT = 500
 MOST_CONSENT_NOTES = 100
@@ -34,11 +35,11 @@ How = Literal["new", "add", "replace"]
 
 @dataclass(frozen=True)
 class Member:
-    """An enrolled person, as the library shows them to a program."""
+    """A member is an enrolled person, as the library shows them to a program."""
 
     name: str
     uid: str
-    """Stays the same through a rename, an export and a restore."""
+    """This id stays the same through a rename, an export and a restore."""
     enabled: bool
     permit: Permit
     doors: tuple[str, ...] | None
@@ -53,11 +54,11 @@ class Member:
     frontend: str
     voiceprints: int
     speech_seconds: Seconds
-    """These three are of the first of those models."""
+    """This, `frontend` and `voiceprints` describe the first of those models."""
 
 
 class Members:
-    """The members of one store."""
+    """This reads and changes the members of one store. Each change is logged, and is made wholly or not at all."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -90,7 +91,7 @@ class Members:
             raise self.database.damaged("a member cannot be read") from error
 
     def voiceprints(self, name: str, model: ModelId | None = None) -> list[Voiceprint]:
-        """A member's voiceprints, oldest first: those of one model, or else all."""
+        """Returns a member's voiceprints, oldest first: those of one model, or else all."""
         return [self.decode(each) for each in self._stored(name, model)]
 
     def _stored(self, name: str, model: ModelId | None) -> list[StoredVoiceprint]:
@@ -145,7 +146,8 @@ class Members:
             self.check_enrolment(name, how, model, for_move)
             record = records.by_name(database, name)
             record = record or MemberRecord(os.urandom(12).hex(), time.time(), Fact(clean_name(name)))
-            salt = np.frombuffer(os.urandom(8), np.uint16).astype(np.float32)  # so that its digest is its own
+            # The salt gives each voiceprint its own digest, even if the same recording is enrolled twice.
+            salt = np.frombuffer(os.urandom(8), np.uint16).astype(np.float32)
             blob = arrays.pack(voiceprint | {"salt": salt})
             new = StoredVoiceprint(record.uid, models.register(database, model), seconds, blob)
             kept = set(record.voiceprints.value)
@@ -160,7 +162,7 @@ class Members:
 
     def rename(self, old: str, new: str) -> None:
         with self.database.transaction():
-            record, new = self._own(old), new_name(new)
+            record, new = self._editable_record(old), new_name(new)
             with audit.change(self.database, new, f"renamed from {record.name.value}"):
                 self._require_free(new, record.uid)
                 records.save(self.database, [record.edited(new_edit(), name=new)])
@@ -182,18 +184,18 @@ class Members:
         self._edit(name, what or f"allowed {permit}", **{part: values[part] for part in parts})
 
     def set_doors(self, name: str, names: str | Iterable[str], this_door: str) -> None:
-        """The name "all" is every door, also those that join later."""
+        """Limits a member to these doors. The name "all" is every door, including those that join later."""
         with self.database.transaction():
-            self._own(name)
+            self._editable_record(name)
             chosen = doors.chosen(self.database, names, this_door)
             self._edit(name, f"allowed at {doors.describe(chosen, this_door)}", doors=chosen)
 
     def add_consent(self, name: str, note: str) -> None:
-        """Earlier notes stay."""
+        """Adds a note of consent to the member's earlier ones."""
         if not isinstance(note, str) or len(note) > LONGEST_CONSENT:
             raise MemberError(f"A note of consent is text of at most {LONGEST_CONSENT} characters; give that.")
         with self.database.transaction():
-            record = self._own(name)
+            record = self._editable_record(name)
             if len(notes := tuple(dict.fromkeys((*record.consent, note)))) > MOST_CONSENT_NOTES:
                 raise MemberError(f"A member has at most {MOST_CONSENT_NOTES} notes of consent; leave the note out.")
             with audit.change(self.database, record.name.value, "consent recorded"):
@@ -201,11 +203,11 @@ class Members:
 
     def _edit(self, name: str, what: str, **values: object) -> None:
         with self.database.transaction():
-            record = self._own(name)
+            record = self._editable_record(name)
             with audit.change(self.database, record.name.value, what):
                 records.save(self.database, [record.edited(new_edit(), **values)])
 
-    def _own(self, name: str) -> MemberRecord:
+    def _editable_record(self, name: str) -> MemberRecord:
         doors.require_own_members(self.database)
         return self._record(name)
 
@@ -215,7 +217,7 @@ class Members:
         raise NotEnrolled(name)
 
     def clear_lockout(self, name: str | None) -> None:
-        """With no name, all of them. A leader's followers do the same once they see the new time."""
+        """Clears one member's lockout, or with no name, all of them. A leader's followers then do the same."""
         database = self.database
         with audit.change(database, None if name is None else self.get(name).name, "lockout cleared"):
             leads = doors.role(database) == "leader"

@@ -1,4 +1,4 @@
-"""A member's record, and the one way to merge two copies of it. A restore, an import and a building's sync all use it.
+"""This module defines a member's record, and the one way to merge two copies of it, for restore, import and sync.
 
 Each fact in a record has a stamp: the ids of the edits that led to its value. One copy of a fact is newer than another
 if its stamp holds the other's last edit. No clock is involved, so a lost store or a wrong date cannot upset the order.
@@ -19,8 +19,9 @@ from voicegate.store.hours import Hours, common_hours
 from voicegate.store.permit import MOST_HOURS, Permit, end_of, parse_when, start_of
 
 STAMP_LENGTH = 64
-"""The edits that a stamp remembers, which keeps a record under 8 kB. A copy that is more edits behind than this counts
-as unordered, and that can only make the result stricter.
+"""A stamp remembers this many edits, which keeps a record under 8 kB.
+
+A copy that is more edits behind than this counts as unordered, and that can only make the result stricter.
 """
 HERE = ""
 """What a store calls its own door, since the config may rename that."""
@@ -29,21 +30,21 @@ Value = TypeVar("Value")
 
 
 class Fact(Struct, Generic[Value], frozen=True, array_like=True):
-    """One thing that is known of a member. Its stamp is oldest first, and is empty for a default that nobody set."""
+    """A fact is one thing that is known of a member. Its stamp is oldest first, and is empty for a default."""
 
     value: Value
     stamp: tuple[str, ...] = ()
 
     def follows(self, other: Self) -> bool:
-        """Whether this was decided with knowledge of the other copy."""
+        """Says whether this was decided with knowledge of the other copy."""
         return not other.stamp or other.stamp[-1] in self.stamp
 
 
 class MemberRecord(Struct, frozen=True, omit_defaults=True):
-    """All that a store knows of one person but their voiceprints. It outlives their removal."""
+    """A record is all that a store knows of one person but their voiceprints. It outlives their removal."""
 
     uid: str
-    """Stays the same through a rename, an export and a restore."""
+    """This id stays the same through a rename, an export and a restore."""
     enrolled: float
     name: Fact[str]
     removed: Fact[float | None] = Fact(None)
@@ -74,7 +75,7 @@ class MemberRecord(Struct, frozen=True, omit_defaults=True):
         return Permit(starts, expires, tuple(map(Hours.parse, self.hours.value)))
 
     def admits_at(self, door: str) -> bool:
-        """Whether the member's doors include this one, in any letter case."""
+        """Says whether the member's doors include this one, in any letter case."""
         return self.doors.value is None or door_key(door) in map(door_key, self.doors.value)
 
     def edited(self, edit: str, **values: object) -> Self:
@@ -86,7 +87,7 @@ class MemberRecord(Struct, frozen=True, omit_defaults=True):
         return replace(self, **facts, former_names=tuple(sorted(former_names)))._forgetting_if_removed()
 
     def unstamped(self) -> Self:
-        """Only the values that decide who gets in, so that two records with the same effect are equal."""
+        """Returns only the values that decide who gets in, so that two records with the same effect are equal."""
         values = {name: Fact(getattr(self, name).value) for name in _STRICTER}
         return replace(type(self)(self.uid, 0, Fact("")), **values)
 
@@ -100,7 +101,7 @@ class MemberRecord(Struct, frozen=True, omit_defaults=True):
 
 
 class Merged(NamedTuple):
-    """The outcome of `merge`."""
+    """This is the outcome of `merge`."""
 
     record: MemberRecord
     conflicts: list[str]
@@ -117,7 +118,7 @@ def door_key(door: str) -> str:
 
 
 def _either(pick: Callable[[list[Any]], Any]) -> Callable[[Any, Any], Any]:
-    """For a fact whose None is the laxest value."""
+    """Makes the function that picks the stricter value, for a fact in which None means no limit."""
     return lambda ours, theirs: theirs if ours is None else ours if theirs is None else pick([ours, theirs])
 
 
@@ -135,7 +136,7 @@ def _common_doors(both: list[tuple[str, ...]]) -> tuple[str, ...]:
 
 
 def _common_voiceprints(ours: tuple[str, ...], theirs: tuple[str, ...]) -> tuple[str, ...]:
-    """A copy has none if they were all damaged when its store was migrated."""
+    """Returns those that both list. A copy lists none if all were damaged when its store was migrated."""
     if not (ours and theirs):
         return ours or theirs
     if not (common := tuple(digest for digest in ours if digest in theirs)):
@@ -158,18 +159,18 @@ _IN_WORDS = {"removed": "removal", "enabled": "status", "starts": "first day", "
 
 
 def _joined(one: tuple[str, ...], other: tuple[str, ...]) -> tuple[str, ...]:
-    """A stamp that follows both. Its last edit is derived from them, so the same merge always gives the same stamp."""
+    """Returns a stamp that follows both. Its last edit is derived from them, so a merge always gives the same stamp."""
     last = sorted({*one[-1:], *other[-1:]})
     return (*sorted({*one, *other} - {*last}), *last, derived_edit(*last))[-STAMP_LENGTH:]
 
 
 def derived_edit(*parts: object) -> str:
-    """The id of an edit that any store would make alike from the same parts."""
+    """Returns the id of an edit that any store would make alike from the same parts."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
 def _newer(ours: Fact[Any], theirs: Fact[Any]) -> Fact[Any] | None:
-    """None if the two cannot be ordered."""
+    """Returns the copy that follows the other, or None if the two cannot be ordered."""
     if ours.follows(theirs) != theirs.follows(ours):
         return ours if ours.follows(theirs) else theirs
     return ours if ours.follows(theirs) and ours.value == theirs.value else None

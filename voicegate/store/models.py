@@ -1,4 +1,4 @@
-"""The speaker models that made a store's voiceprints, and the calibration that `tune` has fitted for any of them."""
+"""This module stores which speaker models made the voiceprints, and any calibration that `tune` has fitted for them."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,13 +14,13 @@ from voicegate.store.database import Database
 
 
 class StoredModel(NamedTuple):
-    """A model's row, as a store, a backup or a leader's message holds it."""
+    """This is a model's row, as a store, a backup or a leader's message holds it."""
 
     name: str
     frontend: str
     probe: bytes
     calibration: str | None = None
-    """As JSON. None for a shipped model, whose bundle has it, and for one that has not been tuned."""
+    """This is JSON. It is None for a shipped model, whose bundle has it, and for one that has not been tuned."""
 
     @classmethod
     def of(cls, model: ModelId) -> Self:
@@ -37,18 +37,18 @@ def stored(database: Database) -> list[StoredModel]:
 
 
 def in_use(database: Database) -> list[StoredModel]:
-    """The models of which the store holds a voiceprint."""
+    """Returns the models of which the store holds a voiceprint."""
     names = {name for (name,) in database.query("SELECT DISTINCT model FROM voiceprints")}
     return [model for model in stored(database) if model.name in names]
 
 
 def names_of(database: Database, model: ModelId) -> list[str]:
-    """What the store calls this model. An import from another machine can give it a second name."""
+    """Returns the store's names for this model. An import from another machine can give it a second one."""
     return [each.name for each in stored(database) if each.id.matches(model)]
 
 
 def add(database: Database, models: Iterable[StoredModel]) -> None:
-    """A calibration that the store has already stays."""
+    """Adds models. A calibration that the store has already is kept."""
     database.query_each(
         "INSERT INTO models VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET calibration = excluded.calibration"
         " WHERE calibration IS NULL AND excluded.calibration IS NOT NULL",
@@ -65,10 +65,11 @@ def register(database: Database, model: ModelId) -> str:
 
 
 def calibration_of(models: Iterable[StoredModel], model: ModelId) -> Calibration | None:
-    """The tuned calibration among these rows, if they have one for that model."""
+    """Returns the tuned calibration among these rows, if they have one for that model."""
     for each in models:
         if each.calibration and each.id.matches(model):
-            with suppress(msgspec.DecodeError):  # the model then counts as untuned, and admits nobody
+            # With a damaged calibration the model counts as untuned, and admits nobody.
+            with suppress(msgspec.DecodeError):
                 return msgspec.json.decode(each.calibration, type=Calibration)
     return None
 

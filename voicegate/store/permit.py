@@ -1,4 +1,4 @@
-"""When a member may come in."""
+"""This module defines the dates and hours within which a member may come in, and parses the dates."""
 
 import math
 from collections.abc import Iterable
@@ -11,6 +11,7 @@ from voicegate.store.hours import Hours
 from voicegate.system.clock import follow_time_zone
 
 MOST_HOURS = 50
+"""The most spans of hours for one member. It was chosen to allow seven a day, and bounds the size of a record."""
 
 When: TypeAlias = date | datetime
 """A whole day, or an instant. Without a zone it is local time, so it follows daylight saving."""
@@ -18,6 +19,7 @@ BarReason = Literal["disabled", "expired", "outside_hours", "wrong_door"]
 
 
 def parse_when(given: str | When) -> When:
+    """Reads a date, a date and time, or "now". Raises `MemberError` for anything else."""
     follow_time_zone()
     text = str(given).strip().upper()
     if text == "NOW":
@@ -33,12 +35,15 @@ def _limit(given: str | When, *lifted_by: str) -> When | None:
 
 
 def start_of(when: When) -> float:
-    if when.year in (date.min.year, date.max.year):  # local time cannot be worked out at the calendar's ends
+    """Returns the Unix time at which a day or an instant begins."""
+    # Python cannot work out local time in the first and last years of its calendar.
+    if when.year in (date.min.year, date.max.year):
         return -math.inf if when.year == date.min.year else math.inf
     return (when if isinstance(when, datetime) else datetime.combine(when, time.min)).timestamp()
 
 
 def end_of(when: When) -> float:
+    """Returns the Unix time at which it ends, which for a day is the next midnight."""
     return start_of(when if isinstance(when, datetime) or when == date.max else when + timedelta(days=1))
 
 
@@ -48,18 +53,23 @@ def show_when(when: When) -> str:
 
 @dataclass(frozen=True)
 class Permit:
+    """A permit says when a member may come in. The default has no limits."""
+
     starts: When | None = None
     expires: When | None = None
-    """A day is included."""
+    """If this is a whole day, the member may still come in on it."""
     hours: tuple[Hours, ...] = ()
-    """None at all means any time."""
+    """An empty tuple means any time."""
 
     @property
     def is_limited(self) -> bool:
         return self != Permit()
 
     def changed(self, starts: str | When | None, until: str | When | None, hours: str | Iterable[str] | None) -> Self:
-        """What is None stays as it is. "always" lifts any limit, as do a start of "now" and an end of "never"."""
+        """Returns the permit with new limits. An argument that is None leaves its limit as it is.
+
+        "always" lifts any limit, as do a start of "now" and an end of "never".
+        """
         permit = self
         if starts is not None:
             permit = replace(permit, starts=_limit(starts, "now", "always"))
@@ -81,7 +91,7 @@ class Permit:
         return permit
 
     def bar(self, now: float, clock_is_sound: bool = True) -> BarReason | None:
-        """A limit that the clock cannot vouch for counts as passed."""
+        """Returns the reason to keep the member out at `now`, if any. With an unsound clock, any limit is a reason."""
         follow_time_zone()
         if self.expires and (now >= end_of(self.expires) or not clock_is_sound):
             return "expired"

@@ -1,4 +1,4 @@
-"""Reads and writes members' records and voiceprints. Every change to a member goes through `save`."""
+"""This module reads and writes members' records and voiceprints. Every change to a member goes through `save`."""
 
 import os
 from collections.abc import Collection, Iterable, Sequence
@@ -16,7 +16,7 @@ _DECODER = msgspec.json.Decoder(MemberRecord)
 
 
 class StoredVoiceprint(NamedTuple):
-    """A voiceprint as a store, a backup or a leader's message holds it."""
+    """This is a voiceprint as a store, a backup or a leader's message holds it."""
 
     member: str
     """The member's uid."""
@@ -31,7 +31,7 @@ class StoredVoiceprint(NamedTuple):
 
 
 def new_edit() -> str:
-    """A random id for the stamps of one change."""
+    """Returns a random id for the stamps of one change."""
     return os.urandom(6).hex()
 
 
@@ -48,12 +48,12 @@ def _select(database: Database, condition: str, *parameters: str) -> dict[str, M
 
 
 def everyone(database: Database) -> dict[str, MemberRecord]:
-    """Every record by its uid, also of those who are not enrolled any more."""
+    """Returns every record by its uid, also of those who are not enrolled any more."""
     return _select(database, "1")
 
 
 def enrolled(database: Database) -> dict[str, MemberRecord]:
-    """The records of those who have a voiceprint here, by uid, in the order of their names."""
+    """Returns the records of those who have a voiceprint here, by uid, in the order of their names."""
     return _select(database, "key IS NOT NULL")
 
 
@@ -62,7 +62,7 @@ def by_uid(database: Database, uid: str) -> MemberRecord | None:
 
 
 def by_name(database: Database, name: str) -> MemberRecord | None:
-    """The record of whoever is enrolled under that name."""
+    """Returns the record of whoever is enrolled under that name."""
     return next(iter(_select(database, "key = ?", name_key(name)).values()), None)
 
 
@@ -73,12 +73,12 @@ def voiceprints_of(database: Database, uid: str) -> list[StoredVoiceprint]:
 
 
 def digests_of(database: Database, uid: str) -> set[str]:
-    """The digests of the voiceprints that this store holds of a member."""
+    """Returns the digests of the voiceprints that this store holds of a member."""
     return {digest for (digest,) in database.query("SELECT digest FROM voiceprints WHERE member = ?", [uid])}
 
 
 def digests_by_model(database: Database) -> dict[tuple[str, str], dict[str, list[str]]]:
-    """The digests of each model's voiceprints, oldest first, by the member's uid and name, in order of name."""
+    """Returns the digests of each model's voiceprints, oldest first, by the member's uid and name, in order of name."""
     found: dict[tuple[str, str], dict[str, list[str]]] = {}
     rows = database.query(
         "SELECT uid, name, model, digest FROM members JOIN voiceprints ON member = uid ORDER BY key, id"
@@ -89,7 +89,7 @@ def digests_by_model(database: Database) -> dict[tuple[str, str], dict[str, list
 
 
 def sorted_digests(database: Database, without_models: Collection[str] = ()) -> dict[str, tuple[str, ...]]:
-    """By uid, the sorted digests of each member's voiceprints."""
+    """Returns the sorted digests of each member's voiceprints, by uid."""
     return {
         uid: tuple(sorted({each for model in by_model.keys() - without_models for each in by_model[model]}))
         for (uid, _), by_model in digests_by_model(database).items()
@@ -139,7 +139,8 @@ def _keep_only(database: Database, listed: dict[str, tuple[str, ...]], offered: 
         if gone := [(row, model) for row, digest, model in held if digest not in digests]:
             database.query_each("DELETE FROM voiceprints WHERE id = ?", ([row] for row, _ in gone))
             query("DELETE FROM drafts WHERE member = ?", [uid])
-            # Nothing of a replaced voice may stay. But the end of a move from another model is no new voice.
+            # What was learnt of a replaced voice is erased with it. Dropping another model's voiceprints at the end of
+            # a move replaces no voice, so there it is kept.
             if len(gone) == len(held) or any(model == CAMPPLUS.name for _, model in gone):
                 query("DELETE FROM learnt WHERE member = ?", [uid])
     for voiceprint in offered:
@@ -153,7 +154,7 @@ def _keep_only(database: Database, listed: dict[str, tuple[str, ...]], offered: 
 
 
 def _move_history(database: Database, new_names: dict[str, str]) -> None:
-    """Takes the log entries and the lockouts along. What an earlier, removed holder of a name did stays under it."""
+    """Moves log entries and lockouts to the new names. Those of an earlier, removed holder of a name stay."""
     removals = sorted(
         (record.removed.value, name_key(record.name.value))
         for record in _select(database, "key IS NULL").values()

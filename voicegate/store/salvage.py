@@ -1,4 +1,4 @@
-"""Rebuilds a corrupt store from what can still be read of it, so that a restore does not forget who is shut out."""
+"""This module rebuilds a corrupt store from what can be read of it, so that a restore still knows who is shut out."""
 
 import sqlite3
 import time
@@ -19,7 +19,7 @@ _EXPENDABLE = ("voiceprints", "models", "learnt", "drafts", "lockouts")
 
 
 def is_corrupt(folder: Path) -> bool:
-    """Whether the store in that folder exists and fails its checks."""
+    """Says whether the store in that folder exists and fails its checks."""
     try:
         with Database.open(folder) as database:
             Members(database).check_integrity()
@@ -58,7 +58,8 @@ def _readable_part(path: Path) -> Database:
 
 def _copy_rows(damaged: sqlite3.Connection, salvaged: Database) -> bool:
     """Copies each table up to its first fault, in the file's own format. Returns whether all that matters was read."""
-    damaged.execute("PRAGMA writable_schema = ON")  # or SQLite refuses to read a file that was cut short
+    # Without this pragma, SQLite refuses to read a file that was cut short.
+    damaged.execute("PRAGMA writable_schema = ON")
     (version,) = damaged.execute("PRAGMA user_version").fetchone()
     salvaged.migrate(to=min(max(version, 1), FORMAT_VERSION))
     salvaged.query("PRAGMA foreign_keys = OFF")
@@ -72,7 +73,7 @@ def _copy_rows(damaged: sqlite3.Connection, salvaged: Database) -> bool:
 
 
 def _drop_unreadable(database: Database) -> bool:
-    """Returns whether every member's record could be read."""
+    """Deletes the rows that cannot be decoded. Returns whether every member's record could be read."""
     query, is_whole = database.query, True
     for uid, text in query("SELECT uid, record FROM members"):
         try:

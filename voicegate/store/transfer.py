@@ -1,4 +1,7 @@
-"""Takes members from a backup or an export, by merging each one's record. Nobody who is shut out comes back unasked."""
+"""This module takes members from a backup or an export, by merging each one's record.
+
+Nobody who is shut out comes back unless the owner names them.
+"""
 
 import time
 from collections.abc import Iterable
@@ -20,7 +23,7 @@ BEGUN = "begun"
 
 @dataclass
 class Transfer:
-    """What a restore or an import did. Those who are in the copy go by the names that they have there."""
+    """This reports what a restore or an import did. Those who are in the copy go by the names that they have there."""
 
     admitted: list[str] = field(default_factory=list)
     held_back: dict[str, str] = field(default_factory=dict)
@@ -46,7 +49,7 @@ class Transfer:
 
 
 def is_shut_out_by_name(known: Iterable[MemberRecord], name: str, enrolled: float | None = None) -> bool:
-    """Whether someone who had this name is shut out. A person enrolled under it elsewhere may be the same one.
+    """Says whether someone who had this name is shut out. A person enrolled under it elsewhere may be the same one.
 
     Once the owner has given the name out again, pass when that person `enrolled`: only a later removal then counts.
     """
@@ -63,7 +66,7 @@ def _why_out(record: MemberRecord) -> str | None:
 
 
 class _Merger:
-    """Works out what a store's members become with those of a copy, and then stores that."""
+    """A merger works out what a store's members become with those of a copy, and then stores that."""
 
     def __init__(
         self, source: Members, target: Members, theirs: dict[str, MemberRecord], readmit: Iterable[str]
@@ -83,7 +86,7 @@ class _Merger:
         self._settle_names()
 
     def _merge(self, theirs: MemberRecord) -> MemberRecord | None:
-        """None for someone who is left out for their name alone."""
+        """Returns the merged record, or None for someone who is left out because their name is shut out."""
         uid, name, ours = theirs.uid, theirs.name.value, self._known.get(theirs.uid)
         if uid in self._readmit:
             return readmitted(ours, theirs, self._edit)
@@ -106,20 +109,20 @@ class _Merger:
         )
 
     def _settle_names(self) -> None:
-        """Renames on the two sides can give two members one name. The copy's own names cannot clash."""
+        """Falls back on the copy's names, which cannot clash, if renames on both sides give two members one name."""
         keys = [name_key(self._merged[uid].name.value) for uid in self.taken]
         if len(set(keys)) < len(keys):
             for uid in self.taken:
                 self._merged[uid] = self._merged[uid].edited(self._edit, name=self._in_copy[uid].name.value)
 
     def namesakes(self) -> dict[str, MemberRecord]:
-        """By the uid of each member who is taken, any other person who is enrolled here under that name."""
+        """Returns, by the uid of each member who is taken, any other person who is enrolled here under that name."""
         others = (self._merged.get(uid, each) for uid, each in self.enrolled.items() if uid not in self._in_copy)
         by_key = {name_key(each.name.value): each for each in others}
         return {uid: by_key[key] for uid in self.taken if (key := name_key(self._merged[uid].name.value)) in by_key}
 
     def store(self, erase: Iterable[str] = (), remove_namesakes: bool = False) -> None:
-        """A namesake gives way to the copy's member, who takes on their limits."""
+        """Stores the result. A namesake gives way to the copy's member, who takes on their limits."""
         database, gone = self._target.database, {uid: self._merged.get(uid, self.enrolled[uid]) for uid in erase}
         for uid, namesake in self.namesakes().items():
             if uid not in self._readmit:
@@ -175,7 +178,7 @@ def import_members(
 
 
 def restore(source: Members, target: Members, this_door: str, readmit: Iterable[str], erase_others: bool) -> Transfer:
-    """The members become the backup's, but whatever was decided about one of them since stays. The logs are merged."""
+    """Makes the members the backup's, but keeps whatever was decided about them since. The logs are merged."""
     backup, store = source.database, target.database
     with audit.change(store, None, "restored from a backup"):
         is_own_backup = audit.shares_history(backup, store)
@@ -187,7 +190,8 @@ def restore(source: Members, target: Members, this_door: str, readmit: Iterable[
         audit.merge(backup, store)
 
         theirs = records.everyone(backup)
-        if not audit.entries(backup, last=1):  # an export, which calls this door by its name
+        # A copy with no log is an export, which calls this door by its name.
+        if not audit.entries(backup, last=1):
             theirs = {uid: with_door_renamed(each, this_door, HERE) for uid, each in theirs.items()}
         merger = _Merger(source, target, theirs, readmit)
         result, in_backup = merger.result, {member.uid for member in source.all()}
@@ -198,7 +202,8 @@ def restore(source: Members, target: Members, this_door: str, readmit: Iterable[
             audit.record(store, "change", name, "erased, as the backup lacks them")
         result.erased.sort(key=name_key)
 
-        # What the store itself has learnt is newer, or has been unlearnt on purpose.
+        # Learnt voices are taken only for members who return. For the others, what the store has is newer, or was
+        # unlearnt on purpose.
         returned = {uid for uid in enrolled.keys() - merger.enrolled.keys() if _same_voice(source, target, uid)}
         learnt.adopt(backup, store, returned, with_caution=not knew_removals)
         result.took_password = keys.restore(backup, store)

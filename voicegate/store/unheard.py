@@ -1,4 +1,4 @@
-"""On a leader, the changes that shut someone out and that a follower has not yet confirmed.
+"""This module stores, on a leader, the changes that shut someone out and that a follower has not yet confirmed.
 
 Each is written in the same transaction as the change itself, so it is known even if the sync process is not running.
 """
@@ -16,7 +16,7 @@ from voicegate.store.merge import MemberRecord, stricter_rules
 
 @dataclass(frozen=True, order=True)
 class Unheard:
-    """A member who may still get in at a door, although the owner has shut them out or limited them."""
+    """This names a member who may still get in at a door, although the owner has shut them out or limited them."""
 
     door: str
     name: str
@@ -38,7 +38,7 @@ def add(database: Database, before: MemberRecord, now: MemberRecord | None) -> N
 
 
 def _change(before: MemberRecord, now: MemberRecord | None, door: str) -> str | None:
-    """None if the door's old record admits nobody whom the new one does not."""
+    """Names the change, or returns None if the door's old record admits nobody whom the new one does not."""
     if not (before.enabled.value and before.admits_at(door)):
         return None
     if now is None:
@@ -53,7 +53,7 @@ def _change(before: MemberRecord, now: MemberRecord | None, door: str) -> str | 
 
 
 def pending(database: Database) -> list[Unheard]:
-    """One entry for each door and member, in the order of their names. A change that was undone is left out."""
+    """Returns an entry for each door and member, in the order of their names. A change that was undone is left out."""
     rows = database.query(
         "SELECT doors.name, key IS NOT NULL, unheard.record, members.record, since FROM unheard"
         " JOIN doors ON door = id JOIN members ON member = uid WHERE state != 'revoked' ORDER BY since DESC"
@@ -67,12 +67,12 @@ def pending(database: Database) -> list[Unheard]:
 
 
 def members_at(database: Database, door_id: str) -> set[str]:
-    """The uids of those about whom a door has yet to confirm a change."""
+    """Returns the uids of those about whom a door has yet to confirm a change."""
     return {uid for (uid,) in database.query("SELECT member FROM unheard WHERE door = ?", [door_id])}
 
 
 def confirm(database: Database, door_id: str, uids: Iterable[str]) -> None:
-    """The door has reported that it has these members as the leader does, or not at all."""
+    """Notes that the door has reported having these members as the leader does, or not at all."""
     database.query_each("DELETE FROM unheard WHERE door = ? AND member = ?", ([door_id, uid] for uid in uids))
 
 

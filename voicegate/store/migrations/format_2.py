@@ -1,4 +1,4 @@
-"""Makes member records from what format 2 kept, for migration 3 and for the notes that followers still hold.
+"""This module makes member records from what format 2 kept, for migration 3 and for the notes that followers hold.
 
 Format 2 has no stamps, so each rule gets one that is derived from its value. A store and its old backup then agree on
 a rule that is the same in both. Where they differ they cannot be ordered, and the stricter wins.
@@ -23,7 +23,7 @@ _OLD_RUNTIME_PROBE = Path(__file__).with_name("old_runtime_probe.npz")
 def rules_record(
     uid: str, name: str, enabled: int, starts: str | None, expires: str | None, hours: str, doors: str | None
 ) -> MemberRecord:
-    """The record of a member with these columns, and no voiceprints."""
+    """Returns the record of a member with these columns, and no voiceprints."""
     rules = {
         "enabled": enabled == 1,
         "starts": starts,
@@ -36,7 +36,7 @@ def rules_record(
 
 
 def removal_record(uid: str, name: str, when: float) -> MemberRecord:
-    """The record of someone who was removed at that time."""
+    """Returns the record of someone who was removed at that time."""
     return MemberRecord(uid, 0, Fact(name), Fact(when, (derived_edit(when),)))
 
 
@@ -62,14 +62,15 @@ def _removal(uid: str, name: str, when: float, former_names: str) -> str:
 
 
 def _digest_if_whole(blob: bytes) -> str | None:
-    """A damaged voiceprint is left out of the record, so that it does not pass for another voice than its backup's."""
+    """Returns None for a damaged voiceprint, whose digest would pass for another voice than its backup's."""
     return arrays.digest_of(blob) if arrays.unpack(blob) else None
 
 
 def _model_of(frontend: str, blob: bytes) -> ModelId:
-    """Formats 1 and 2 kept the model's probe in each voiceprint.
+    """Identifies a voiceprint's model by the probe that formats 1 and 2 kept in each voiceprint.
 
-    onnxruntime before 1.29 got CAM++'s probe far more wrong than it got an enrolment, so those voiceprints still serve.
+    Before 1.29, onnxruntime gave CAM++ a different output for the probe, but nearly the same for speech. So voiceprints
+    with that probe count as the shipped model's.
     """
     shipped, probe = (MFCC if frontend == "mfcc" else CAMPPLUS).id, arrays.unpack(blob).get("probe")
     if probe is None:

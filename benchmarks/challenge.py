@@ -27,7 +27,7 @@ from voicegate.audio.voice_activity import BLOCK
 from voicegate.daemon.echo import EchoFilter
 from voicegate.daemon.echo_canceller import FRAME, EchoCanceller
 from voicegate.daemon.prompts import code_prompt
-from voicegate.decision.allowances import Charge, CodeChances
+from voicegate.decision.allowances import Charge, CodeAllowance
 from voicegate.gate.session import DaemonHooks, Session
 from voicegate.recognition.digits.codes import random_code
 from voicegate.tools.evaluation.corpus import Speaker, find_speakers
@@ -124,7 +124,7 @@ def busy_door(title_of_doors: str, gates: Sequence[Gate], stage: Stage, answers:
     for title in ("says the code plainly", "with talk 20 dB below, which never pauses", "in the noisy hall"):
         manner, cells = stage.manners()[title], []
         for readings in (1, 0):
-            with mock.patch.object(CodeChances, "charge", return_value=Charge(0.0, 0.0, readings)):
+            with mock.patch.object(CodeAllowance, "charge", return_value=Charge(0.0, 0.0, readings)):
                 tries = [
                     (said, answer(gate_of[said.speaker], stage, answers, said, manner)) for said in answers * takes
                 ]
@@ -138,7 +138,7 @@ def busy_door(title_of_doors: str, gates: Sequence[Gate], stage: Stage, answers:
         turns = [(each.code, lambda each=each: stage.quietly(each.samples)) for each in (said, other)]
         return attempt(gate_of[said.speaker], turns)[-1].speaker == said.speaker
 
-    with mock.patch.object(CodeChances, "charge", return_value=Charge(0.0, 0.0, 0)):
+    with mock.patch.object(CodeAllowance, "charge", return_value=Charge(0.0, 0.0, 0)):
         wins = [lucky(said) for said in answers * 2 * takes]
     title = "a member's answer fits the first code, and another speaker says the second"
     table(["attack", "accepted"], [[title, f"{sum(wins)}/{len(wins)}"]])

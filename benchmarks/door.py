@@ -18,9 +18,9 @@ from voicegate.decision.events import Verdict
 from voicegate.recognition.voice.model import Voiceprint
 from voicegate.recognition.voice.roster import ModelGroup
 from voicegate.tools.evaluation.corpus import Speaker
-from voicegate.tools.evaluation.doors import Trial, cut_doors, share_in
+from voicegate.tools.evaluation.doors import Trial, admission_rate, cut_doors
 from voicegate.tools.evaluation.statistics import equal_error
-from voicegate.tools.evaluation.trials import replays_of
+from voicegate.tools.evaluation.trials import cached_recordings
 
 SETS = (
     *("office", "doorway", "chapters", "aroused", "children", "learners", "raised"),
@@ -62,7 +62,7 @@ def peer_trials(scores: Iterable[PeerScore], threshold: float) -> list[Trial]:
 def threshold_as_strict_as(ours: Iterable[Trial], scores: Iterable[PeerScore]) -> float:
     """The lowest threshold at which sherpa-onnx admits no more strangers than voicegate did."""
     cosines = sorted((it.cosine for it in scores if not it.is_member), reverse=True)
-    return cosines[share_in(ours, members=False).count]
+    return cosines[admission_rate(ours, members=False).count]
 
 
 def pooled(parts: Iterable[Iterable[Trial]]) -> list[Trial]:
@@ -73,8 +73,8 @@ def after_hearing(people: EnrolledSet) -> list[str]:
     """Each door hears 200 answers, none of its members' twice, and is then tried on a quarter that it has not heard."""
     rng, before, after = np.random.default_rng(0), [], []
     for fold in range(FOLDS):
-        tried = people.replays[fold::FOLDS]
-        rest = [it for it in people.replays if it not in tried]
+        tried = people.recordings[fold::FOLDS]
+        rest = [it for it in people.recordings if it not in tried]
         for door in people.doors(4):
             own = [it for it in rest if it.speaker in door.names]
             heard = own + list(rng.choice([it for it in rest if it not in own], 200 - len(own)))
@@ -92,12 +92,12 @@ def after_an_attack(people: EnrolledSet) -> str:
     """
     loose, counts = replace(RULES, false_accept_rate=0.1), np.zeros(3, int)
     for door in people.doors(4)[:3]:
-        others = [it for it in people.replays if it.speaker not in door.names]
+        others = [it for it in people.recordings if it.speaker not in door.names]
         failing = sorted(
             (it for it in others if not it.play(RULES, door).verdict.accepted),
             key=lambda it: it.peak_scores(door).max(),
         )
-        attack = [(it, False) for it in people.replays if it not in others]
+        attack = [(it, False) for it in people.recordings if it not in others]
         attack += [(it, True) for it in failing[:20] + failing[-20:]]
         learnt = people.after_learning(door, [attack[turn % len(attack)] for turn in range(1000)])
         counts += [
@@ -115,7 +115,7 @@ def at_mixed_doors(people: EnrolledSet, others: Sequence[list[Voiceprint]]) -> l
     trials = []
     for name in people.voiceprints:
         door = everyone.only([name, *rng.choice(list(guests), 3, replace=False)])
-        trials += [Trial(it.speaker, it.speaker == name, it.play(RULES, door).verdict) for it in people.replays[::2]]
+        trials += [Trial(it.speaker, it.speaker == name, it.play(RULES, door).verdict) for it in people.recordings[::2]]
     return trials
 
 
@@ -126,19 +126,19 @@ def with_an_added_voiceprint(people: EnrolledSet, speakers: Sequence[Speaker]) -
     added = copy.copy(people)
     added.everyone = ModelGroup.of_voiceprints(people.model, voiceprints)
     rest = [replace(each, tests=[part for index, part in enumerate(each.tests) if index % 8]) for each in speakers]
-    added.replays = list(replays_of(rest, added.everyone))
+    added.recordings = list(cached_recordings(rest, added.everyone))
     return added.play(added.doors(4))
 
 
 def outsiders(people: EnrolledSet, paths: Iterable[Path]) -> list[Trial]:
     visitors = [Speaker(path.parent.name, [], [read_file(path)]) for path in sorted(paths)]
-    return people.play(people.doors(4), list(replays_of(visitors, people.everyone)))
+    return people.play(people.doors(4), list(cached_recordings(visitors, people.everyone)))
 
 
 def identification(people: EnrolledSet) -> tuple[float, float]:
     """The equal error rate, and how often the best-scoring speaker is the right one."""
-    own = np.array([it.speaker for it in people.replays])[:, None] == np.array(people.everyone.names)
-    scores = np.array([it.final_scores() for it in people.replays])
+    own = np.array([it.speaker for it in people.recordings])[:, None] == np.array(people.everyone.names)
+    scores = np.array([it.final_scores() for it in people.recordings])
     return equal_error(scores[own], scores[~own]), own[range(len(own)), scores.argmax(axis=1)].mean()
 
 
@@ -165,7 +165,7 @@ def further_figures(name: str, people: EnrolledSet, speakers: Sequence[Speaker],
 def figures_over_all_sets(by_size: dict[int, TrialsBySet]) -> dict[str, object]:
     everything = pooled(part for sets in by_size.values() for part in sets.values())
     return {
-        "doors of 4: strangers in, with the 95% interval": share_in(pooled(by_size[4].values()), members=False),
+        "doors of 4: strangers in, with the 95% interval": admission_rate(pooled(by_size[4].values()), members=False),
         "members in under a wrong name": sum(
             each.is_member and each.verdict.accepted and not each.got_in for each in everything
         ),

@@ -19,10 +19,10 @@ from voicegate.gate.recorder import StoreRecorder
 from voicegate.recognition.voice.model import SpeakerModel, Voiceprint
 from voicegate.recognition.voice.roster import ModelGroup
 from voicegate.system.settings import Settings, VoiceSettings
+from voicegate.tools.evaluation.cached_recording import CachedRecording
 from voicegate.tools.evaluation.corpus import Speaker
-from voicegate.tools.evaluation.doors import Trial, cut_doors, share_in
-from voicegate.tools.evaluation.replay import Replay
-from voicegate.tools.evaluation.trials import enrol_speakers, replays_of
+from voicegate.tools.evaluation.doors import Trial, admission_rate, cut_doors
+from voicegate.tools.evaluation.trials import cached_recordings, enrol_speakers
 
 RULES = Rules()
 DRAWS_OF_20 = 10
@@ -35,7 +35,7 @@ class EnrolledSet:
         self.model = model
         self.voiceprints, speakers = enrol_speakers(model, speakers, print)
         self.everyone = ModelGroup.of_voiceprints(model, self.voiceprints)
-        self.replays = list(replays_of(speakers, self.everyone))
+        self.recordings = list(cached_recordings(speakers, self.everyone))
         self._settings = Settings(voice=VoiceSettings(frontend=model.id.frontend, model=network))
 
     def doors(self, size: int) -> list[ModelGroup]:
@@ -46,12 +46,12 @@ class EnrolledSet:
         draws = DRAWS_OF_20 if len(names) > size else 0
         return [self.everyone.only(sorted(map(str, rng.choice(names, size, replace=False)))) for _ in range(draws)]
 
-    def play(self, doors: Iterable[ModelGroup], replays: Sequence[Replay] | None = None) -> list[Trial]:
+    def play(self, doors: Iterable[ModelGroup], recordings: Sequence[CachedRecording] | None = None) -> list[Trial]:
         """Plays every recording at every door."""
         return [
-            Trial(replay.speaker, replay.speaker in door.names, _verdict(replay, door))
+            Trial(recording.speaker, recording.speaker in door.names, _verdict(recording, door))
             for door in doors
-            for replay in replays or self.replays
+            for recording in recordings or self.recordings
         ]
 
     def after_adding(self, name: str, recordings: Sequence[Recording]) -> list[Voiceprint]:
@@ -61,7 +61,9 @@ class EnrolledSet:
                 gate.enroll(name, recordings, SAMPLE_RATE, add=True)
             return gate.store.voiceprints(name)
 
-    def after_learning(self, door: ModelGroup, attempts: Iterable[tuple[Replay, bool]]) -> tuple[ModelGroup, float]:
+    def after_learning(
+        self, door: ModelGroup, attempts: Iterable[tuple[CachedRecording, bool]]
+    ) -> tuple[ModelGroup, float]:
         """The door and its caution once it has heard the attempts. Each comes with whether it is a live answer."""
         as_an_answer = copy.copy(self.model)
         as_an_answer.looks = ()  # an answer to a challenge is judged only at its end
@@ -70,13 +72,13 @@ class EnrolledSet:
 
             def door_now(model: SpeakerModel) -> tuple[ModelGroup, float]:
                 roster = gate.door.roster()
-                # A replay keeps its mfcc distortions against everyone's codebooks, so it needs the door as it was cut.
+                # Cached mfcc distortions are against everyone's codebooks, so they need the door as it was cut.
                 group = copy.copy(roster.groups[0] if model.learns else door)
                 group.model = model
                 return group, roster.caution
 
-            for replay, is_live in attempts:
-                verdict = replay.play(RULES, *door_now(as_an_answer if is_live else self.model)).verdict
+            for recording, is_live in attempts:
+                verdict = recording.play(RULES, *door_now(as_an_answer if is_live else self.model)).verdict
                 recorder.learn_from(replace(verdict, answered=is_live))
             return door_now(self.model)
 
@@ -87,20 +89,20 @@ class EnrolledSet:
         return gate
 
 
-def _verdict(replay: Replay, door: ModelGroup) -> Verdict:
+def _verdict(recording: CachedRecording, door: ModelGroup) -> Verdict:
     """Streams the recording, unless none of its looks comes near the threshold."""
-    if replay.peak_scores(door).max() < RULES.threshold_for(len(door.names)) - 0.1:
+    if recording.peak_scores(door).max() < RULES.threshold_for(len(door.names)) - 0.1:
         return Verdict("no_match")
-    return replay.play(RULES, door).verdict
+    return recording.play(RULES, door).verdict
 
 
 def strangers_in(trials: Iterable[Trial]) -> str:
     """A table's cell."""
-    rate = share_in(trials, members=False)
+    rate = admission_rate(trials, members=False)
     return share(rate.count, rate.trials) if rate.trials else ""
 
 
 def members_in(trials: Iterable[Trial]) -> str:
     """A table's cell."""
-    rate = share_in(trials, members=True)
+    rate = admission_rate(trials, members=True)
     return f"{rate.share:.1%}" if rate.trials else ""

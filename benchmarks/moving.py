@@ -24,9 +24,9 @@ from voicegate.recognition.voice.neural.model import joined_voiceprint
 from voicegate.recognition.voice.roster import ModelGroup, Roster
 from voicegate.recognition.voice.single_speaker import voiceprint_of
 from voicegate.system.settings import Settings, VoiceSettings
+from voicegate.tools.evaluation.cached_recording import CachedRecording
 from voicegate.tools.evaluation.corpus import Speaker
 from voicegate.tools.evaluation.doors import Trial, cut_doors
-from voicegate.tools.evaluation.replay import Replay
 
 SETS = ("office", "doorway", "chapters", "children", "learners", "raised")
 BLOCKS_IN_AN_ANSWER = 25
@@ -41,8 +41,8 @@ def answers_of(model: SpeakerModel, speaker: Speaker) -> list[Voiceprint]:
     return [voiceprint_of(model, [Utterance(blocks[start:end][:BLOCKS_IN_AN_ANSWER])]) for start, end in cuts]
 
 
-def play(door: ModelGroup, replays: Iterable[Replay]) -> list[Trial]:
-    return [Trial(it.speaker, it.speaker in door.names, it.play(RULES, door).verdict) for it in replays]
+def play(door: ModelGroup, recordings: Iterable[CachedRecording]) -> list[Trial]:
+    return [Trial(it.speaker, it.speaker in door.names, it.play(RULES, door).verdict) for it in recordings]
 
 
 def doors_after_moving(model: SpeakerModel, answers: dict[str, list[Voiceprint]], size: int) -> list[ModelGroup]:
@@ -53,7 +53,7 @@ def doors_after_moving(model: SpeakerModel, answers: dict[str, list[Voiceprint]]
 def moved(people: EnrolledSet, answers: dict[str, list[Voiceprint]]) -> list[str]:
     enrolled = people.play(people.doors(4))
     fours, ones = (
-        [trial for door in doors_after_moving(people.model, answers, size) for trial in play(door, people.replays)]
+        [trial for door in doors_after_moving(people.model, answers, size) for trial in play(door, people.recordings)]
         for size in (4, 1)
     )
     return [members_in(enrolled), members_in(fours), *map(strangers_in, (enrolled, fours, ones))]
@@ -66,21 +66,21 @@ def intruded(people: EnrolledSet, answers: dict[str, list[Voiceprint]], count: i
     mixed = {name: answers[name][count:] + answers[intruder_of[name]][:count] for name in names}
     for door in doors_after_moving(people.model, mixed, 4):
         intruders = {intruder_of[name] for name in door.names}
-        trials += play(door, [it for it in people.replays if it.speaker in intruders])
+        trials += play(door, [it for it in people.recordings if it.speaker in intruders])
     return strangers_in(trials)
 
 
 def half_moved(neural: EnrolledSet, mfcc: EnrolledSet, speakers: Sequence[Speaker]) -> Iterator[Trial]:
     """Two members of each door of four have moved."""
-    recordings = [samples for speaker in speakers for samples in speaker.tests]
+    tests = [samples for speaker in speakers for samples in speaker.tests]
     for door in cut_doors(sorted(neural.voiceprints.keys() & mfcc.voiceprints.keys()), 4):
         groups = [neural.everyone.only(door[:2]), mfcc.everyone.only(door[2:])]
-        for samples, *replays in zip(recordings, neural.replays, mfcc.replays, strict=True):
-            peak = max(replay.peak_scores(group).max() for replay, group in zip(replays, groups, strict=True))
+        for samples, *recordings in zip(tests, neural.recordings, mfcc.recordings, strict=True):
+            peak = max(recording.peak_scores(group).max() for recording, group in zip(recordings, groups, strict=True))
             verdict = Verdict("no_match")
             if peak > RULES.threshold_for(4) - 0.1:
                 verdict = RecordingSession(FixedDoor(Roster(groups), RULES)).judge([samples]).verdict
-            yield Trial(replays[0].speaker, replays[0].speaker in door, verdict)
+            yield Trial(recordings[0].speaker, recordings[0].speaker in door, verdict)
 
 
 def roster_times(title: str, people: EnrolledSet, network: Path) -> Row:

@@ -12,7 +12,7 @@ from benchmarks.common import share
 from fitting.digits.moonshine import DIGIT_OF_WORD
 from fitting.output import table
 from voicegate.audio.units import SAMPLE_RATE, Samples
-from voicegate.audio.utterance import Block, Blocker
+from voicegate.audio.utterance import Block, BlockSplitter
 from voicegate.audio.voice_activity import VoiceActivityDetector
 from voicegate.decision.answer import Answer, AnswerState, most_readings
 from voicegate.recognition.digits.codes import code_count
@@ -41,14 +41,14 @@ class Sphinx:
 def passes(recogniser: DigitRecogniser, samples: Samples, code: str) -> bool:
     answer = Answer(code, recogniser.begin(len(code)))
     detector = VoiceActivityDetector()
-    states = (answer.push(Block(block, detector.push(block))) for block in Blocker().cut(samples))
+    states = (answer.push(Block(block, detector.push(block))) for block in BlockSplitter().cut(samples))
     return next((each for each in states if each is not AnswerState.OPEN), None) is AnswerState.RIGHT
 
 
 def codes_passed(recogniser: DigitRecogniser, samples: Samples, length: int) -> set[str]:
     """All that the sound could pass, even if no pause in it ended the answer."""
     answer = Answer("?" * length, recogniser.begin(length))
-    for block in Blocker().cut(samples):
+    for block in BlockSplitter().cut(samples):
         answer.push(Block(block, None))
     return set(answer.tried)
 

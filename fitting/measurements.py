@@ -20,7 +20,7 @@ from voicegate.recognition.voice.codebook import unit
 from voicegate.recognition.voice.enrolment import EnrolmentSpeech
 from voicegate.recognition.voice.model import Measurements, SpeakerModel, Voiceprint
 from voicegate.recognition.voice.roster import ModelGroup
-from voicegate.tools.evaluation.trials import replays_of
+from voicegate.tools.evaluation.trials import cached_recordings
 
 Result = TypeVar("Result")
 
@@ -57,11 +57,11 @@ def measured(root: Path, model: SpeakerModel, population: str, cache: Path) -> M
     def make() -> Measured:
         speakers = list(speakers_of(root, population))
         voiceprints = {each.name: [made] for each in speakers if (made := _whole_voiceprint(model, each.enrol))}
-        replays = list(replays_of(speakers, ModelGroup.of_voiceprints(model, voiceprints)))
-        heard = [each.measurements for each in replays if each.measurements]
+        recordings = list(cached_recordings(speakers, ModelGroup.of_voiceprints(model, voiceprints)))
+        heard = [each.measurements for each in recordings if each.measurements]
         measurements = {name: np.concatenate([each[name] for each in heard]) for name in heard[0]}
-        attempts = np.repeat(range(len(replays)), [len(each.measurements.get("seconds", ())) for each in replays])
-        return Measured(voiceprints, np.array([each.speaker for each in replays]), attempts, measurements)
+        attempts = np.repeat(range(len(recordings)), [len(each.measurements.get("seconds", ())) for each in recordings])
+        return Measured(voiceprints, np.array([each.speaker for each in recordings]), attempts, measurements)
 
     return _cached(cache / f"{model.id.name} {population}.pickle", make)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from voicegate.protocol.events import KINDS, VERSION, Event, wire_fields
+from voicegate.protocol.events import EVENT_CLASSES, VERSION, Event, wire_fields
 
 TARGET = Path(__file__).parent.parent / "docs/events.schema.json"
 ONLY_AN_ACCEPT_NAMES_A_SPEAKER = {
@@ -32,7 +32,7 @@ def schema() -> dict[str, Any]:
     header = definitions["header"] = described(Event, wire_fields(Event))
     header["properties"]["v"] = {"const": VERSION}
     header["required"].append("v")
-    for topic, kind in KINDS.items():
+    for topic, kind in EVENT_CLASSES.items():
         own = described(kind, set(wire_fields(kind)) - set(wire_fields(Event)))
         definitions[topic] = {"description": kind.__doc__, "allOf": [{"$ref": "#/$defs/header"}]} | own
     definitions["decision"] |= ONLY_AN_ACCEPT_NAMES_A_SPEAKER
@@ -40,7 +40,7 @@ def schema() -> dict[str, Any]:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "voicegate event",
         "description": "The second frame of an event. Each topic has the definition of its name under $defs.",
-        "anyOf": [{"$ref": f"#/$defs/{topic}"} for topic in KINDS],
+        "anyOf": [{"$ref": f"#/$defs/{topic}"} for topic in EVENT_CLASSES],
         "$defs": definitions,
     }
 

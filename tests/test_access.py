@@ -75,12 +75,12 @@ def in_berlin(monkeypatch):
 )
 def test_limits_follow_local_time_through_daylight_saving(in_berlin, utc, bar):
     permit = Permit().changed("2029-03-17", "2029-11-03", "Sat 22:00-06:00")
-    assert permit.bar(datetime.fromisoformat(utc).replace(tzinfo=UTC).timestamp()) == bar
+    assert permit.reason_to_deny(datetime.fromisoformat(utc).replace(tzinfo=UTC).timestamp()) == bar
 
 
 def test_a_clock_in_doubt_bars_every_limit_and_nothing_else():
     limits = [(None, None, None), ("2020-01-01", None, None), (None, "2999-01-01", None), (None, None, "00:00-24:00")]
-    bars = [Permit().changed(*each).bar(time.time(), clock_is_sound=False) for each in limits]
+    bars = [Permit().changed(*each).reason_to_deny(time.time(), clock_is_sound=False) for each in limits]
     assert bars == [None, "outside_hours", "expired", "outside_hours"]
 
 

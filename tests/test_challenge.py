@@ -12,8 +12,8 @@ from fitting.rooms import convolve
 from tests.parts import Site, audio, eventually, room_tone, validator
 from voicegate.client import request_attempt
 from voicegate.daemon.echo import EchoFilter
-from voicegate.daemon.prompts import code_prompt, remark_on
-from voicegate.decision.allowances import DAILY_CHANCE, Spent
+from voicegate.daemon.prompts import code_prompt, feedback_for
+from voicegate.decision.allowances import DAILY_CHANCE, AllowanceState
 from voicegate.protocol.events import Decision
 from voicegate.store import lockouts
 
@@ -127,7 +127,7 @@ def test_the_daemon_unlocks_locks_out_a_guesser_and_forgives_on_command(guarded,
 def test_after_a_day_of_unanswered_codes_the_daemon_alerts_and_wants_two_even_after_a_kill(guarded, said):
     with guarded.set(challenge={"on_speech": False}).open() as library:
         room_for_one = DAILY_CHANCE - 1.5e-6
-        lockouts.save_allowances(library.store.database, Spent(codes=((3600, room_for_one),)))
+        lockouts.save_allowances(library.store.database, AllowanceState(codes=((3600, room_for_one),)))
     gate, subscriber = guarded.gate(codes=[MEMBER_CODE])
     ask(guarded, subscriber)
     gate.kill()
@@ -213,7 +213,7 @@ def test_a_prompt_takes_three_seconds_at_most_and_each_failure_is_explained():
         assert len(code_prompt(digit * length, second).samples) <= 3 * 16_000
 
     def remark(reason, **fields):
-        return remark_on(Decision(decision="reject", speaker=None, reason=reason, **fields))
+        return feedback_for(Decision(decision="reject", speaker=None, reason=reason, **fields))
 
     remarks = [remark(reason, speech_seconds=1) for reason in ("wrong_code", "no_match", "too_noisy", "expired")]
     assert len({each.tobytes() for each in [*remarks, remark("no_match", speech_seconds=1, retry_after=30)]}) == 5

@@ -18,7 +18,7 @@ from voicegate.decision.allowances import Charge
 from voicegate.decision.answer import GUESS_ODDS, most_readings
 from voicegate.decision.challenge_mode import CODES_PER_MINUTE, ChallengeMode
 from voicegate.decision.events import CodeDrawn, SpeechProgress, Verdict
-from voicegate.decision.lockout import FORGOTTEN_AFTER, FREE_FAILURES, Lockout, advance, wait_after
+from voicegate.decision.lockout import FORGOTTEN_AFTER, FREE_FAILURES, Lockout, share_during_wait, wait_after
 from voicegate.decision.rules import Rules
 from voicegate.errors import Fault
 from voicegate.gate.policy import Policy
@@ -305,7 +305,7 @@ def test_a_lockout_is_told_once_spares_other_names_and_outlasts_a_member():
     assert [len(alerts) for _, alerts in decided] == [0, 0, 0, 0, 1, 0, 0]
     assert policy.decide(RIGHT) == (RIGHT, [])
     policy.decide(Verdict("wrong_code", answered=True))
-    assert (lockout.share_for(None), lockout.share_for("ada")) == (advance(3), 1)
+    assert (lockout.share_for(None), lockout.share_for("ada")) == (share_during_wait(3), 1)
     clock.now += 30
     policy.decide(RIGHT)
     assert lockout.failures(None) == 0

@@ -23,8 +23,8 @@ from voicegate.recognition.voice.roster import ModelGroup
 from voicegate.store import learnt
 from voicegate.tools.doctor.findings import check
 from voicegate.tools.doctor.voices import CHECKS
-from voicegate.tools.evaluation.replay import Replay
-from voicegate.tools.evaluation.trials import enrol_speakers, replays_of
+from voicegate.tools.evaluation.cached_recording import CachedRecording
+from voicegate.tools.evaluation.trials import cached_recordings, enrol_speakers
 
 ADA, STRANGER = audio(voice("ada-try")), audio(voice("stranger-try"))
 
@@ -59,7 +59,7 @@ def test_what_people_share_does_not_make_strangers_into_members(site, speech, sp
     doors = [everyone.only(names) for size in (1, 4) for names in itertools.combinations(prints, size)]
     admitted = [
         (take.speaker, speaker)
-        for take in replays_of(people, everyone)
+        for take in cached_recordings(people, everyone)
         for door in doors
         if (speaker := take.play(Rules(), door).verdict.speaker)
     ]
@@ -74,7 +74,7 @@ def test_alike_members_make_a_door_stricter_and_unlike_ones_relax_it_only_so_far
 
     def score(others):
         roster = ModelGroup.of_voiceprints(frontend, {"ada": ada} | {str(n): prints for n, prints in enumerate(others)})
-        return Replay("ada", ADA, roster).peak_scores(roster)[0]
+        return CachedRecording("ada", ADA, roster).peak_scores(roster)[0]
 
     alone, calibration = score([]), frontend.calibration
     assert score([ada] * 3) < alone - 0.5

@@ -22,7 +22,7 @@ from voicegate import AudioError, EnrolmentError, Gate
 from voicegate.audio import files
 from voicegate.audio.files import is_recording, low_rate_note, read_file
 from voicegate.audio.resample import Resampler
-from voicegate.audio.utterance import Blocker
+from voicegate.audio.utterance import BlockSplitter
 from voicegate.system.config_file import load_settings
 from voicegate.tools.evaluation.corpus import find_speakers
 
@@ -110,7 +110,7 @@ def test_arrays_enrol_verify_and_stream_alike(gate, change):
 
 
 def blocks_of(frames, rate, cuts=()):
-    resampler, blocker = Resampler(rate), Blocker()
+    resampler, blocker = Resampler(rate), BlockSplitter()
     chunks = [*map(resampler.convert, np.split(frames, cuts)), resampler.finish()]
     return np.concatenate([block for chunk in chunks for block in blocker.cut(chunk)])
 

@@ -93,7 +93,7 @@ def openings(door, doors):
         for when in TIMES
         if members[uid].enabled
         and (members[uid].doors is None or own_name in members[uid].doors)
-        and members[uid].permit.bar(when.timestamp()) is None
+        and members[uid].permit.reason_to_deny(when.timestamp()) is None
     }
 
 

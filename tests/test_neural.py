@@ -18,14 +18,16 @@ from tests.test_door import answer
 from tests.test_store import execute, placed
 from tests.web.consoles import Visitor, console_at
 from voicegate.audio.utterance import utterances_in
-from voicegate.building import follower
+from voicegate.building import building, follower
+from voicegate.building.contact import SyncState
 from voicegate.decision.lockout import Lockout
 from voicegate.errors import ModelError
 from voicegate.gate.moving import ANSWERS_TO_MOVE
 from voicegate.gate.recorder import StoreRecorder
+from voicegate.recognition.voice.calibration import Calibration
 from voicegate.recognition.voice.model import CAMPPLUS, MFCC, ModelId
 from voicegate.recognition.voice.neural.model import load_neural_model
-from voicegate.store import arrays
+from voicegate.store import arrays, models
 from voicegate.system.config_file import load_settings
 from voicegate.tools.doctor.findings import check
 from voicegate.tools.doctor.voices import CHECKS
@@ -206,6 +208,37 @@ def test_a_follower_without_the_model_goes_on_with_the_old_voiceprints(door, new
     (back.site.folder / "later.onnx").symlink_to(speaker_model)
     assert [wire.state(back) for _ in range(2)] == ["in_step"] * 2 and back.side.contacts(False)[""].problem is None
     assert (back.gate.member("ada").models, back.gate.verify(ADA).speaker) == (("campplus", "mfcc"), "ada")
+
+
+def test_a_building_that_is_moving_leaves_no_door_without_its_members(door, new_site, speaker_model, monkeypatch):
+    monkeypatch.setattr(follower, "_RETRY_MODEL_EVERY", 0)
+    wire = Wire(use(door, speaker_model), new_site)
+    leader, back = wire.leader, wire.add("back", voice={"frontend": None, "model": "later.onnx"})
+    monkeypatch.setattr(building, "ask_sync", lambda _: SyncState(contacts=leader.side.contacts(False)))
+    leader.gate.remove("ben")
+    assert leader.gate.enroll("ben", voice("ben-enrol")).frontend == "neural"
+    leader.gate.enroll("ada", voice("ada-enrol"), replace=True)
+    assert [member.models for member in leader.gate.members()] == [("campplus", "mfcc")] * 2
+    assert wire.state(back) == "in_step" and speakers(back.site, ADA, BEN) == ["ada", "ben"]
+    with pytest.raises(ModelError, match=r"back.* cannot use"):
+        leader.building.migrate("neural")
+    (back.site.folder / "later.onnx").symlink_to(speaker_model)
+    wire.settle(back), wire.settle(back)
+    leader.building.migrate("neural")
+    assert wire.state(back) == "in_step" and speakers(back.site, ADA, BEN) == ["ada", "ben"]
+    leader.gate.enroll("ada", voice("ada-enrol"), replace=True)
+    assert leader.gate.member("ada").models == back.gate.member("ada").models == ("campplus",)
+
+
+def test_a_follower_takes_each_new_calibration_from_its_leader(site, new_site, other_model):
+    model = load_neural_model(other_model)
+    wire = Wire(holding(use(site, other_model), voiceprint_from(model, [voice("ada-enrol")]), model.id), new_site)
+    models.save_calibration(wire.leader.database, model.id, Calibration.linear(0.0, 0.06))
+    back = wire.add("back", voice={"frontend": None, "model": str(other_model)})
+    assert speakers(back.site, ADA) == ["ada"]
+    models.save_calibration(wire.leader.database, model.id, Calibration.linear(1.0, 0.06))
+    wire.settle(back)
+    assert back.gate.verify(ADA).score == wire.leader.gate.verify(ADA).score and speakers(back.site, ADA) == [None]
 
 
 def test_another_model_accepts_nobody_until_it_is_tuned(site, other_model, speaker_model, speech):

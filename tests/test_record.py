@@ -33,7 +33,7 @@ EDITS = st.fixed_dictionaries(
 def openings(record):
     """Each door and half hour of one week at which the record admits."""
     permit = record.permit
-    times = [when for when in WEEK if record.enabled.value and permit.bar(when.timestamp()) is None]
+    times = [when for when in WEEK if record.enabled.value and permit.reason_to_deny(when.timestamp()) is None]
     return {(door, when) for door in ("", "back", "side") if record.admits_at(door) for when in times}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.parts import audio, room_tone
-from voicegate.audio.utterance import Block, Blocker
+from voicegate.audio.utterance import Block, BlockSplitter
 from voicegate.audio.voice_activity import VoiceActivityDetector
 from voicegate.decision.answer import Answer, AnswerState
 from voicegate.errors import ModelError
@@ -25,7 +25,7 @@ def recogniser():
 
 def listen(recogniser, samples, length):
     reader = recogniser.begin(length)
-    return [reader.push(block) for block in Blocker().cut(np.concatenate((samples, room_tone(0.6))))]
+    return [reader.push(block) for block in BlockSplitter().cut(np.concatenate((samples, room_tone(0.6))))]
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_new_speakers_are_read_at_any_level(recogniser, speech, folder, speakers
 def test_talk_and_noise_are_no_answer(recogniser, speech):
     for path in [*sorted(speech.glob("chapters/*/test/00.flac"))[:4], *sorted(speech.glob("noise/[bdr]*-2.flac"))]:
         answer, detector = Answer("402738", recogniser.begin(6)), VoiceActivityDetector()
-        blocks = Blocker().cut(np.concatenate((audio(path), room_tone(2.8))))
+        blocks = BlockSplitter().cut(np.concatenate((audio(path), room_tone(2.8))))
         assert {answer.push(Block(block, detector.push(block))) for block in blocks} == {AnswerState.OPEN}, path
 
 

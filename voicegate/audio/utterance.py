@@ -74,7 +74,7 @@ class Utterance:
         return np.concatenate([block.samples for block in self.blocks])
 
 
-class Blocker:
+class BlockSplitter:
     """A blocker cuts chunks of any size into whole blocks, so that nothing downstream depends on the chunking.
 
     It also removes a cheap microphone's DC offset. Audio that has none passes bit for bit.
@@ -152,7 +152,7 @@ class Segmenter:
 
 def utterances_in(samples: Samples) -> Iterator[Utterance]:
     """Yields every utterance of a whole recording, including those that are not someone talking."""
-    blocker, segmenter = Blocker(), Segmenter()
+    blocker, segmenter = BlockSplitter(), Segmenter()
     for block in (*blocker.cut(samples), *blocker.cut(blocker.padding())):
         if (utterance := segmenter.push(block)) and segmenter.ended:
             yield utterance

@@ -12,13 +12,13 @@ from voicegate.audio.units import Seconds
 from voicegate.building import inventory, links
 from voicegate.building.contact import Contact, SyncState, ask_sync
 from voicegate.building.messages import Health
-from voicegate.errors import VoicegateError
+from voicegate.errors import ModelError, VoicegateError
 from voicegate.gate.gate import Gate
-from voicegate.protocol.names import name_key
+from voicegate.protocol.names import join_names, name_key
 from voicegate.store import audit, doors, unheard
 from voicegate.store.clock import stamp_after
 from voicegate.store.members import Member
-from voicegate.store.unheard import Unheard
+from voicegate.store.unheard import UnconfirmedChange
 from voicegate.system.clock import steady_time
 
 State = Literal["single", "leader", "in_step", "catching_up", "stale", "invited", "unconfirmed", "revoked"]
@@ -55,7 +55,7 @@ class DoorStatus:
     """What is wrong, with the remedy."""
     health: Health | None = None
     """How the door's gate is doing. It is set only for a follower that is in touch."""
-    unheard: tuple[Unheard, ...] = ()
+    unheard: tuple[UnconfirmedChange, ...] = ()
     """Those who may still get in at this follower, although they have been shut out or limited."""
 
     @property
@@ -76,7 +76,7 @@ class DoorStatus:
         return f"{phrase}, last in step {age // size:.0f} {unit} ago"
 
 
-def describe_unheard(entries: Iterable[Unheard]) -> list[str]:
+def describe_unheard(entries: Iterable[UnconfirmedChange]) -> list[str]:
     """Returns a sentence for each door, that says who may still get in there. The entries are sorted by door."""
     return [
         f"{door} has not heard yet, so there {', '.join(f'{each.name} ({each.change})' for each in missed)} "
@@ -106,7 +106,7 @@ class Building:
         """Returns the names of a member's doors, or None for every door, including those that join later."""
         return None if member.doors is None else [name or self._gate.settings.gate.name for name in member.doors]
 
-    def unheard(self, wait: bool = False) -> list[Unheard]:
+    def unheard(self, wait: bool = False) -> list[UnconfirmedChange]:
         """Returns, on a leader, who may still get in at which follower.
 
         With `wait`, the followers that are in touch get a moment to confirm first.
@@ -116,7 +116,18 @@ class Building:
             time.sleep(0.1)
         return pending
 
-    def _any_in_touch(self, pending: list[Unheard]) -> bool:
+    def migrate(self, frontend: str) -> None:
+        """As `Gate.migrate`, but it refuses while a follower says that it lacks a model, and so would admit nobody."""
+        followers = doors.in_use(self._gate.store.database) if self.role == "leader" and frontend != "mfcc" else {}
+        contacts = (ask_sync(self._gate.settings) or SyncState()).contacts if followers else {}
+        if lacking := [door.name for door in followers.values() if contacts.get(door.id, Contact()).lacks_model]:
+            raise ModelError(
+                f"{join_names(lacking)} cannot use the new voiceprints yet, and would admit nobody; "
+                "`voicegate building status` says what to do there."
+            )
+        self._gate.migrate(frontend)
+
+    def _any_in_touch(self, pending: list[UnconfirmedChange]) -> bool:
         contacts, waited_for = (ask_sync(self._gate.settings) or SyncState()).contacts, {each.door for each in pending}
         followers = doors.followers(self._gate.store.database)
         return any(door.name in waited_for and contacts.get(door.id, Contact()).is_recent for door in followers)
@@ -206,7 +217,7 @@ def _state_of(contact: Contact) -> State:
 
 
 def _follower_status(
-    door: doors.FollowerDoor, contact: Contact, if_silent: str | None, pending: list[Unheard]
+    door: doors.FollowerDoor, contact: Contact, if_silent: str | None, pending: list[UnconfirmedChange]
 ) -> DoorStatus:
     synced = contact.synced or door.synced
     if door.state == "revoked":

@@ -30,6 +30,8 @@ class Contact(Struct, frozen=True):
     in_step: bool = False
     problem: str | None = None
     health: Health | None = None
+    lacks_model: bool = False
+    """Whether the follower cannot use some of the leader's voiceprints."""
 
     @property
     def is_recent(self) -> bool:

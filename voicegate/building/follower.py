@@ -108,6 +108,7 @@ class Follower:
             self._check_models(reply.models)
         if reply.changes and not any(each.model in self._unusable for each in reply.changes.voiceprints):
             self._apply(reply.changes, reply.models)
+        models.follow_calibrations(self._database, reply.calibrations)
         if reply.step == "in_step":
             self._follow_lockouts_and_clock(reply)
         if reply.cursors is not None:

@@ -79,6 +79,7 @@ class Leader:
         self._confirm_heard(door_id, session, report)
         with self._database.transaction("DEFERRED"):
             reply = self._next_step(door_id, session, report)
+            reply.calibrations = self._current_snapshot().calibrations
             reply.clock = max(time.time(), clock.newest_time(self._database))
         session.contact = _contact(session, report, reply.step == "in_step")
         session.ticket, session.issued = os.urandom(16), Moment.now()
@@ -188,10 +189,10 @@ class Leader:
 
 
 def _contact(session: _FollowerSession, report: Report, in_step: bool) -> Contact:
-    problem = report.problem and logs.plain(report.problem)
+    problem = report.problem and logs.without_control_characters(report.problem)
     if not session.issued.wall - clock.SLACK < report.clock < time.time() + clock.SLACK:
         problem = problem or "Its clock differs from the leader's; run `timedatectl set-ntp true` on both."
     if report.utc_offset != utc_offset():
         problem = problem or "Its time zone differs from the leader's, and so do its hours; see `timedatectl`."
     synced = session.issued.wall if in_step else session.contact and session.contact.synced
-    return Contact(session.issued.steady, synced or None, in_step, problem, report.health)
+    return Contact(session.issued.steady, synced or None, in_step, problem, report.health, bool(report.unusable_models))

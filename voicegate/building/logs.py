@@ -67,10 +67,12 @@ def _entry(kind: audit.Kind, line: LogLine, door: str) -> audit.Entry:
         name = line.name and clean_name(line.name)
     except MemberError:
         name = "\ufffd"
-    actor = line.actor and plain(line.actor)
-    return audit.Entry(line.time, kind, name or None, plain(line.what), line.score, line.live, door, actor)
+    actor = line.actor and without_control_characters(line.actor)
+    return audit.Entry(
+        line.time, kind, name or None, without_control_characters(line.what), line.score, line.live, door, actor
+    )
 
 
-def plain(text: str) -> str:
+def without_control_characters(text: str) -> str:
     """Replaces control characters in a follower's text, which could fake another door's line on a terminal."""
     return "".join("\ufffd" if each < " " or "\x7f" <= each <= "\x9f" else each for each in text)

@@ -105,7 +105,7 @@ class Report(Struct, omit_defaults=True):
     """This comes from the last reply, and is good once. Without it, the leader ignores the rest of the report."""
     digest: Token = b""
     """The digest of the door's inventory. The inventory itself is sent only if the leader asks for it."""
-    inventory: Inventory | None = field(default=None, name="holdings")
+    inventory: Inventory | None = None
     notes: Annotated[list[Note], Meta(max_length=MOST_RETURNED_NOTES)] | None = None
     unusable_models: Annotated[list[Short], Meta(max_length=100)] = field(default_factory=list)
     """The names of the models whose voiceprints this door has no use for."""
@@ -130,6 +130,8 @@ class Reply(Struct, omit_defaults=True):
     changes: Changes | None = None
     models: list[StoredModel] = field(default_factory=list)
     """The building's speaker models. They come with voiceprints, and for as long as the door lacks any."""
+    calibrations: dict[str, str] = field(default_factory=dict)
+    """By the name of each model that the owner has tuned, its calibration as JSON."""
     cursors: Cursors | None = None
     cleared: float = 0.0
     """When every lockout in the building was last cleared."""

@@ -48,6 +48,7 @@ class Snapshot:
         self.doors = {door.id: door for door in doors.followers(database)}
         self.cleared = float(database.setting(doors.CLEARED) or 0)
         self.models = models.in_use(database)
+        self.calibrations = {each.name: each.calibration for each in self.models if each.calibration}
         voiceprints = records.sorted_digests(database)
         self._records = records.enrolled(database)
         self._to_send = {uid: inventory.for_follower(each, voiceprints[uid]) for uid, each in self._records.items()}

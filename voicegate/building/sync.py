@@ -21,7 +21,7 @@ from voicegate.errors import StoreError, VoicegateError
 from voicegate.gate.gate import Gate
 from voicegate.gate.policy import PASSING_FAULTS
 from voicegate.protocol.requests import Message
-from voicegate.protocol.sockets import RequestSocket, sole_owner
+from voicegate.protocol.sockets import RequestSocket, reserve_ipc_path
 from voicegate.system.clock import steady_time
 from voicegate.system.endpoints import ipc_path
 from voicegate.system.settings import Settings
@@ -42,7 +42,7 @@ def run_sync(settings: Settings) -> None:
     path = ipc_path(endpoint)
     assert path
     with contextlib.ExitStack() as stack:
-        stack.enter_context(sole_owner(path))
+        stack.enter_context(reserve_ipc_path(path))
         stack.callback(path.unlink, missing_ok=True)
         context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         stack.callback(context.destroy, 0)

@@ -10,7 +10,7 @@ import msgspec
 import typer
 
 from voicegate.building.building import Building, DoorStatus
-from voicegate.building.logs import plain
+from voicegate.building.logs import without_control_characters
 from voicegate.cli.common import JsonOption, file_named_after, open_gate, settings_of, until_stopped
 from voicegate.cli.output import print_json, print_note, print_table
 from voicegate.errors import VoicegateError
@@ -95,7 +95,9 @@ def _describe_gate(door: DoorStatus) -> str | None:
     """Returns the state that a door last reported for its gate, or None if it has reported none."""
     if (health := door.health) is None:
         return None
-    return plain(", ".join(filter(None, [health.state, health.fault, "lockout" * bool(health.lockouts)])))
+    return without_control_characters(
+        ", ".join(filter(None, [health.state, health.fault, "lockout" * bool(health.lockouts)]))
+    )
 
 
 @app.command()

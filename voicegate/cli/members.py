@@ -164,7 +164,8 @@ def migrate(
 ) -> None:
     """Erase the old voiceprints, once every member has moved to the neural model."""
     with open_gate(context) as gate:
-        gate.migrate(to)
+        building = Building(gate)
+        building.migrate(to)
         print(f"The store now holds only voiceprints of the {to} front end.")
-        if Building(gate).role == "leader":
-            print("A follower admits nobody until it has the model too; see `voicegate building status`.")
+        if building.role == "leader" and to != "mfcc":
+            print("A follower that is out of touch needs the model too; see `voicegate building status`.")

@@ -17,7 +17,7 @@ from voicegate.gate.moving import built_in_model_advice
 from voicegate.recognition import download
 from voicegate.store import models
 from voicegate.system.config_file import as_table, read_text, user_config
-from voicegate.system.files import shipped
+from voicegate.system.files import shipped_file
 from voicegate.system.memory import keep_memory_off_disk
 
 
@@ -35,7 +35,7 @@ def config(
 ) -> None:
     """Show the settings in force, and where each came from."""
     if template:
-        print(shipped("config.toml").read_text(), end="")
+        print(shipped_file("config.toml").read_text(), end="")
         return
     settings, path = settings_of(context), config_of(context)
     values = as_table(settings)

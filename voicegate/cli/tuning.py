@@ -177,7 +177,7 @@ def tune(
         path = config_of(context) or user_config()
         with open_gate(context) as gate:
             apply_tuning(gate, tuning, path)
-        if tuning.model.bundle is None:
+        if tuning.has_new_calibration:
             print("Stored the calibration that was fitted for this model.")
         print(f"Wrote {path}. Send a running gate SIGHUP, or `sudo systemctl reload voicegate`.")
 

@@ -7,7 +7,7 @@ from voicegate.audio.files import duration
 from voicegate.audio.units import Seconds
 from voicegate.daemon.echo import EchoFilter
 from voicegate.daemon.loudspeaker import Loudspeaker
-from voicegate.daemon.prompts import clips, code_prompt, remark_on
+from voicegate.daemon.prompts import clips, code_prompt, feedback_for
 from voicegate.protocol.events import Decision, Event
 
 
@@ -38,7 +38,7 @@ class GateVoice:
         """Plays the sound for each decision among the events. Call it only while no code is open."""
         self.echo.end_code()
         for event in events:
-            sound = remark_on(event) if isinstance(event, Decision) and self.state == "present" else None
+            sound = feedback_for(event) if isinstance(event, Decision) and self.state == "present" else None
             if self.loudspeaker and sound is not None:
                 self.loudspeaker.play(sound)
                 self.echo.expect_feedback(sound)

@@ -23,7 +23,7 @@ from voicegate.gate.models import load_model
 from voicegate.gate.moving import model_to_move_to
 from voicegate.gate.recorder import StoreRecorder
 from voicegate.protocol.events import Alert
-from voicegate.protocol.sockets import RequestSocket, sole_owner
+from voicegate.protocol.sockets import RequestSocket, reserve_ipc_path
 from voicegate.system.endpoints import admin_endpoint, control_endpoint, ipc_path
 from voicegate.system.memory import has_swap, keep_memory_off_disk
 from voicegate.system.settings import Settings
@@ -49,7 +49,7 @@ def run_gate(
     with contextlib.ExitStack() as stack:
         for endpoint in (events, control_endpoint(local), admin_endpoint(local)):
             if path := ipc_path(endpoint):
-                stack.enter_context(sole_owner(path))
+                stack.enter_context(reserve_ipc_path(path))
         door = stack.enter_context(Gate(settings)).door
         recorder = _prepare_store(door)
         speaks = input_path is None and settings.gate.mode == "challenge" and settings.loudspeaker.enabled

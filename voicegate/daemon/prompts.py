@@ -54,7 +54,7 @@ def code_prompt(code: str, second: bool = False) -> Prompt:
     return Prompt(np.concatenate(parts), middles)
 
 
-def remark_on(decision: Decision) -> Samples | None:
+def feedback_for(decision: Decision) -> Samples | None:
     """Returns the sound that tells the person at the door of a decision, or None if nobody seems to be there."""
     if decision.accepted:
         return _tones(660, 990)

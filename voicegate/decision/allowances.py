@@ -30,7 +30,7 @@ _RATE_LIMIT_SPAN: Seconds = 60
 """The limit on codes a minute counts the charges of this long, so even those of no chance are kept for it."""
 
 
-class VoiceTries:
+class VoiceAllowance:
     """This is a token bucket of tries at the voice check. One try is worth the whole false accept rate."""
 
     def __init__(self, clock: Callable[[], Seconds], left: float = MOST_TRIES, as_of: Seconds = 0.0) -> None:
@@ -67,7 +67,7 @@ class Charge(NamedTuple):
     """An answer needs no second code if the code is among this many of its first readings."""
 
 
-class CodeChances:
+class CodeAllowance:
     """This is the allowance for codes. It holds the charges of the last day's codes that let nobody in.
 
     Each such code was a chance for someone who waits with a recorded answer until its code comes up.
@@ -100,7 +100,7 @@ class CodeChances:
             self.charges[self.charges.index(charge)] = Charge(charge.drawn, 0.0)
 
 
-class Spent(NamedTuple):
+class AllowanceState(NamedTuple):
     """This is the state of both allowances at one moment. It holds ages, not times, so it is valid after a restart."""
 
     tries_left: float = MOST_TRIES
@@ -109,12 +109,12 @@ class Spent(NamedTuple):
     clearing: str = ""
     """This identifies the owner's last `clear-lockout`. What was spent before that no longer counts."""
 
-    def after(self, seconds: Seconds) -> "Spent":
+    def after(self, seconds: Seconds) -> "AllowanceState":
         """Returns the state that so many seconds without attempts would lead to."""
         tries_left = min(self.tries_left + seconds / SECONDS_PER_TRY, MOST_TRIES)
-        return Spent(tries_left, tuple((age + seconds, chance) for age, chance in self.codes), self.clearing)
+        return AllowanceState(tries_left, tuple((age + seconds, chance) for age, chance in self.codes), self.clearing)
 
     @property
     def wait(self) -> Seconds:
         """The time until a voice gets a whole try again."""
-        return VoiceTries(lambda: 0.0, self.tries_left).wait
+        return VoiceAllowance(lambda: 0.0, self.tries_left).wait

@@ -90,10 +90,10 @@ class Answer:
 
     def _has_stopped(self) -> bool:
         enough = len(self._heard.digits) >= len(self.code)
-        return self.is_astray and self._heard.pause >= (_PAUSE_AFTER_ALL if enough else _PAUSE_AFTER_SOME)
+        return self.has_wrong_digits and self._heard.pause >= (_PAUSE_AFTER_ALL if enough else _PAUSE_AFTER_SOME)
 
     @property
-    def is_astray(self) -> bool:
+    def has_wrong_digits(self) -> bool:
         """Whether digits were said, since the prompt, that do not end in the beginning of the code."""
         digits = self._heard.digits
         begun = any(digits.endswith(self.code[:count]) for count in range(2, len(self.code)))
@@ -107,7 +107,7 @@ class Answer:
         """The length of the speech so far, or 0 if no digit was among it."""
         return Utterance(self._blocks).speech_seconds if self._heard.digits or self.tried else 0.0
 
-    def carrier(self) -> list[Block]:
+    def blocks_to_score(self) -> list[Block]:
         """Returns the blocks to score for a right answer: those that carry the code, and the background near them.
 
         All other speech is left out, because it may be a recording of a member that is played beside a stranger's

@@ -18,7 +18,7 @@ from voicegate.decision.events import CodeDrawn, CoreEvent, Refusal, Verdict
 from voicegate.decision.evidence import Evidence
 from voicegate.decision.greeting import NearVoice
 from voicegate.decision.rules import Rules
-from voicegate.decision.stream import Core, Turn
+from voicegate.decision.stream import Core, TurnState
 from voicegate.recognition.digits.reading import Recogniser, Spans
 from voicegate.recognition.voice.roster import Roster
 
@@ -89,7 +89,7 @@ class ChallengeMode(Core):
     def expire(self) -> list[CoreEvent]:
         if self.attempt is None:
             return []
-        if self.attempt.answer.is_astray:
+        if self.attempt.answer.has_wrong_digits:
             return self._wrong_code(self.attempt)
         return self._close(Verdict("timeout", speech_seconds=self.attempt.answer.speech_seconds))
 
@@ -102,8 +102,8 @@ class ChallengeMode(Core):
     def _take_block(self, block: Block) -> list[CoreEvent]:
         self._near_voice.push(block)
         if (attempt := self.attempt) is None:
-            if self._turn is Turn.DECIDED and not self._hears_itself and self._near_voice.has_begun:
-                self._turn = Turn.HEEDED
+            if self._turn is TurnState.DECIDED and not self._hears_itself and self._near_voice.has_begun:
+                self._turn = TurnState.JUDGING
             return []
         match attempt.answer.push(block, self._hears_itself):
             case AnswerState.RIGHT:
@@ -116,16 +116,16 @@ class ChallengeMode(Core):
         """Only a greeting is heard as an utterance. An answer is read block by block, whatever its pauses."""
         is_busy = self.attempt or self.now < self._resting_until
         if is_busy or self.rules.require_claim or not self.rules.challenge_on_speech:
-            self._turn = Turn.DECIDED
+            self._turn = TurnState.DECIDED
         elif has_ended or self._near_voice.has_paused or utterance.seconds >= _LONGEST_GREETING:
-            self._turn = Turn.DECIDED
+            self._turn = TurnState.DECIDED
             return self.request(None)
         return []
 
     def _check_voice(self, attempt: ChallengeAttempt) -> list[CoreEvent]:
         if reason := self._why_nobody_can_match(attempt.claim):
             return self._close(Verdict(reason))
-        speech = attempt.answer.carrier()
+        speech = attempt.answer.blocks_to_score()
         if not Utterance(speech).speech_seconds:
             return self._close(Verdict("too_short", answered=True))
         return self._check_both(attempt, attempt.first, speech) if attempt.first else self._check_first(attempt, speech)

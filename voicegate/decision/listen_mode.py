@@ -9,7 +9,7 @@ from voicegate.decision.attempt import ListenAttempt
 from voicegate.decision.events import CoreEvent, Verdict
 from voicegate.decision.evidence import Evidence, is_capped
 from voicegate.decision.rules import Rules
-from voicegate.decision.stream import Core, Turn
+from voicegate.decision.stream import Core, TurnState
 from voicegate.recognition.voice.roster import Roster
 
 # Design limits, set by hand. docs/security.md says what they allow a guesser.
@@ -58,7 +58,7 @@ class ListenMode(Core):
 
     def request(self, claim: str | None) -> list[CoreEvent]:
         self.attempt = ListenAttempt(claim, self.rules.answer_seconds)
-        self._turn = Turn.HEEDED if self.is_talking else Turn.SILENT
+        self._turn = TurnState.JUDGING if self.is_talking else TurnState.SILENT
         if self.segmenter.utterance:  # only what is said from now on belongs to the claim
             self.segmenter.utterance = Utterance()
         return []
@@ -73,14 +73,14 @@ class ListenMode(Core):
     def _take_speech(self, utterance: Utterance, has_ended: bool) -> list[CoreEvent]:
         claim = self.attempt.claim if self.attempt else self._standing_claim
         if self.rules.require_claim and claim is None:
-            self._turn = Turn.DECIDED
+            self._turn = TurnState.DECIDED
             return []
         if reason := self._why_nobody_can_match(claim):
             if not (has_ended or is_capped(utterance)):
                 return []
             self.attempt = self.attempt or ListenAttempt(claim)
             return self._close(Verdict(reason))
-        was_rejected, evidence = self._turn is Turn.GOES_ON, self._evidence(claim)
+        was_rejected, evidence = self._turn is TurnState.GOES_ON, self._evidence(claim)
         turn_has_ended = was_rejected and self.segmenter.pause >= _TURN_PAUSE
         events = evidence.advance(utterance, has_ended or turn_has_ended or is_capped(utterance))
         if not (events and isinstance(verdict := events[-1], Verdict)):
@@ -95,7 +95,7 @@ class ListenMode(Core):
         if not has_ended:
             # Talk that never pauses must not shut members out. So it is still followed, turn by turn, at the
             # stricter threshold and with no further rejects.
-            self._turn, self.segmenter.utterance = Turn.GOES_ON, Utterance()
+            self._turn, self.segmenter.utterance = TurnState.GOES_ON, Utterance()
         return events
 
     def _evidence(self, claim: str | None) -> Evidence:
@@ -105,6 +105,6 @@ class ListenMode(Core):
         if attempt.evidence is None:
             attempt.seconds_allowed += _SPEECH_MAY_RUN_ON
         if not (attempt.evidence and attempt.evidence.roster is self.roster and attempt.evidence.rules is self.rules):
-            has_full_try = self._budget.has_try(self.now) and self._turn is not Turn.GOES_ON
+            has_full_try = self._budget.has_try(self.now) and self._turn is not TurnState.GOES_ON
             attempt.evidence = Evidence(self.roster, self.rules, claim, 0 if has_full_try else STRICTER_BY)
         return attempt.evidence

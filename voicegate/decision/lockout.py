@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from voicegate.audio.units import Seconds
-from voicegate.decision.allowances import MOST_TRIES, Charge, CodeChances, Spent, VoiceTries
+from voicegate.decision.allowances import MOST_TRIES, AllowanceState, Charge, CodeAllowance, VoiceAllowance
 from voicegate.protocol.names import claim_key
 
 # These values were chosen, not measured: a member's few bad tries should cost nothing, and persistence should cost
@@ -28,7 +28,7 @@ def wait_after(failures: int) -> Seconds:
     return 0 if failures < FREE_FAILURES else min(FIRST_WAIT * 2.0 ** min(failures - FREE_FAILURES, 10), LONGEST_WAIT)
 
 
-def advance(number: int) -> float:
+def share_during_wait(number: int) -> float:
     """Returns the part of a try that the nth voice during a wait may draw in advance.
 
     The series was chosen to converge: however many voices come, the parts add up to less than 0.79 of a try.
@@ -55,21 +55,21 @@ class Lockout:
     def __init__(self, clock: Callable[[], Seconds]) -> None:
         self._clock = clock
         self._counts: dict[str, _FailureCount] = {}
-        self.tries, self.codes = VoiceTries(clock), CodeChances(clock)
+        self.tries, self.codes = VoiceAllowance(clock), CodeAllowance(clock)
         self._clearing: str | None = None
 
-    def follow_spent(self, stored: Spent) -> None:
+    def follow_spent(self, stored: AllowanceState) -> None:
         """Takes up the stored allowances at the start, and again whenever the owner has cleared them."""
         if stored.clearing != self._clearing:
             now, self._clearing = self._clock(), stored.clearing
-            self.tries = VoiceTries(self._clock, stored.tries_left, now)
-            self.codes = CodeChances(self._clock, (Charge(now - age, chance) for age, chance in stored.codes))
+            self.tries = VoiceAllowance(self._clock, stored.tries_left, now)
+            self.codes = CodeAllowance(self._clock, (Charge(now - age, chance) for age, chance in stored.codes))
 
-    def spent(self) -> Spent:
+    def spent(self) -> AllowanceState:
         """Returns the state of the allowances, to be stored."""
         now = self._clock()
         codes = tuple((now - each.drawn, each.chance) for each in self.codes.charges)
-        return Spent(self.tries.left, codes, self._clearing or "")
+        return AllowanceState(self.tries.left, codes, self._clearing or "")
 
     def follow(self, stored: Mapping[str, tuple[int, Seconds]]) -> None:
         """Takes up the stored failures of each claim, with the age of the last.
@@ -96,7 +96,11 @@ class Lockout:
     def share_for(self, claim: str | None) -> float:
         """Returns the part of the false accept rate that the next try may use."""
         advances = self._count(claim).advances
-        own = advance(advances + 1) if self.wait_for(claim) else 1 - sum(map(advance, range(1, advances + 1)))
+        own = (
+            share_during_wait(advances + 1)
+            if self.wait_for(claim)
+            else 1 - sum(map(share_during_wait, range(1, advances + 1)))
+        )
         return min(own, self.tries.share)
 
     def count(self, claim: str | None, accepted: bool, voice_tried: bool = True) -> None:

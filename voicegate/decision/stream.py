@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Literal
 
 from voicegate.audio.units import Samples, Seconds
-from voicegate.audio.utterance import Block, Blocker, Segmenter, Utterance
+from voicegate.audio.utterance import Block, BlockSplitter, Segmenter, Utterance
 from voicegate.audio.voice_activity import BLOCK_SECONDS, VoiceActivityDetector
 from voicegate.decision.attempt import Attempt
 from voicegate.decision.events import CoreEvent, SpeechProgress, Verdict
@@ -15,14 +15,14 @@ from voicegate.decision.rules import Rules
 from voicegate.recognition.voice.roster import Roster
 
 
-class Turn(Enum):
+class TurnState(Enum):
     """What becomes of the sound that is under way. All but the first two lie between a start and an end of talk."""
 
     SILENT = auto()
     """There is none, or it has not proved to be talk."""
     AFTER_GAP = auto()
     """The same, but it began so soon after lost audio that it will not be judged."""
-    HEEDED = auto()
+    JUDGING = auto()
     """It is talk, and is being judged."""
     DECIDED = auto()
     """It has had its verdict, or is to have none."""
@@ -43,9 +43,9 @@ class Core(ABC):
         self.roster, self.rules, self.attempt = roster, rules, None
         self.detector = detector or VoiceActivityDetector()
         self.segmenter = Segmenter(rules.hangover, self.detector)
-        self._blocker = Blocker()
+        self._splitter = BlockSplitter()
         self._blocks = 0
-        self._turn = Turn.SILENT
+        self._turn = TurnState.SILENT
         self._gap_lasts_until: Seconds = 0.0
         self._hears_itself = False
 
@@ -56,7 +56,7 @@ class Core(ABC):
 
     @property
     def is_talking(self) -> bool:
-        return self._turn not in (Turn.SILENT, Turn.AFTER_GAP)
+        return self._turn not in (TurnState.SILENT, TurnState.AFTER_GAP)
 
     @property
     def is_quiet(self) -> bool:
@@ -67,7 +67,7 @@ class Core(ABC):
         """Takes any length. While the gate `hears_itself` through its loudspeaker, no new turn of talk begins."""
         self._hears_itself = hears_itself
         events: list[CoreEvent] = []
-        for cut in self._blocker.cut(samples):
+        for cut in self._splitter.cut(samples):
             self._blocks += 1
             if self.attempt:
                 self.attempt.blocks_heard += 1
@@ -86,7 +86,7 @@ class Core(ABC):
 
     def finish(self) -> list[CoreEvent]:
         """The input has ended, so what is under way is decided."""
-        events = self.feed(self._blocker.padding())
+        events = self.feed(self._splitter.padding())
         if utterance := self.segmenter.utterance:
             events += self._follow(utterance, True)
         return events + self.expire()
@@ -102,13 +102,13 @@ class Core(ABC):
             return []
         claim, self.attempt = self.attempt.claim, None
         if self.is_talking:
-            self._turn = Turn.DECIDED
+            self._turn = TurnState.DECIDED
         return [replace(verdict, claim=claim)]
 
     def _restart_listening(self) -> list[CoreEvent]:
         talk = self.segmenter.utterance if self.is_talking else None
         self.segmenter.drop()
-        self._turn = Turn.SILENT
+        self._turn = TurnState.SILENT
         return [SpeechProgress("end", talk.speech_seconds)] if talk else []
 
     def _follow(self, utterance: Utterance, has_ended: bool) -> list[CoreEvent]:
@@ -117,11 +117,11 @@ class Core(ABC):
             if self._hears_itself:
                 return self._restart_listening()
             if self.now < self._gap_lasts_until:
-                self._turn = Turn.AFTER_GAP
+                self._turn = TurnState.AFTER_GAP
             if utterance.is_talk:
-                self._turn = Turn.HEEDED if self._turn is Turn.SILENT else Turn.DECIDED
+                self._turn = TurnState.JUDGING if self._turn is TurnState.SILENT else TurnState.DECIDED
                 events.append(SpeechProgress("start", utterance.speech_seconds))
-        if self._turn in (Turn.AFTER_GAP, Turn.DECIDED):
+        if self._turn in (TurnState.AFTER_GAP, TurnState.DECIDED):
             utterance.blocks.clear()  # it may go on for hours
         elif utterance.is_talk:
             events += self._take_speech(utterance, has_ended)

@@ -7,7 +7,7 @@ from voicegate.decision.rules import LOWEST_THRESHOLD, Rules
 from voicegate.errors import Fault, ModelError
 from voicegate.gate.roster import RosterBuilder
 from voicegate.protocol.events import Reason
-from voicegate.protocol.names import listed
+from voicegate.protocol.names import join_names
 from voicegate.recognition.voice.roster import Roster
 from voicegate.store import doors
 from voicegate.store.clock import clock_fault
@@ -18,7 +18,7 @@ from voicegate.system.settings import Settings
 _DEFAULT_SETTINGS = Settings()
 
 
-class Objection(NamedTuple):
+class Denial(NamedTuple):
     """Why a member whose voice has just matched must stay out."""
 
     reason: Reason
@@ -51,7 +51,7 @@ class Door(ABC):
         """The members as they stand now. It is the same object for as long as their voices and names are."""
 
     @abstractmethod
-    def objection(self, name: str) -> Objection | None:
+    def denial(self, name: str) -> Denial | None:
         """Why this member may not come in now, if there is a reason."""
 
 
@@ -64,7 +64,7 @@ class FixedDoor(Door):
     def roster(self) -> Roster | None:
         return self._roster
 
-    def objection(self, name: str) -> Objection | None:
+    def denial(self, name: str) -> Denial | None:
         return None
 
 
@@ -113,15 +113,15 @@ class StoredDoor(Door):
         """The roster as it was last built. Reading this does not touch the store."""
         return self._builder.roster
 
-    def objection(self, name: str) -> Objection | None:
+    def denial(self, name: str) -> Denial | None:
         if fault := self.trust_fault():
-            return Objection("fault", fault)
+            return Denial("fault", fault)
         members = self.members()
         if (member := members.find(name)) is None:
-            return Objection("interrupted")
+            return Denial("interrupted")
         if member.barred is None:
             return None
-        return Objection(member.barred, None if member.barred == "disabled" else clock_fault(members.database))
+        return Denial(member.barred, None if member.barred == "disabled" else clock_fault(members.database))
 
     def trust_fault(self) -> Fault | None:
         """Why nobody may get in just now, at a follower that has not heard from its leader for too long."""
@@ -132,7 +132,7 @@ class StoredDoor(Door):
         if not (left_out := self._builder.left_out):
             return None
         error = next(iter(left_out.values()))
-        return Fault(error.name, f"{listed(list(left_out))} cannot get in. {error}")
+        return Fault(error.name, f"{join_names(list(left_out))} cannot get in. {error}")
 
     def close(self) -> None:
         self._database.close()

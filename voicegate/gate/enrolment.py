@@ -26,9 +26,9 @@ from voicegate.recognition.voice.enrolment import (
     clipped_share,
 )
 from voicegate.recognition.voice.model import SpeakerModel
-from voicegate.recognition.voice.single_speaker import SingleSpeaker, check_added, single_speaker
+from voicegate.recognition.voice.single_speaker import SingleSpeaker, check_added, single_speaker, voiceprint_of
 from voicegate.store import doors, models
-from voicegate.store.members import How
+from voicegate.store.members import EnrolmentMode
 from voicegate.store.permit import Permit
 
 PROMPTS = (
@@ -70,7 +70,7 @@ class Progress:
     too_loud: bool
 
 
-def how_to_enrol(add: bool, replace: bool) -> How:
+def how_to_enrol(add: bool, replace: bool) -> EnrolmentMode:
     if add and replace:
         raise MemberError("--add and --replace exclude each other; give one.")
     return "add" if add else "replace" if replace else "new"
@@ -85,7 +85,7 @@ def check_doors(door: StoredDoor, names: str | Iterable[str] | None) -> None:
 class Enrolment:
     """One person's enrolment. Nothing is stored before `finish`, and audio never is."""
 
-    def __init__(self, door: StoredDoor, name: str, how: How, for_move: bool) -> None:
+    def __init__(self, door: StoredDoor, name: str, how: EnrolmentMode, for_move: bool) -> None:
         """With `for_move`, it is for the configured neural model, and the member keeps their other voiceprints."""
         self._door, self._how, self._for_move = door, how, for_move
         self.name = clean_name(name)
@@ -140,12 +140,17 @@ class Enrolment:
                 "it. If someone else spoke, record again alone and use --replace."
             )
         self._notes += self._look_alikes(voice.utterances)
-        members = self._door.members(create=True)
+        members, older = self._door.members(create=True), self._older_model_for_followers()
+        older_voiceprint = older and voiceprint_of(older, voice.utterances)
         with members.database.transaction():
             # Replacing the voice of someone who was removed meanwhile would bring them back, without their limits.
             if self._uid and self._uid != self._present_uid():
                 raise MemberError(f"{self.name!r} has been removed or renamed meanwhile; nothing was stored.")
-            members.enrol(self.name, self._how, self.model.id, voice.voiceprint, voice.speech_seconds, self._for_move)
+            how, for_move = self._how, self._for_move
+            if older and older_voiceprint:
+                members.enrol(self.name, how, older.id, older_voiceprint, voice.speech_seconds)
+                how, for_move = "new", True
+            members.enrol(self.name, how, self.model.id, voice.voiceprint, voice.speech_seconds, for_move)
             if consent:
                 members.add_consent(self.name, consent)
             if permit is not None:
@@ -156,6 +161,19 @@ class Enrolment:
         if not with_tuning(self.model, models.stored(members.database)).calibration.is_fitted:
             self._notes.append("This speaker model accepts nobody until you run `voicegate tune DIR --write`.")
         return Enrolled(self.name, voice.speech_seconds, self.model.id.frontend, self._notes)
+
+    def _older_model_for_followers(self) -> SpeakerModel | None:
+        """The model that a building is moving from. Until `migrate`, some followers may have no other."""
+        database = self._door.members().database
+        if self._for_move or self._how == "add" or doors.role(database) != "leader":
+            return None
+        others = [each for each in models.in_use(database) if not each.id.matches(self.model.id)]
+        if not others or self._door.settings.voice.frontend == "mfcc":  # every door has the built-in model
+            return None
+        try:
+            return best_model_among(self._door.settings, others)
+        except ModelError:
+            return None
 
     def _present_uid(self) -> str | None:
         member = self._door.members().find(self.name)

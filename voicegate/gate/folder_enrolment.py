@@ -16,7 +16,7 @@ from voicegate.recognition.voice.model import SpeakerModel
 from voicegate.store import records
 from voicegate.store.members import MOST_MEMBERS
 from voicegate.store.transfer import is_shut_out_by_name
-from voicegate.system.files import visible
+from voicegate.system.files import visible_entries
 
 Tracker: TypeAlias = Callable[[Sequence[Path], str], Iterable[Path]]
 """Takes the people's paths and a title, and hands the paths back one by one, as `rich.progress.track` does."""
@@ -96,7 +96,7 @@ def _refuse_if_known(door: StoredDoor, name: str) -> None:
 
 def _visible(folder: Path) -> list[Path]:
     try:
-        return visible(folder)
+        return visible_entries(folder)
     except OSError as error:
         raise AudioError(f"Cannot list {folder}: {error.strerror}; give a folder that you may read.") from error
 

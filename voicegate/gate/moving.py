@@ -4,7 +4,7 @@ from voicegate.audio.utterance import Utterance
 from voicegate.errors import ConfigError, MemberError, ModelError
 from voicegate.gate.door import StoredDoor
 from voicegate.gate.models import configured_network, load_model, usable_model, with_tuning
-from voicegate.protocol.names import listed
+from voicegate.protocol.names import join_names
 from voicegate.recognition.voice.model import MFCC, ModelId
 from voicegate.recognition.voice.neural.model import NeuralModel, joined_voiceprint
 from voicegate.recognition.voice.single_speaker import voiceprint_of
@@ -60,8 +60,8 @@ def built_in_model_advice(door: StoredDoor) -> str | None:
     if not names or settings.voice.frontend == "mfcc":
         return None
     cost = (
-        f"Only the built-in mfcc front end knows {listed(names)}. It turns away about half of all members in a quiet "
-        "room, and nearly all in a noisy one."
+        f"Only the built-in mfcc front end knows {join_names(names)}. It turns away about half of all members in a "
+        "quiet room, and nearly all in a noisy one."
     )
     if doors.role(members.database) == "follower":
         return f"{cost} Move them to the neural model at the building's leader."
@@ -82,8 +82,10 @@ def finish_move(door: StoredDoor, frontend: str) -> None:
             raise ModelError(f"This store has no voiceprints to move to {frontend}; there is nothing to do.")
         model, _ = usable_model(settings, load_model(settings, frontend).id, models.stored(database))
         if waiting := not_yet_moved(members, model.id):
-            option = "--neural" if frontend == "neural" else "--replace"
-            raise MemberError(
-                f"Not yet enrolled for {frontend}: {', '.join(waiting)}; run `voicegate enroll NAME {option}` for each."
+            remedy = (
+                "run `voicegate enroll NAME --neural`"
+                if frontend == "neural"
+                else 'set [voice] frontend = "mfcc", and run `voicegate enroll NAME --replace`'
             )
+            raise MemberError(f"Not yet enrolled for {frontend}: {', '.join(waiting)}; {remedy} for each.")
         members.keep_only_model(model.id)

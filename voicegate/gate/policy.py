@@ -9,7 +9,7 @@ from voicegate.decision.allowances import Charge
 from voicegate.decision.events import Verdict
 from voicegate.decision.lockout import Lockout
 from voicegate.errors import Fault
-from voicegate.gate.door import Objection
+from voicegate.gate.door import Denial
 from voicegate.gate.recorder import Recorder
 
 PASSING_FAULTS = ("disk_full", "store_busy", "store_unwritable")
@@ -25,9 +25,9 @@ _UNANSWERED_CODES = Fault(
 class Policy:
     """Has the last word on each verdict. It applies the member's rules, counts guesses, and records the result."""
 
-    def __init__(self, objection: Callable[[str], Objection | None], lockout: Lockout, recorder: Recorder) -> None:
-        """`objection` says why the member of that name, whose voice has just matched, must stay out."""
-        self._objection, self.lockout, self._recorder = objection, lockout, recorder
+    def __init__(self, denial: Callable[[str], Denial | None], lockout: Lockout, recorder: Recorder) -> None:
+        """`denial` says why the member of that name, whose voice has just matched, must stay out."""
+        self._denial, self.lockout, self._recorder = denial, lockout, recorder
         self.fault: str | None = None
         """Why the last decision could not be recorded."""
         self._code_alerts: list[Fault] = []
@@ -90,8 +90,8 @@ class Policy:
         return replace(verdict, retry_after=wait) if verdict.answered else verdict, alerts
 
     def _confirm(self, verdict: Verdict, alerts: list[Fault]) -> Verdict:
-        if objection := self._objection(verdict.best or ""):
-            reason, fault = objection
+        if denial := self._denial(verdict.best or ""):
+            reason, fault = denial
             alerts += [fault] if fault else []
             verdict = replace(verdict, reason=reason)
         if verdict.accepted:

@@ -4,13 +4,13 @@ from contextlib import AbstractContextManager, nullcontext
 
 from voicegate.audio.units import Seconds
 from voicegate.audio.utterance import Utterance
-from voicegate.decision.allowances import Spent
+from voicegate.decision.allowances import AllowanceState
 from voicegate.decision.events import Verdict
 from voicegate.decision.lockout import Lockout, wait_after
 from voicegate.errors import Fault
 from voicegate.gate.door import StoredDoor
 from voicegate.gate.moving import draft_from_answer
-from voicegate.protocol.events import rounded
+from voicegate.protocol.events import round_score
 from voicegate.recognition.voice.learning import LearntVoice
 from voicegate.store import audit, learnt, lockouts, records
 from voicegate.store.database import Database
@@ -68,7 +68,7 @@ class StoreRecorder(Recorder):
             self.keep_allowances(lockout)
         name = verdict.best if verdict.reason in _RECOGNISED else verdict.claim
         kind: audit.Kind = "accept" if verdict.accepted else "reject"
-        audit.record(self._database, kind, name, verdict.reason, rounded(verdict.score), verdict.live)
+        audit.record(self._database, kind, name, verdict.reason, round_score(verdict.score), verdict.live)
         if self._door.settings.decision.learn:
             self.learn_from(verdict)
 
@@ -104,11 +104,11 @@ class StoreRecorder(Recorder):
             draft_from_answer(self._door, *self._answers.pop())
 
 
-def stored_allowances(database: Database) -> Spent:
+def stored_allowances(database: Database) -> AllowanceState:
     """The door's allowances as they stand now."""
-    saved, age, clearing = lockouts.allowances(database, Spent)
+    saved, age, clearing = lockouts.allowances(database, AllowanceState)
     # A gate may save once more before it sees that the owner has cleared them.
-    return saved.after(age) if saved and saved.clearing == clearing else Spent(clearing=clearing)
+    return saved.after(age) if saved and saved.clearing == clearing else AllowanceState(clearing=clearing)
 
 
 def lockout_waits(members: Members) -> dict[str | None, Seconds]:

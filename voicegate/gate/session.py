@@ -19,10 +19,10 @@ from voicegate.decision.listen_mode import ListenMode
 from voicegate.decision.lockout import Lockout
 from voicegate.decision.stream import Core
 from voicegate.errors import Fault, NotEnrolled, Refused
-from voicegate.gate.door import Door, Objection
+from voicegate.gate.door import Denial, Door
 from voicegate.gate.policy import PASSING_FAULTS, Policy
 from voicegate.gate.recorder import Recorder
-from voicegate.protocol.events import Alert, Challenge, Decision, Event, Speech, Stamper, rounded
+from voicegate.protocol.events import Alert, Challenge, Decision, Event, Speech, Stamper, round_score
 from voicegate.protocol.names import name_key
 from voicegate.recognition.digits.codes import random_code
 from voicegate.recognition.digits.reader import DigitRecogniser
@@ -62,7 +62,7 @@ class Session:
         self._began = steady_time()
         self._next_refresh: Seconds = 0.0
         self._last_code: Challenge | None = None
-        self.policy = Policy(self._objection, Lockout(self._lockout_time), self._hooks.recorder)
+        self.policy = Policy(self._denial, Lockout(self._lockout_time), self._hooks.recorder)
         self._core = self._make_core(draw_code)
         self.refresh()
         if isinstance(self._core, ChallengeMode):
@@ -156,10 +156,10 @@ class Session:
         elapsed = steady_time() - self._began
         return elapsed if self._runs_in_real_time else max(elapsed, self._core.now)
 
-    def _objection(self, name: str) -> Objection | None:
+    def _denial(self, name: str) -> Denial | None:
         if self._hooks.is_late() or self._door.roster() is not self._core.roster:
-            return Objection("interrupted")
-        return self._door.objection(name)
+            return Denial("interrupted")
+        return self._door.denial(name)
 
     def _publish(self, happened: list[CoreEvent]) -> list[Event]:
         """Puts each verdict through the policy, and turns the core's events into those that programs see."""
@@ -168,7 +168,7 @@ class Session:
             match event:
                 case SpeechProgress(state, seconds, score, threshold):
                     speech = Speech(
-                        state=state, speech_seconds=seconds, score=rounded(score), threshold=rounded(threshold)
+                        state=state, speech_seconds=seconds, score=round_score(score), threshold=round_score(threshold)
                     )
                     events.append(self._stamper.stamp(speech))
                 case CodeDrawn():
@@ -204,8 +204,8 @@ def as_decision(verdict: Verdict) -> Decision:
         decision="accept" if verdict.accepted else "reject",
         speaker=verdict.speaker,
         reason=verdict.reason,
-        score=rounded(verdict.score),
-        threshold=rounded(verdict.threshold),
+        score=round_score(verdict.score),
+        threshold=round_score(verdict.threshold),
         speech_seconds=verdict.speech_seconds,
         live=verdict.live,
         claim=verdict.claim,

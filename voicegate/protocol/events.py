@@ -160,14 +160,14 @@ class Level(Event):
     floor: float
 
 
-KINDS: dict[str, type[Event]] = {
+EVENT_CLASSES: dict[str, type[Event]] = {
     kind.__name__.lower(): kind for kind in (Decision, Status, Speech, Challenge, Alert, Level)
 }
 """This maps each topic to its event class."""
 AnyEvent = TypeVar("AnyEvent", bound=Event)
 
 
-def rounded(score: float | None) -> float | None:
+def round_score(score: float | None) -> float | None:
     """Rounds a score to the precision that events and the log use."""
     return None if score is None else round(score, 3)
 
@@ -183,7 +183,7 @@ def decode(topic: str, payload: dict[str, Any], age: float) -> Event:
     It raises ValueError, KeyError or TypeError for anything but an event of this version.
     """
     header = payload["v"], type(payload["seq"]), type(payload["boot"]), type(payload["gate"])
-    kind = KINDS[topic]
+    kind = EVENT_CLASSES[topic]
     lifetime = float(payload["expires"]) - payload["time"] if "expires" in wire_fields(kind) else QUIET_SECONDS
     if header != (VERSION, int, str, str) or not math.isfinite(lifetime):
         raise ValueError

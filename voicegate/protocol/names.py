@@ -43,7 +43,7 @@ def new_name(name: str) -> str:
 
 
 @functools.lru_cache(8192)  # It is cached because a restore compares every name with every other.
-def as_seen(name: str) -> str:
+def visible_key(name: str) -> str:
     """Returns a name's key without invisible format characters, so that names that look the same compare equal.
 
     The name itself may keep those characters, because some scripts need them.
@@ -61,6 +61,6 @@ def claim_key(claim: str | None) -> str:
     return name_key(claim) if claim else ""
 
 
-def listed(names: Sequence[str], most: int = 5) -> str:
+def join_names(names: Sequence[str], most: int = 5) -> str:
     """Joins up to `most` names for a message, and says how many more there are."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -30,7 +30,7 @@ Handler = Callable[[Message], Message]
 
 
 @contextmanager
-def sole_owner(socket: Path) -> Iterator[None]:
+def reserve_ipc_path(socket: Path) -> Iterator[None]:
     """Reserves an ipc path for this process, and refuses it if another gate has it or a regular file is there.
 
     The reservation is a lock on a file, which the kernel releases however the process ends.

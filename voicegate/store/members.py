@@ -13,13 +13,13 @@ from msgspec.structs import replace
 
 from voicegate.audio.units import Seconds
 from voicegate.errors import AlreadyEnrolled, MemberError, NotEnrolled
-from voicegate.protocol.names import as_seen, clean_name, name_key, new_name
+from voicegate.protocol.names import clean_name, name_key, new_name, visible_key
 from voicegate.recognition.voice.model import CAMPPLUS, ModelId, Voiceprint
 from voicegate.store import arrays, audit, doors, lockouts, models, records
 from voicegate.store.clock import clock_fault
 from voicegate.store.database import Database
 from voicegate.store.merge import HERE, Fact, MemberRecord
-from voicegate.store.permit import BarReason, Permit
+from voicegate.store.permit import DenialReason, Permit
 from voicegate.store.records import StoredVoiceprint, new_edit
 
 # These limits were chosen, not measured, to bound the size of a store and the time that scoring takes.
@@ -30,7 +30,7 @@ MOST_MODELS = 3
 LONGEST_CONSENT = 500
 MOST_CONSENT_NOTES = 100
 
-How = Literal["new", "add", "replace"]
+EnrolmentMode = Literal["new", "add", "replace"]
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Member:
     permit: Permit
     doors: tuple[str, ...] | None
     """The doors of a building that they may use, with "" for this one. None is every door."""
-    barred: BarReason | None
+    barred: DenialReason | None
     """The reason to reject this member at the time of reading, if there is one."""
     enrolled: float
     consent: str | None
@@ -114,7 +114,7 @@ class Members:
         if len(self.all()) != len(records.enrolled(self.database)):
             raise self.database.damaged("a member has no voiceprint")
 
-    def check_enrolment(self, name: str, how: How, model: ModelId | None, for_move: bool = False) -> None:
+    def check_enrolment(self, name: str, how: EnrolmentMode, model: ModelId | None, for_move: bool = False) -> None:
         """Raises what `enrol` would, so that nobody reads prompts for nothing."""
         doors.require_own_members(self.database)
         member = self.get(name) if how == "add" else self.find(name)
@@ -133,7 +133,7 @@ class Members:
     def enrol(
         self,
         name: str,
-        how: How,
+        how: EnrolmentMode,
         model: ModelId,
         voiceprint: Voiceprint,
         seconds: Seconds,
@@ -169,7 +169,7 @@ class Members:
 
     def _require_free(self, name: str, for_uid: str = "") -> None:
         for (key,) in self.database.query("SELECT key FROM members WHERE key IS NOT NULL AND uid != ?", [for_uid]):
-            if as_seen(key) == as_seen(name):
+            if visible_key(key) == visible_key(name):
                 raise AlreadyEnrolled(f"{self.get(key).name!r} is already enrolled; choose another name.")
 
     def set_enabled(self, name: str, enabled: bool) -> None:
@@ -243,7 +243,7 @@ class Members:
 def _member(record: MemberRecord, clock_is_sound: bool, by_model: list[tuple[str, str, int, Seconds]]) -> Member:
     _, frontend, count, seconds = by_model[0]
     permit, enabled = record.permit, record.enabled.value
-    barred = permit.bar(time.time(), clock_is_sound) if enabled else "disabled"
+    barred = permit.reason_to_deny(time.time(), clock_is_sound) if enabled else "disabled"
     if barred in (None, "outside_hours") and not record.admits_at(HERE):
         barred = "wrong_door"
     return Member(

@@ -1,6 +1,6 @@
 """This module stores which speaker models made the voiceprints, and any calibration that `tune` has fitted for them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple, Self
 
@@ -77,7 +77,17 @@ def calibration_of(models: Iterable[StoredModel], model: ModelId) -> Calibration
 def save_calibration(database: Database, model: ModelId, calibration: Calibration) -> None:
     with audit.change(database, None, "speaker model calibrated"):
         register(database, model)
-        text = msgspec.json.encode(calibration).decode()
-        database.query_each(
-            "UPDATE models SET calibration = ? WHERE name = ?", ([text, name] for name in names_of(database, model))
-        )
+        _set_calibration(database, model, msgspec.json.encode(calibration).decode())
+
+
+def follow_calibrations(database: Database, leaders: Mapping[str, str]) -> None:
+    """Makes a follower score as its leader does. `leaders` has each tuned model's calibration, by the model's name."""
+    for each in stored(database) if leaders else ():
+        if each.name in leaders and each.calibration != leaders[each.name]:
+            with audit.change(database, None, "speaker model calibrated by the leader"):
+                _set_calibration(database, each.id, leaders[each.name])
+
+
+def _set_calibration(database: Database, model: ModelId, text: str) -> None:
+    rows = [(text, name) for name in names_of(database, model)]
+    database.query_each("UPDATE models SET calibration = ? WHERE name = ?", rows)

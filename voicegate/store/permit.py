@@ -15,7 +15,7 @@ MOST_HOURS = 50
 
 When: TypeAlias = date | datetime
 """A whole day, or an instant. Without a zone it is local time, so it follows daylight saving."""
-BarReason = Literal["disabled", "expired", "outside_hours", "wrong_door"]
+DenialReason = Literal["disabled", "expired", "outside_hours", "wrong_door"]
 
 
 def parse_when(given: str | When) -> When:
@@ -90,7 +90,7 @@ class Permit:
             )
         return permit
 
-    def bar(self, now: float, clock_is_sound: bool = True) -> BarReason | None:
+    def reason_to_deny(self, now: float, clock_is_sound: bool = True) -> DenialReason | None:
         """Returns the reason to keep the member out at `now`, if any. With an unsound clock, any limit is a reason."""
         follow_time_zone()
         if self.expires and (now >= end_of(self.expires) or not clock_is_sound):

@@ -62,7 +62,7 @@ def is_shut_out_by_name(known: Iterable[MemberRecord], name: str, enrolled: floa
 def _why_out(record: MemberRecord) -> str | None:
     if record.is_removed or not record.enabled.value:
         return "removed" if record.is_removed else "disabled"
-    return "expired" if record.permit.bar(time.time()) == "expired" else None
+    return "expired" if record.permit.reason_to_deny(time.time()) == "expired" else None
 
 
 class _Merger:

@@ -15,7 +15,7 @@ from voicegate.store.merge import MemberRecord, stricter_rules
 
 
 @dataclass(frozen=True, order=True)
-class Unheard:
+class UnconfirmedChange:
     """This names a member who may still get in at a door, although the owner has shut them out or limited them."""
 
     door: str
@@ -52,7 +52,7 @@ def _change(before: MemberRecord, now: MemberRecord | None, door: str) -> str | 
     return "new limits" if stricter_rules(before, now).keys() - {"doors"} else None
 
 
-def pending(database: Database) -> list[Unheard]:
+def pending(database: Database) -> list[UnconfirmedChange]:
     """Returns an entry for each door and member, in the order of their names. A change that was undone is left out."""
     rows = database.query(
         "SELECT doors.name, key IS NOT NULL, unheard.record, members.record, since FROM unheard"
@@ -62,7 +62,7 @@ def pending(database: Database) -> list[Unheard]:
     for door, is_enrolled, *texts, since in rows:
         before, now = (msgspec.json.decode(text, type=MemberRecord) for text in texts)
         if change := _change(before, now if is_enrolled else None, door):
-            found[door, now.uid] = Unheard(door, now.name.value, change, since)
+            found[door, now.uid] = UnconfirmedChange(door, now.name.value, change, since)
     return sorted(found.values())
 
 

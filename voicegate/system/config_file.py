@@ -15,7 +15,7 @@ import tomlkit
 
 from voicegate.errors import ConfigError
 from voicegate.system.endpoints import ipc_path
-from voicegate.system.files import shipped, write_atomically
+from voicegate.system.files import shipped_file, write_atomically
 from voicegate.system.settings import Endpoint, Frontend, Mode, Settings
 
 SYSTEM_CONFIG = Path("/etc/voicegate/config.toml")
@@ -135,7 +135,7 @@ Changes = Mapping[tuple[str, str], object]
 
 def edited(path: Path, changes: Changes) -> str:
     """Returns a config's text with the changes made and its comments kept. A missing file starts from the template."""
-    document = tomlkit.parse(read_text(path if path.exists() else shipped("config.toml")))
+    document = tomlkit.parse(read_text(path if path.exists() else shipped_file("config.toml")))
     for (section, key), value in changes.items():
         if value is None:
             document.get(section, {}).pop(key, None)

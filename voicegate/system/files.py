@@ -10,7 +10,7 @@ from pathlib import Path
 from voicegate.errors import VoicegateError
 
 
-def shipped(name: str) -> Path:
+def shipped_file(name: str) -> Path:
     """Returns the path of a top-level file of the project: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent.parent
     return package / "shipped" / name if (package / "shipped").is_dir() else package.parent / name
@@ -55,7 +55,7 @@ def write_private(path: Path, content: bytes) -> None:
         raise VoicegateError(f"Cannot write {path}: {error.strerror}; check the permissions and free space.") from error
 
 
-def visible(folder: Path) -> list[Path]:
+def visible_entries(folder: Path) -> list[Path]:
     """Returns a folder's entries in order, without the hidden ones that file managers and zip tools leave behind."""
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
 

@@ -37,10 +37,10 @@ class SameOriginGuard:
                 MutableHeaders(scope=message).update(_SECURITY_HEADERS)
             await send(message)
 
-        refusal = self._reason_to_refuse(scope)
+        refusal = self._reason_to_deny(scope)
         await (PlainTextResponse(refusal, 403) if refusal else self._app)(scope, receive, send_guarded)
 
-    def _reason_to_refuse(self, scope: Scope) -> str | None:
+    def _reason_to_deny(self, scope: Scope) -> str | None:
         headers = Headers(scope=scope)
         host = headers.get("Host", "").lower()
         if not ((found := _HOST.fullmatch(host)) and self._is_own_name(found[1] or found[2])):

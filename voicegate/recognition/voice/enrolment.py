@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from voicegate.audio.units import Samples, Seconds
-from voicegate.audio.utterance import Blocker, Segmenter, Utterance
+from voicegate.audio.utterance import BlockSplitter, Segmenter, Utterance
 from voicegate.errors import EnrolmentError
 
 # These limits were set by hand. The benchmark sets enrol from about as much speech as is wanted here.
@@ -32,7 +32,7 @@ class EnrolmentSpeech:
 
     def __init__(self) -> None:
         self._kept: list[Utterance] = []
-        self._blocker, self._segmenter = Blocker(), Segmenter()
+        self._splitter, self._segmenter = BlockSplitter(), Segmenter()
         self._peak = self._clipped_blocks = 0.0
 
     @property
@@ -45,7 +45,7 @@ class EnrolmentSpeech:
         return self._segmenter.utterance is None
 
     def feed(self, samples: Samples) -> None:
-        for block in self._blocker.cut(samples):
+        for block in self._splitter.cut(samples):
             if self.speech_seconds >= MOST_SPEECH:
                 return
             self._peak = max(self._peak, float(np.ptp(block)) / 2)
@@ -56,14 +56,14 @@ class EnrolmentSpeech:
     def add_recording(self, chunks: Iterable[Samples]) -> None:
         for chunk in chunks:
             self.feed(chunk)
-        self.feed(self._blocker.padding())
+        self.feed(self._splitter.padding())
         self._keep()
-        self._blocker, self._segmenter = Blocker(), Segmenter()
+        self._splitter, self._segmenter = BlockSplitter(), Segmenter()
 
     def _keep(self) -> None:
         if (utterance := self._segmenter.utterance) and utterance.is_talk:
             self._kept.append(utterance)
-            offset = self._blocker.offset  # the rails are where they were before it was taken away
+            offset = self._splitter.offset  # the rails are where they were before it was taken away
             self._clipped_blocks += sum(clipped_share(it.samples + offset) for it in utterance.blocks if it.speech)
         self._segmenter.drop()
 

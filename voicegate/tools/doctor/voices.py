@@ -10,7 +10,7 @@ from voicegate.gate.door import StoredDoor
 from voicegate.gate.gate import Gate
 from voicegate.gate.models import model_at_hand, usable_model
 from voicegate.gate.moving import built_in_model_advice
-from voicegate.protocol.names import listed
+from voicegate.protocol.names import join_names
 from voicegate.recognition.voice.learning import NearMisses
 from voicegate.store import learnt, models
 from voicegate.system.settings import Settings
@@ -77,7 +77,9 @@ def _check_model(settings: Settings) -> str:
     first, *older = roster.groups
     if older:
         names = [name for group in older for name in group.names]
-        raise Notice(f"Still on an earlier model: {listed(names)}; `voicegate enroll NAME --neural` moves a member.")
+        raise Notice(
+            f"Still on an earlier model: {join_names(names)}; `voicegate enroll NAME --neural` moves a member."
+        )
     return first.model.id.frontend + ("" if first.model.bundle else ", calibrated by `voicegate tune`")
 
 

@@ -11,7 +11,7 @@ from voicegate.audio.units import SAMPLE_RATE
 from voicegate.errors import VoicegateError
 from voicegate.protocol.names import clean_name, name_key
 from voicegate.recognition.voice.enrolment import EnrolmentSpeech
-from voicegate.system.files import visible
+from voicegate.system.files import visible_entries
 
 MOST_RECORDINGS = 20_000
 """A larger folder is refused. The limit was chosen, not measured, to bound the time and memory of a run."""
@@ -51,7 +51,7 @@ class Speaker:
 
 def _entries(folder: Path) -> list[Path]:
     try:
-        return visible(folder)
+        return visible_entries(folder)
     except OSError as error:
         raise VoicegateError(f"Cannot list {folder}: {error.strerror}; give a folder that you may read.") from error
 

@@ -48,6 +48,6 @@ class Trial:
         return self.verdict.speaker == self.speaker if self.is_member else self.verdict.accepted
 
 
-def share_in(trials: Iterable[Trial], members: bool) -> Rate:
+def admission_rate(trials: Iterable[Trial], members: bool) -> Rate:
     """Returns the rate at which members got in, or with `members=False` the rate at which strangers did."""
     return rate_of((trial.speaker, trial.got_in) for trial in trials if trial.is_member == members)

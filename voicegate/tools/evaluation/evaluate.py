@@ -13,11 +13,17 @@ from voicegate.gate.door import require_score_scale
 from voicegate.gate.gate import Gate
 from voicegate.recognition.voice.channel import dead_bands
 from voicegate.recognition.voice.roster import ModelGroup
+from voicegate.tools.evaluation.cached_recording import CachedRecording
 from voicegate.tools.evaluation.corpus import find_speakers
 from voicegate.tools.evaluation.doors import Trial, doors_for_all
-from voicegate.tools.evaluation.replay import Replay
 from voicegate.tools.evaluation.statistics import Scores
-from voicegate.tools.evaluation.trials import ProgressBar, enrol_speakers, model_of, quietly, replays_of
+from voicegate.tools.evaluation.trials import (
+    ProgressBar,
+    cached_recordings,
+    enrol_speakers,
+    model_to_measure,
+    no_progress,
+)
 
 _NARROW_BAND_DEAD_BANDS = 8
 """An enrolment with this many dead bands is narrow-band. It lies between low-rate MP3's 3 and a telephone's 14."""
@@ -51,13 +57,13 @@ class Evaluation:
     def threshold(self) -> float:
         return self.rules.threshold_for(len(self.doors[0].names))
 
-    def add(self, replay: Replay) -> None:
+    def add(self, recording: CachedRecording) -> None:
         """Plays a recording at the doors. A member of two doors counts only at the first, so none counts twice."""
-        own = [door for door in self.doors if replay.speaker in door.names]
+        own = [door for door in self.doors if recording.speaker in door.names]
         for door in own[:1] + [door for door in self.doors if door not in own]:
-            self.trials.append(Trial(replay.speaker, door in own, replay.play(self.rules, door).verdict))
-        self.speakers.append(replay.speaker)
-        self.scores.append(replay.final_scores())
+            self.trials.append(Trial(recording.speaker, door in own, recording.play(self.rules, door).verdict))
+        self.speakers.append(recording.speaker)
+        self.scores.append(recording.final_scores())
 
     def split_scores(self) -> tuple[Scores, Scores]:
         """Returns the scores against the speaker's own voiceprint, and those against everyone else's."""
@@ -95,7 +101,7 @@ def evaluate(
     door_size: int = 4,
     strangers: Iterable[str] = (),
     tell: Callable[[str], None] = lambda _: None,
-    progress: ProgressBar = quietly,
+    progress: ProgressBar = no_progress,
 ) -> Evaluation:
     """Enrols a folder's speakers in memory, and plays their other recordings at doors of `door_size` members.
 
@@ -107,7 +113,7 @@ def evaluate(
         notes.append(message)
         tell(message)
 
-    speakers, model = find_speakers(folder, strangers, note), model_of(gate, frontend)
+    speakers, model = find_speakers(folder, strangers, note), model_to_measure(gate, frontend)
     require_score_scale(gate.settings)
     rules = gate.door.rules if model.calibration.is_fitted else replace(gate.door.rules, threshold=math.inf)
     voiceprints, speakers = enrol_speakers(model, speakers, note, progress)
@@ -120,6 +126,6 @@ def evaluate(
         if dead_bands(voiceprint["band_levels"]) >= _NARROW_BAND_DEAD_BANDS
     ]
     evaluation = Evaluation(everyone, doors, rules, narrow, notes)
-    for replay in replays_of(speakers, everyone, progress):
-        evaluation.add(replay)
+    for recording in cached_recordings(speakers, everyone, progress):
+        evaluation.add(recording)
     return evaluation

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voicegate.protocol.names import listed
-from voicegate.tools.evaluation.doors import Trial, share_in
+from voicegate.protocol.names import join_names
+from voicegate.tools.evaluation.doors import Trial, admission_rate
 from voicegate.tools.evaluation.evaluate import Evaluation, counted
 from voicegate.tools.evaluation.statistics import Rate, equal_error
 
@@ -125,11 +125,11 @@ def summarise(evaluation: Evaluation) -> Summary:
         identified = confusion[name, name] if name in names else None
         rows.append(SpeakerRow(name, attempts[name], identified, got_in, as_stranger, as_them, trouble))
     seconds = [trial.verdict.speech_seconds for trial in trials if trial.is_member and trial.got_in]
-    strangers_in = share_in(trials, members=False)
+    strangers_in = admission_rate(trials, members=False)
     return Summary(
         equal_error(*evaluation.split_scores()),
         sum(row.identified or 0 for row in rows) / max(sum(attempts[name] for name in names), 1),
-        share_in(trials, members=True),
+        admission_rate(trials, members=True),
         strangers_in,
         sum(trial.is_member and trial.verdict.accepted and not trial.got_in for trial in trials),
         float(np.median(seconds)) if seconds else None,
@@ -168,14 +168,14 @@ def _advice(evaluation: Evaluation, strangers_in: Rate, members_by_cause: dict[s
         )
     if narrow := [name for names in members_by_cause.values() for name in names if name in evaluation.narrow]:
         advice.append(
-            f"For {listed(narrow)}: The enrolment has no more treble than a telephone. Voices are more alike that way, "
-            "so the gate is stricter. Record at 16 kHz or more, through a better microphone."
+            f"For {join_names(narrow)}: The enrolment has no more treble than a telephone. Voices are more alike that "
+            "way, so the gate is stricter. Record at 16 kHz or more, through a better microphone."
         )
     for cause, names in sorted(members_by_cause.items(), key=lambda each: -len(each[1])):
-        advice.append(f"For {listed(names)}: {_CAUSES[cause][1]}")
+        advice.append(f"For {join_names(names)}: {_CAUSES[cause][1]}")
     if untried := [name for name in evaluation.names if name not in evaluation.speakers]:
         advice.append(
-            f"For {listed(untried)}: There is an enrolment but no attempt; add recordings to the test folder."
+            f"For {join_names(untried)}: There is an enrolment but no attempt; add recordings to the test folder."
         )
     if not strangers_in.trials:
         advice.append("No stranger was tried. Put recordings of other people in a folder called strangers.")

@@ -16,19 +16,19 @@ from voicegate.recognition.voice.model import SpeakerModel, Voiceprint
 from voicegate.recognition.voice.roster import ModelGroup
 from voicegate.store import models
 from voicegate.system.settings import Settings
+from voicegate.tools.evaluation.cached_recording import CachedRecording
 from voicegate.tools.evaluation.corpus import Speaker
-from voicegate.tools.evaluation.replay import Replay
 
 ProgressBar = Callable[[Sequence[Any], str], Iterable[Any]]
 """A progress bar takes some items and a title, and yields the items while it shows the progress."""
 
 
-def quietly(items: Sequence[Any], _title: str) -> Iterable[Any]:
+def no_progress(items: Sequence[Any], _title: str) -> Iterable[Any]:
     """This is the progress bar that shows nothing."""
     return items
 
 
-def model_of(gate: Gate, frontend: str | None = None) -> SpeakerModel:
+def model_to_measure(gate: Gate, frontend: str | None = None) -> SpeakerModel:
     """Returns the model to measure: that of `frontend`, or the store's best, or the one that a new store would take."""
     settings, stored = gate.settings, models.stored(gate.store.database)
     if not frontend and (in_use := models.in_use(gate.store.database)):
@@ -49,12 +49,12 @@ def enrol_speakers(
     model: SpeakerModel,
     speakers: Sequence[Speaker],
     tell: Callable[[str], None],
-    progress: ProgressBar = quietly,
-    may_be_none: bool = False,
+    progress: ProgressBar = no_progress,
+    allow_empty: bool = False,
 ) -> tuple[dict[str, list[Voiceprint]], list[Speaker]]:
     """Returns the voiceprints by name, and the speakers with the recordings that are left to test with.
 
-    A speaker who cannot be enrolled stays as a stranger. If nobody can be, it raises unless `may_be_none` is set.
+    A speaker who cannot be enrolled stays as a stranger. If nobody can be, it raises unless `allow_empty` is set.
     """
     voiceprints, tried = {}, []
     for speaker in progress(speakers, "Enrolling"):
@@ -70,15 +70,17 @@ def enrol_speakers(
             tell(f"{speaker.name!r} counts only as a stranger. {error}")
             split = speaker
         tried.append(split)
-    if not (voiceprints or may_be_none):
+    if not (voiceprints or allow_empty):
         raise VoicegateError(
             f"No speaker could be enrolled; each needs {LEAST_SPEECH:.0f} s of speech and a test file."
         )
     return voiceprints, tried
 
 
-def replays_of(speakers: Sequence[Speaker], everyone: ModelGroup, progress: ProgressBar = quietly) -> Iterable[Replay]:
-    """Yields a replay of each test recording. Each is read only when its turn comes, to save memory."""
+def cached_recordings(
+    speakers: Sequence[Speaker], everyone: ModelGroup, progress: ProgressBar = no_progress
+) -> Iterable[CachedRecording]:
+    """Yields each test recording, ready to be played. Each is read only when its turn comes, to save memory."""
     tests = [(speaker.name, recording) for speaker in speakers for recording in speaker.tests]
     for name, recording in progress(tests, "Trying"):
-        yield Replay(name, np.concatenate(list(recordings.stream(recording, SAMPLE_RATE))), everyone)
+        yield CachedRecording(name, np.concatenate(list(recordings.stream(recording, SAMPLE_RATE))), everyone)

@@ -9,13 +9,19 @@ import numpy as np
 from voicegate.gate.gate import Gate
 from voicegate.recognition.voice.model import SpeakerModel
 from voicegate.recognition.voice.roster import ModelGroup
-from voicegate.store import learnt, models
+from voicegate.store import doors, learnt, models
 from voicegate.system.config_file import write_changes
 from voicegate.tools.evaluation.advice import Advice, advise, fit_calibration
+from voicegate.tools.evaluation.cached_recording import CachedRecording
 from voicegate.tools.evaluation.corpus import find_speakers
-from voicegate.tools.evaluation.replay import Replay
 from voicegate.tools.evaluation.statistics import Scores
-from voicegate.tools.evaluation.trials import ProgressBar, enrol_speakers, model_of, quietly, replays_of
+from voicegate.tools.evaluation.trials import (
+    ProgressBar,
+    cached_recordings,
+    enrol_speakers,
+    model_to_measure,
+    no_progress,
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,9 @@ class Tuning:
     members: int
     rate: float
     model: SpeakerModel
-    """A model that has no bundle carries the calibration that was just fitted for it."""
+    has_new_calibration: bool
+    """Whether `model` carries a calibration that was just fitted. That is so for a model of the owner's own, except at
+    a follower, which uses its leader's."""
     advice: Advice
     threshold: float
     """This threshold is in force once the advice is taken."""
@@ -42,7 +50,7 @@ def tune(
     *,
     strangers: Iterable[str] = (),
     tell: Callable[[str], None] = lambda _: None,
-    progress: ProgressBar = quietly,
+    progress: ProgressBar = no_progress,
 ) -> Tuning:
     """Recommends a threshold for the gate's `false_accept_rate`. Nothing changes until `apply_tuning` is called.
 
@@ -59,43 +67,50 @@ def tune(
     voices = learnt.voices(store.database) if model.learns else {}
     codebooks = {name: model.codebooks(own, voices.get(name)) for name, own in (voiceprints | extra).items()}
     everyone, size = ModelGroup(model, codebooks), len(voiceprints or extra)
-    replays = [replay.without_audio() for replay in replays_of(speakers, everyone, progress)]
-    own = np.array([replay.speaker for replay in replays])[:, None] == np.array(everyone.names)
-    pairs = sum(speaker != name for speaker in {replay.speaker for replay in replays} for name in everyone.names)
-    if model.bundle is None:
-        similarities = np.array([replay.peak_similarities(everyone) for replay in replays])
+    recordings = [recording.without_audio() for recording in cached_recordings(speakers, everyone, progress)]
+    own = np.array([recording.speaker for recording in recordings])[:, None] == np.array(everyone.names)
+    pairs = sum(
+        speaker != name for speaker in {recording.speaker for recording in recordings} for name in everyone.names
+    )
+    has_new_calibration = model.bundle is None and doors.role(store.database) != "follower"
+    if has_new_calibration:
+        similarities = np.array([recording.peak_similarities(everyone) for recording in recordings])
         everyone.model = model = model.with_calibration(fit_calibration(similarities[~own], pairs))
-    scores = _peak_scores(replays, everyone, size)
+    scores = _peak_scores(recordings, everyone, size)
     rules = replace(gate.door.rules, threshold=None)
     rate, calibrated = rules.false_accept_rate, rules.threshold_for(size, learnt.near_misses(store.database).caution)
     advice = advise(scores[~own], pairs, size, rate, calibrated)
     threshold = calibrated if advice.threshold is None else advice.threshold
     passes = scores >= threshold
     counts = own.sum(), passes[own].sum(), (~own).sum(), passes[~own].sum()
-    return Tuning(size, rate, model, advice, threshold, *map(int, counts))
+    return Tuning(size, rate, model, has_new_calibration, advice, threshold, *map(int, counts))
 
 
 def _model_to_tune(gate: Gate) -> SpeakerModel:
     """Returns the model in `[voice] model` even if no member uses it yet, and otherwise the store's."""
-    return model_of(gate, "neural" if gate.settings.voice.model and gate.settings.voice.frontend != "mfcc" else None)
+    return model_to_measure(
+        gate, "neural" if gate.settings.voice.model and gate.settings.voice.frontend != "mfcc" else None
+    )
 
 
-def _peak_scores(replays: list[Replay], everyone: ModelGroup, size: int) -> Scores:
+def _peak_scores(recordings: list[CachedRecording], everyone: ModelGroup, size: int) -> Scores:
     """Scores each recording against everyone, at doors of the real one's size, because the roster affects the scores.
 
     The first door is the real one. The last is filled up from the one before, and those members' scores are dropped.
     """
     names = everyone.names
-    doors = [
+    groups = [
         (everyone.only(names[: start + size][-size:]), len(names[start : start + size]))
         for start in range(0, len(names), size)
     ]
-    return np.array([np.concatenate([replay.peak_scores(door)[-new:] for door, new in doors]) for replay in replays])
+    return np.array(
+        [np.concatenate([recording.peak_scores(door)[-new:] for door, new in groups]) for recording in recordings]
+    )
 
 
 def apply_tuning(gate: Gate, tuning: Tuning, config: Path) -> None:
     """Writes the advice into the config file, and a new calibration into the store."""
     changes = {("decision", "false_accept_rate"): tuning.rate, ("decision", "threshold"): tuning.advice.threshold}
     write_changes(config, changes)
-    if tuning.model.bundle is None:
+    if tuning.has_new_calibration:
         models.save_calibration(gate.door.members(create=True).database, tuning.model.id, tuning.model.calibration)

@@ -20,7 +20,7 @@ from voicegate.errors import VoicegateError
 from voicegate.recognition import download
 from voicegate.system.config_file import SYSTEM_CONFIG, parse_settings
 from voicegate.system.extras import has_extra, require_extra
-from voicegate.system.files import shipped, umask
+from voicegate.system.files import shipped_file, umask
 from voicegate.system.settings import Settings
 from voicegate.tools.installer.options import STORE, InstallOptions, config_for
 from voicegate.tools.installer.target import Step, Target
@@ -60,7 +60,7 @@ def plan_install(target: Target, options: InstallOptions, dry_run: bool = False)
     units = ["voicegate", *(f"voicegate-{name}" for name in services)]
     steps = [
         *_model_steps(target, settings),
-        target.write(target.path(_SYSUSERS), shipped("systemd/voicegate.sysusers").read_bytes()),
+        target.write(target.path(_SYSUSERS), shipped_file("systemd/voicegate.sysusers").read_bytes()),
         target.run_on_root("systemd-sysusers", "voicegate.conf"),
         Step(f"Make {target.path(STORE)}, private to the voicegate user", partial(_make_store, target)),
         target.write(target.path(SYSTEM_CONFIG), config.encode()),
@@ -163,7 +163,7 @@ def _relay_steps(target: Target, wiring: Wiring | None) -> Iterator[Step]:
     if (file := boot_file(target.root)) and (text := with_idle_level(file.read_bytes(), wiring)) != file.read_bytes():
         yield target.write(file, text)
     if wiring:
-        yield target.write(target.path(_GPIO_RULE), shipped("systemd/voicegate.rules").read_bytes())
+        yield target.write(target.path(_GPIO_RULE), shipped_file("systemd/voicegate.rules").read_bytes())
         if target.systemd_runs and Path("/run/udev/control").exists():
             yield target.run("udevadm", "control", "--reload")
             yield target.run("udevadm", "trigger", "--settle", "--subsystem-match=gpio")
@@ -204,4 +204,4 @@ def _closing_messages(target: Target, settings: Settings, options: InstallOption
 def _unit_text(unit: str) -> str:
     """Returns a shipped unit, changed to run this Python. The path is escaped as systemd requires."""
     python = sys.executable.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
-    return shipped(f"systemd/{unit}.service").read_text().replace(_SHIPPED_COMMAND, f'"{python}" -I -m voicegate')
+    return shipped_file(f"systemd/{unit}.service").read_text().replace(_SHIPPED_COMMAND, f'"{python}" -I -m voicegate')

@@ -44,7 +44,7 @@ _STATUS_BADGES = {
 
 def _status_badge(member: Member) -> tuple[str, str]:
     """Returns the CSS class and the word for a member's status. Being limited to other doors still counts as active."""
-    barred = member.barred if member.barred in _STATUS_BADGES else member.permit.bar(time.time())
+    barred = member.barred if member.barred in _STATUS_BADGES else member.permit.reason_to_deny(time.time())
     return _STATUS_BADGES[barred]
 
 

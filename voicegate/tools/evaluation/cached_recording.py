@@ -59,8 +59,8 @@ class _CachingScorer(Scorer):
         return self._scorer.compare(measurements)
 
 
-class Replay:
-    """A replay is one recording, ready to be played at any door whose members are among `everyone`."""
+class CachedRecording:
+    """This is one recording, ready to be played at any door whose members are among `everyone`."""
 
     def __init__(self, speaker: str, samples: Samples, everyone: ModelGroup) -> None:
         self.speaker, self.everyone = speaker, everyone

@@ -75,7 +75,7 @@ class Utterance:
 
 
 class BlockSplitter:
-    """A blocker cuts chunks of any size into whole blocks, so that nothing downstream depends on the chunking.
+    """This cuts chunks of any size into whole blocks, so that nothing downstream depends on the chunking.
 
     It also removes a cheap microphone's DC offset. Audio that has none passes bit for bit.
     """

@@ -147,7 +147,7 @@ class _Merger:
         elif why and theirs.uid in self._readmit:
             result.held_back[name] = f"{why} in the copy itself"
         else:
-            result.admitted.append(name)
+            result.admitted.append(name := record.name.value)  # they may have been renamed since the copy
             if any(getattr(record, rule).value != getattr(theirs, rule).value for rule in RULES):
                 result.kept_limits.add(name)
             if record.voiceprints.value != theirs.voiceprints.value:

@@ -1,8 +1,11 @@
 """Each door's own threshold: what it takes from its members, what it learns, and what it tells the owner."""
 
 import itertools
+import json
+import re
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,6 +13,7 @@ from hypothesis import strategies as st
 
 from fitting.populations import speakers_of
 from tests.parts import assert_refused, audio, room_tone, voice
+from tests.test_store import execute, placed
 from voicegate.audio.utterance import utterances_in
 from voicegate.decision.events import Observation, Verdict
 from voicegate.decision.evidence import Evidence
@@ -18,15 +22,16 @@ from voicegate.decision.rules import Rules
 from voicegate.gate.models import load_model
 from voicegate.gate.recorder import StoreRecorder
 from voicegate.recognition.voice.codebook import unit
-from voicegate.recognition.voice.learning import MOST_CAUTION, MOST_SHARE, LearntVoice, NearMisses
+from voicegate.recognition.voice.learning import MOST_CAUTION, MOST_SHARE, LearntVoice, NearMissCount, NearMisses
 from voicegate.recognition.voice.roster import ModelGroup
-from voicegate.store import learnt
+from voicegate.store import arrays, learnt
 from voicegate.tools.doctor.findings import check
 from voicegate.tools.doctor.voices import CHECKS
 from voicegate.tools.evaluation.cached_recording import CachedRecording
 from voicegate.tools.evaluation.trials import cached_recordings, enrol_speakers
 
 ADA, STRANGER = audio(voice("ada-try")), audio(voice("stranger-try"))
+BOTH = frozenset(("ada", "ben"))
 
 
 def keep(gate, verdict, times=1):
@@ -85,22 +90,22 @@ def test_alike_members_make_a_door_stricter_and_unlike_ones_relax_it_only_so_far
 def test_nothing_heard_lowers_the_threshold_or_raises_it_without_bound(runs):
     counts = NearMisses()
     for near_miss in (near_miss for near_miss, length in runs for _ in range(length)):
-        before, counts = counts, counts.after(near_miss)
+        before, counts = counts, counts.after(BOTH if near_miss else None)
         assert before.caution <= counts.caution <= MOST_CAUTION
 
 
 def test_near_misses_at_the_calibrated_rate_leave_a_door_as_it_is():
     counts = NearMisses()
     for near_miss in np.random.default_rng(0).random(5000) < 0.02:
-        counts = counts.after(near_miss)
+        counts = counts.after(BOTH if near_miss else None)
     assert counts.caution == 0
 
 
 def test_a_door_that_hears_near_misses_grows_stricter_until_the_owner_resets_it(door, gate):
     usual = gate.verify(ADA, 16_000).threshold
     assert findings(gate)["strangers"].text.startswith("The door is set to let in about 1 stranger's attempt in 1,000,")
-    keep(gate, Verdict("no_match", observation=Observation(True)), 40)
-    keep(gate, Verdict("no_match", observation=Observation(False)), 400)
+    keep(gate, Verdict("no_match", observation=Observation(BOTH)), 40)
+    keep(gate, Verdict("no_match", observation=Observation(frozenset())), 400)
     assert gate.verify(ADA, 16_000).threshold == pytest.approx(usual + MOST_CAUTION, abs=0.01)
     found = findings(gate)["strangers"]
     assert (found.mark, "unlearn" in found.text) == ("note", True)
@@ -111,16 +116,92 @@ def test_a_door_that_hears_near_misses_grows_stricter_until_the_owner_resets_it(
     assert gate.log()[-1].what == "learning reset"
 
 
+PAIRS = st.sampled_from([None, *map(frozenset, ("ab", "ac", "cd"))])
+
+
+@given(st.lists(st.tuples(PAIRS, st.integers(1, 120)), max_size=6))
+def test_a_removal_takes_back_only_the_caution_that_the_member_caused(runs):
+    counts = NearMisses()
+    for pair in (pair for pair, length in runs for _ in range(length)):
+        counts = counts.after(pair)
+    assert counts.without("z") == counts
+    assert counts.without("a").caution <= counts.caution
+    assert counts.without("a").without("c").caution == 0
+
+
+def test_caution_with_another_cause_outlasts_a_removal_and_any_harmless_attempts():
+    counts = NearMisses()
+    for pair in [frozenset("cd"), None, None] * 30 + [frozenset("ab")] * 200 + [None] * 3000:
+        counts = counts.after(pair)
+        if pair == frozenset("cd"):
+            other_cause = counts.caution
+    assert counts.caution == MOST_CAUTION > counts.without("a").caution == other_cause > 0
+
+
+def test_near_misses_of_very_many_pairs_all_count_and_take_little_room():
+    counts = NearMisses()
+    for number in range(1000):
+        counts = counts.after(frozenset((f"{number:024}", f"{number + 1:024}")))
+    assert counts.recent.total == pytest.approx(counts.recent.attempts) and len(msgspec.json.encode(counts)) < 50_000
+
+
+@pytest.mark.parametrize("mend", [("remove", "Eve"), ("enroll", "Eve", voice("ben-enrol"), "--replace")])
+def test_a_double_enrolment_raises_an_alert_and_mending_it_lowers_the_caution(door, gate, mend):
+    gate.enroll("eve", voice("ada-enrol"))
+    daemon, subscriber = door.gate()
+    for _ in range(8):
+        daemon.hear(ADA)
+    assert "threshold is now" in subscriber.next("alert", alert="threshold_raised")["detail"]
+    daemon.stdin.close()
+    assert daemon.finished() == 0
+    gate.rename("eve", "Eve")
+    rise = [entry for entry in gate.log(outcome="change") if "caution raised" in entry.what][-1]
+    assert (rise.name, rise.nearest) == ("ada", "Eve") and gate.door.roster().caution > 0
+    assert "most often confused with Eve" in door.ok("log")
+    gate.remove("ben")
+    assert gate.door.roster().caution > 0
+    door.ok(*mend)
+    assert gate.door.roster().caution == 0 and "caution lowered to 0.0" in door.ok("log")
+
+
+def test_the_caution_of_a_format_2_store_stays(site):
+    counts = {"attempts": 50, "near_misses": 20, "caution": 0.6}
+    blob = arrays.pack({name: np.array(value, np.float32) for name, value in counts.items()})
+    execute(placed(site, 2), f"INSERT INTO learnt VALUES (NULL, x'{blob.hex()}')")
+    with site.open() as gate:
+        gate.remove(gate.members()[0].name)
+        found = learnt.near_misses(gate.store.database)
+    assert (found.recent.attempts, found.recent.total, found.caution) == (50, 20, 0.6)
+
+
+def test_a_reject_is_explained_to_the_owner_but_not_to_subscribers(door, gate):
+    daemon, subscriber = door.set(decision={"threshold": 30.0}).gate()
+    daemon.hear(ADA)
+    event = subscriber.next("decision")
+    assert event["reason"] == "no_match" and "ada" not in json.dumps(event)
+    (entry,) = gate.log(nearest="ADA")
+    assert (entry.name, entry.nearest, entry.threshold) == (None, "ada", 30) and entry.snr > 20
+    assert (entry.score, entry.speech_seconds) == (event["score"], event["speech_seconds"])
+    assert gate.log(nearest="ben") == []
+    for text in (door.ok("log", "--nearest", "ada"), door.run("verify", voice("ada-try")).stdout):
+        assert re.search(r"score \S+ against 30.0, \S+ s of speech, \d+ dB above the noise, nearest to ada$", text)
+    assert door.verify(voice("ada-try"))[0]["nearest"] == "ada"
+    with door.open() as strict:
+        claimed = strict.verify(ADA, 16_000, claim="ben")
+    assert (claimed.claim, claimed.nearest) == ("ben", "ada") and "ada" not in json.dumps(claimed.payload)
+    assert gate.verify(ADA, 16_000).nearest is None
+
+
 def test_the_daemon_counts_what_it_hears_and_the_library_keeps_nothing(door, gate):
     before = (door.store / "voicegate.db").read_bytes()
     gate.verify(STRANGER, 16_000)
     assert any(event.topic == "decision" for event in gate.session().feed(np.concatenate([ADA, room_tone(2)])))
     assert (door.store / "voicegate.db").read_bytes() == before
     door.ok("run", "--input", voice("stranger-try"))
-    assert learnt.near_misses(gate.store.database) == NearMisses(attempts=1)
+    assert learnt.near_misses(gate.store.database) == NearMisses(NearMissCount(attempts=1))
     assert learnt.voices(gate.store.database) == {}
     door.set(decision={"learn": False}).ok("run", "--input", voice("stranger-try"))
-    assert learnt.near_misses(gate.store.database) == NearMisses(attempts=1)
+    assert learnt.near_misses(gate.store.database) == NearMisses(NearMissCount(attempts=1))
 
 
 def test_only_clear_live_accepts_teach_a_voiceprint_and_only_so_far(site, speaker_model):

@@ -113,7 +113,8 @@ def test_the_log_filters_and_is_bounded(door):
     assert [entry["what"] for entry in ada] == ["enrolled", "match"]
     assert door.ok("log", "--until", "2020-01-01") == ""
     assert re.fullmatch(
-        r"\w{3} [\d-]{10} [\d:]{8} +accept +ada +match, score [\d.]+\n", door.ok("log", "--outcome", "Accept")
+        r"\w{3} [\d-]{10} [\d:]{8} +accept +ada +match, score [\d.]+ against .*\n",
+        door.ok("log", "--outcome", "Accept"),
     )
     assert len(door.ok("log", "--reason", "no_match", "--door", "Front").splitlines()) == 10
     assert door.ok("log", "--door", "back") == ""

@@ -200,7 +200,7 @@ def test_a_newer_backup_revokes_a_door_that_an_older_one_brought_back(wire, tmp_
 
 def test_a_restore_keeps_the_doors_caution_and_learnt_voices(door, gate, new_site):
     store, taught = gate.store.database, LearntVoice(np.ones(3, np.float32), 7)
-    learnt.save_near_misses(store, NearMisses(50, 20, 0.5))
+    learnt.save_near_misses(store, NearMisses(least_caution=0.5))
     for name in ("ada", "ben"):
         learnt.save_voice(store, name, taught)
     gate.backup(door.folder / "copy.db")

@@ -36,7 +36,7 @@ def access_list(door, at=None):
 
 def add_log_entries(door, count, kind="accept"):
     for _ in range(count):
-        audit.record(door.database, kind, "ada", "match", 1.5, True)
+        audit.record(door.database, kind, "ada", "match", score=1.5, live=True)
 
 
 def times(at, kind="accept", **filters):
@@ -359,6 +359,15 @@ def test_a_follower_can_take_the_place_of_a_lost_leader(wire, tmp_path):
     back.restart()
     wire.leader = back
     assert wire.state(side) == "in_step" and back.names == side.names == ["ben"]
+
+
+def test_the_leader_learns_why_a_follower_rejected(wire):
+    back = wire.add("back")
+    audit.record(back.database, "reject", None, "no_match", nearest="ada", threshold=3.3, snr=12.5, speech_seconds=2.1)
+    wire.settle(back)
+    assert wire.leader.gate.log(nearest="ada") == [
+        each._replace(door="back") for each in back.gate.log(outcome="reject")
+    ]
 
 
 def test_logs_outlast_the_bound_and_a_restore_and_no_door_pushes_out_another(wire, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """These tests cover `evaluate`, `tune`, `verify --plot` and the statistics behind them."""
 
+import itertools
 import json
 import re
 import shutil
@@ -15,9 +16,11 @@ from tests.parts import assert_refused, audio, voice
 from voicegate import Gate
 from voicegate.errors import VoicegateError
 from voicegate.tools.evaluation.advice import advise
+from voicegate.tools.evaluation.corpus import find_speakers
 from voicegate.tools.evaluation.evaluate import evaluate
 from voicegate.tools.evaluation.statistics import equal_error, fit_tail, rate_of
 from voicegate.tools.evaluation.summary import summarise
+from voicegate.tools.evaluation.tune import tune
 
 
 @pytest.fixture
@@ -86,6 +89,22 @@ def test_tune_admits_thin_data_and_keeps_comments(door, recordings):
     door.ok("tune", recordings, "--write")
     assert "# my note" in door.config.read_text()
     assert door.verify(voice("ada-try"))[0]["threshold"] > 3
+
+
+def test_tune_shows_who_gets_in_at_several_rates(door, recordings):
+    with door.set(decision={"false_accept_rate": 0.002}).open() as gate:
+        rows = tune(gate, recordings).trade_offs
+        files = [
+            path
+            for speaker in find_speakers(recordings)
+            for path in (speaker if gate.store.find(speaker.name) else speaker.split()).tests
+        ]
+        accepted = sum(gate.verify(path).accepted for path in files)
+    assert [row.rate for row in rows] == [0.03, 0.01, 0.003, 0.002, 0.001, 0.0001]
+    assert rows[3].members_in.sum() + rows[3].strangers_in.sum() == accepted > 0
+    for lax, strict in itertools.pairwise(rows):
+        assert (lax.members_in >= strict.members_in).all() and (lax.strangers_in >= strict.strangers_in).all()
+    assert "strangers in" in door.ok("tune", recordings)
 
 
 def test_verify_draws_the_evidence(door):

@@ -112,12 +112,27 @@ def test_a_member_from_the_upload_to_the_removal(site, page, visit, sees):
         assert {entry.actor for entry in gate.log()} == {"console"}
 
 
+def test_the_log_says_why_someone_was_turned_away(gate, door, page, visit, sees):
+    figures = {"score": 2.9, "threshold": 3.3, "snr": 12.4, "speech_seconds": 1.1}
+    for nearest in ("ada", "<b>ben"):
+        audit.record(gate.store.database, "reject", None, "too_noisy", nearest=nearest, **figures)
+    visit(door)
+    page.get_by_role("link", name="Log", exact=True).click()
+    sees("score 2.9 against 3.3 · 1.1 s of speech · 12 dB above the noise · nearest to <b>ben")
+    page.get_by_text("Filter", exact=True).click()
+    page.get_by_label("Nearest to").fill("Ada")
+    page.get_by_role("button", name="Show").click()
+    page.wait_for_url("**nearest=Ada**")
+    sees("nearest to ada")
+    assert "ben" not in page.locator(".entries").inner_text()
+
+
 def test_the_log_is_filtered_paged_and_saved(gate, door, page, visit, sees):
     database = gate.store.database
     with database.transaction():
         for age in range(120):
             audit.append(database, audit.Entry(time.time() - 3600 * age, "reject", None, "no_match", 1.5))
-        audit.record(database, "accept", "=Zoë", "match", 7.0, True)
+        audit.record(database, "accept", "=Zoë", "match", score=7.0, live=True)
         clock.note_time(database, time.time() + 86_400)
     visit(door)
     sees("The clock is behind")

@@ -38,9 +38,11 @@ def undelivered(database: Database, cursors: Cursors) -> dict[audit.Kind, LogBat
 
 def _line(serial: int, entry: audit.Entry) -> LogLine:
     """Cuts an entry down to the leader's limits, because one that it refused would hold up the rest for good."""
-    score = entry.score if entry.score is not None and abs(entry.score) <= 1e12 else None
-    name, actor = (text and text[:256] for text in (entry.name, entry.actor))
-    return LogLine(serial, max(entry.time, 0), name, entry.what[:LONGEST_TEXT], score, entry.live, actor)
+    numbers = entry.score, entry.threshold, entry.snr, entry.speech_seconds
+    score, *figures = (number if number is not None and abs(number) <= 1e12 else None for number in numbers)
+    name, actor, nearest = (text and text[:256] for text in (entry.name, entry.actor, entry.nearest))
+    what = entry.what[:LONGEST_TEXT]
+    return LogLine(serial, max(entry.time, 0), name, what, score, entry.live, actor, nearest, *figures)
 
 
 def cursors_of(database: Database, door_id: str) -> Cursors:
@@ -63,14 +65,16 @@ def take(database: Database, door: doors.FollowerDoor, log: dict[audit.Kind, Log
 
 
 def _entry(kind: audit.Kind, line: LogLine, door: str) -> audit.Entry:
+    what, actor = without_control_characters(line.what), line.actor and without_control_characters(line.actor)
+    explanation = _safe_name(line.nearest), line.threshold, line.snr, line.speech_seconds
+    return audit.Entry(line.time, kind, _safe_name(line.name), what, line.score, line.live, door, actor, *explanation)
+
+
+def _safe_name(name: str | None) -> str | None:
     try:
-        name = line.name and clean_name(line.name)
+        return clean_name(name) if name else None
     except MemberError:
-        name = "\ufffd"
-    actor = line.actor and without_control_characters(line.actor)
-    return audit.Entry(
-        line.time, kind, name or None, without_control_characters(line.what), line.score, line.live, door, actor
-    )
+        return "\ufffd"
 
 
 def without_control_characters(text: str) -> str:

@@ -86,6 +86,10 @@ class LogLine(Struct, frozen=True, array_like=True):
     score: Number | None
     live: bool | None
     actor: Short | None
+    nearest: Short | None = None
+    threshold: Number | None = None
+    snr: Number | None = None
+    speech_seconds: Number | None = None
 
 
 class LogBatch(Struct, frozen=True):

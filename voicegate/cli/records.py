@@ -11,7 +11,7 @@ from voicegate.cli.members import warn_of_unconfirmed_changes
 from voicegate.cli.output import count_members, print_json
 from voicegate.gate import backups
 from voicegate.gate.gate import Gate
-from voicegate.gate.log import OUTCOMES, as_csv, as_row, readable_time
+from voicegate.gate.log import OUTCOMES, as_csv, as_row, explanation, readable_time
 from voicegate.store import keys
 from voicegate.store.transfer import Transfer
 
@@ -33,12 +33,15 @@ def log(
         str | None, typer.Option(help="A decision's reason or an alert's name, such as no_match.")
     ] = None,
     door: Annotated[str | None, typer.Option(help="Only this door.")] = None,
+    nearest: Annotated[str | None, typer.Option(help="Only attempts whose voice was nearest to this member's.")] = None,
     csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Show the audit log of decisions, alerts and changes."""
     with open_gate(context) as gate:
-        entries = gate.log(name=name, since=since, until=until, outcome=outcome, reason=reason, door=door)
+        entries = gate.log(
+            name=name, since=since, until=until, outcome=outcome, reason=reason, door=door, nearest=nearest
+        )
     if as_json:
         print_json(list(map(as_row, entries)))
     elif csv:
@@ -46,8 +49,8 @@ def log(
     else:
         many_doors = any(entry.door != gate.settings.gate.name for entry in entries)
         for entry in entries:
-            score = "" if entry.score is None else f"score {entry.score}"
-            details = filter(None, [entry.what, score, entry.live and "live", entry.actor and f"by {entry.actor}"])
+            actor = entry.actor and f"by {entry.actor}"
+            details = filter(None, [entry.what, *explanation(entry), entry.live and "live", actor])
             where = f"{entry.door:12}  " if many_doors else ""
             head = f"{readable_time(entry.time)}  {where}{entry.kind:6}  {entry.name or '-':16}"
             print(head, ", ".join(map(str, details)), sep="  ")

@@ -14,7 +14,8 @@ from voicegate.audio.files import low_rate_note, read_file
 from voicegate.cli.common import ClaimOption, JsonOption, config_of, open_gate
 from voicegate.cli.output import count_members, print_json, print_note, print_table, show_progress
 from voicegate.errors import AudioError, VoicegateError
-from voicegate.protocol.events import Decision
+from voicegate.gate.gate import Verification
+from voicegate.gate.log import explain
 from voicegate.system.config_file import user_config
 from voicegate.system.extras import has_extra, require_extra
 from voicegate.system.files import require_folder_of
@@ -32,7 +33,7 @@ StrangersOption = Annotated[
     ),
 ]
 DEFAULT_REPORT = Path("voicegate-report.html")
-_JSON_FIELDS = ("decision", "speaker", "reason", "score", "threshold", "speech_seconds")
+_JSON_FIELDS = ("decision", "speaker", "reason", "score", "threshold", "speech_seconds", "nearest", "snr")
 
 
 def verify(
@@ -67,7 +68,7 @@ def verify(
                 if note := low_rate_note(path):
                     print_note(note)
             if as_json:
-                print_json({"file": str(path)} | {name: decision.payload[name] for name in _JSON_FIELDS})
+                print_json({"file": str(path)} | {name: getattr(decision, name) for name in _JSON_FIELDS})
             else:
                 print(f"{path}: {_describe(decision)}")
             if plot:
@@ -77,10 +78,10 @@ def verify(
     return exit_code
 
 
-def _describe(decision: Decision) -> str:
-    scored = "" if decision.score is None else f", score {decision.score:.1f} against {decision.threshold:.1f}"
+def _describe(decision: Verification) -> str:
     result = f"{decision.decision} {decision.speaker or f'({decision.reason})'}"
-    return f"{result}{scored}, {decision.speech_seconds:.1f} s of speech"
+    figures = explain(decision.nearest, decision.score, decision.threshold, decision.speech_seconds, decision.snr)
+    return ", ".join([result, *figures])
 
 
 def evaluate(
@@ -146,7 +147,7 @@ def tune(
 
     A folder named after a member is tried against their enrolment. Other folders are strangers.
     """
-    from voicegate.tools.evaluation.tune import apply_tuning
+    from voicegate.tools.evaluation.tune import TradeOff, apply_tuning
     from voicegate.tools.evaluation.tune import tune as tune_gate
 
     with open_gate(context) as gate:
@@ -163,6 +164,7 @@ def tune(
             f"{advice.supported_rate:.2g}.\nThe advice rests on {basis}, raised if your recordings call for it. "
             "Record more people to do better."
         )
+    print_table(TradeOff.HEADINGS, [row.cells() for row in tuning.trade_offs])
     setting = (
         f"false_accept_rate = {rate:g}, no threshold" if advice.threshold is None else f"threshold = {tuning.threshold}"
     )

@@ -103,9 +103,9 @@ class Answer:
         return Utterance(self._blocks).is_talk
 
     @property
-    def speech_seconds(self) -> Seconds:
-        """The length of the speech so far, or 0 if no digit was among it."""
-        return Utterance(self._blocks).speech_seconds if self._heard.digits or self.tried else 0.0
+    def speech(self) -> Utterance:
+        """All that was heard so far, or nothing if no digit was among it."""
+        return Utterance(self._blocks if self._heard.digits or self.tried else ())
 
     def blocks_to_score(self) -> list[Block]:
         """Returns the blocks to score for a right answer: those that carry the code, and the background near them.

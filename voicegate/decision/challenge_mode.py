@@ -19,6 +19,7 @@ from voicegate.decision.evidence import Evidence
 from voicegate.decision.greeting import NearVoice
 from voicegate.decision.rules import Rules
 from voicegate.decision.stream import Core, TurnState
+from voicegate.protocol.events import Reason
 from voicegate.recognition.digits.reading import Recogniser, Spans
 from voicegate.recognition.voice.roster import Roster
 
@@ -91,7 +92,7 @@ class ChallengeMode(Core):
             return []
         if self.attempt.answer.has_wrong_digits:
             return self._wrong_code(self.attempt)
-        return self._close(Verdict("timeout", speech_seconds=self.attempt.answer.speech_seconds))
+        return self._close(_unscored("timeout", self.attempt.answer))
 
     def _ask(self, code: str, claim: str | None, charge: Charge, first: FirstAnswer | None = None) -> list[CoreEvent]:
         reader = self._recogniser.begin(len(code))  # a new one, so that nothing said before the code can answer it
@@ -159,7 +160,7 @@ class ChallengeMode(Core):
         return progress, verdict
 
     def _wrong_code(self, attempt: ChallengeAttempt) -> list[CoreEvent]:
-        return self._close(Verdict("wrong_code", speech_seconds=attempt.answer.speech_seconds, answered=True))
+        return self._close(replace(_unscored("wrong_code", attempt.answer), answered=True))
 
     def _close(self, verdict: Verdict) -> list[CoreEvent]:
         if (attempt := self.attempt) is None:
@@ -168,6 +169,12 @@ class ChallengeMode(Core):
         if attempt.first:  # whatever becomes of a second code, the first was no free guess
             verdict = replace(verdict, answered=True, voice_tried=True, prepaid_share=attempt.first.share)
         return super()._close(replace(verdict, charge=attempt.charge))
+
+
+def _unscored(reason: Reason, answer: Answer) -> Verdict:
+    """The verdict on an answer whose voice was not checked."""
+    speech = answer.speech
+    return Verdict(reason, speech_seconds=speech.speech_seconds, snr=speech.snr if speech.speech_seconds else None)
 
 
 def _is_within_reach(verdict: Verdict) -> bool:

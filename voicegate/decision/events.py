@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from voicegate.audio.units import Seconds, Vectors
+from voicegate.audio.units import Decibels, Seconds, Vectors
 from voicegate.audio.utterance import Utterance
 from voicegate.decision.allowances import Charge
 from voicegate.protocol.events import Reason
@@ -43,8 +43,8 @@ class Refusal:
 class Observation:
     """What a door may learn from one verdict. It is never published."""
 
-    is_near_miss: bool | None
-    """Whether the second-best member came near. None at a door of one."""
+    near_both: frozenset[str] | None
+    """The names of the two best members if the second came near, and empty if not. None at a door of one."""
     embedding: Vectors | None = None
     """Of a clear accept, if the member's model learns."""
     speech: Utterance | None = None
@@ -74,10 +74,18 @@ class Verdict:
     """After a second code, the part that the door lost at the first. An accept gives it back."""
     charge: Charge | None = None
     """What the attempt's first code took from the door's allowance. An accept gives it back."""
+    nearest: str | None = None
+    """The member with the highest score, whatever was claimed. It is for the owner, and is never published."""
+    snr: Decibels | None = None
+    """How far the speech stood above the noise."""
 
     @property
     def accepted(self) -> bool:
         return self.reason == "match"
+
+    @property
+    def rounded_snr(self) -> Decibels | None:
+        return None if self.snr is None else round(self.snr, 1)
 
     @property
     def speaker(self) -> str | None:

@@ -105,6 +105,8 @@ class Evidence:
         else:
             reason = "too_short" if utterance.speech_seconds < SHORT_SPEECH else "no_match"
         verdict = Verdict(reason, name, _finite(score), _finite(self._threshold), utterance.speech_seconds, self._claim)
+        if np.isfinite(scores).any():
+            verdict = replace(verdict, nearest=self._names[scores.argmax()], snr=utterance.snr)
         if not has_enough_speech:
             return verdict
         return replace(verdict, observation=self._observation(scores, verdict, part.look, utterance))
@@ -113,11 +115,13 @@ class Evidence:
         """The owner's settings may loosen the door, but not what it learns from."""
         others = len(scores) - 1
         second = float(np.partition(scores, -2)[-2]) if others else -math.inf
-        is_near_miss = second >= math.log10(others / NEAR_MISS_RATE) if others else None
+        near_both: frozenset[str] | None = frozenset() if others else None
+        if others and second >= math.log10(others / NEAR_MISS_RATE):
+            near_both = frozenset(self._names[index] for index in scores.argsort()[-2:])
         clear = max(max(self._threshold, Rules().threshold_for(len(scores))) + _CLEAR_MARGIN, second + _CLEAR_LEAD)
         if verdict.accepted and verdict.score is not None and verdict.score >= clear:
-            return Observation(is_near_miss, look.embedding, utterance)
-        return Observation(is_near_miss)
+            return Observation(near_both, look.embedding, utterance)
+        return Observation(near_both)
 
 
 def _finite(value: float) -> float | None:

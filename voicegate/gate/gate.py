@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeAlias
 
@@ -27,8 +28,14 @@ from voicegate.system.settings import Settings
 AnyPath: TypeAlias = str | os.PathLike[str]
 
 
+@dataclass(frozen=True, kw_only=True)
 class Verification(Decision):
     """A decision that is true only if it is an accept, so that `if gate.verify(...)` does not open to everyone."""
+
+    nearest: str | None = None
+    """The member with the highest score, if the decision does not name them already."""
+    snr: float | None = None
+    """How many dB the speech stood above the noise."""
 
     def __bool__(self) -> bool:
         return self.accepted
@@ -107,7 +114,7 @@ class Gate:
         """For an enrolment in steps. `for_migration` gives a member a neural voiceprint beside their others."""
         return Enrolment(self.door, name, how_to_enrol(add, replace), for_migration)
 
-    def verify(self, audio: recordings.Recording, rate: float | None = None, claim: str | None = None) -> Decision:
+    def verify(self, audio: recordings.Recording, rate: float | None = None, claim: str | None = None) -> Verification:
         """Judges one recording as the door would in listen mode, and keeps nothing of it."""
         return self.decision_of(self.examine(audio, rate, claim))
 
@@ -116,9 +123,11 @@ class Gate:
         claim = None if claim is None else self.member(claim).name
         return RecordingSession(self.door, claim).judge(recordings.stream(audio, rate))
 
-    def decision_of(self, outcome: Outcome) -> Decision:
-        stamped = self._stamper.stamp(as_decision(outcome.verdict), self.settings.publish.valid_seconds)
-        return Verification(**vars(stamped))
+    def decision_of(self, outcome: Outcome) -> Verification:
+        verdict = outcome.verdict
+        stamped = self._stamper.stamp(as_decision(verdict), self.settings.publish.valid_seconds)
+        nearest = None if verdict.nearest == verdict.speaker else verdict.nearest
+        return Verification(**vars(stamped), nearest=nearest, snr=verdict.rounded_snr)
 
     def session(self, rate: float = SAMPLE_RATE, draw_code: Callable[[], str] | None = None) -> Session:
         """A stream in the config's mode. It publishes and stores nothing. `draw_code` is for tests and benchmarks."""
@@ -197,9 +206,11 @@ class Gate:
         reason: str | None = None,
         door: str | None = None,
         last: int | None = None,
+        nearest: str | None = None,
     ) -> list[audit.Entry]:
         """Oldest first. A time may also be an age, such as "7d". `last` keeps only so many of the newest."""
-        return read_log(self.store.database, self.settings.gate.name, name, since, until, outcome, reason, door, last)
+        database, this_door = self.store.database, self.settings.gate.name
+        return read_log(database, this_door, name, since, until, outcome, reason, door, last, nearest)
 
     def backup(self, path: AnyPath) -> None:
         backups.backup(self.door, Path(path))

@@ -1,4 +1,4 @@
-"""Reading the audit log."""
+"""Reads the audit log, and puts its entries into words and into CSV."""
 
 import csv
 import io
@@ -38,15 +38,38 @@ def read_log(
     reason: str | None,
     door: str | None,
     last: int | None = None,
+    nearest: str | None = None,
 ) -> list[audit.Entry]:
     if outcome and outcome.lower() not in OUTCOMES:
         raise VoicegateError(f"There is no outcome {outcome!r}; choose from {', '.join(OUTCOMES)}.")
     start, end = _moment(since, False) if since else 0, _moment(until, True) if until else math.inf
-    wanted = {column: [value] for column, value in (("kind", outcome), ("what", reason), ("door", door)) if value}
+    given = {"kind": outcome, "what": reason, "door": door, "nearest": nearest}
+    wanted = {column: [value] for column, value in given.items() if value}
     if door and door.casefold() == this_door.casefold():
         wanted["door"].append(HERE)
     found = audit.entries(database, name, start, end, last, **wanted)
     return [entry._replace(door=entry.door or this_door) for entry in found]
+
+
+def explanation(entry: audit.Entry) -> list[str]:
+    """Phrases that tell the owner why a decision went as it did, or which members raised the door's caution."""
+    if entry.kind == "change":
+        return [f"most often confused with {entry.nearest}"] if entry.nearest else []
+    return explain(entry.nearest, entry.score, entry.threshold, entry.speech_seconds, entry.snr)
+
+
+def explain(
+    nearest: str | None, score: float | None, threshold: float | None, seconds: float | None, snr: float | None
+) -> list[str]:
+    """A phrase for each of these figures of a decision that is known."""
+    against = "" if threshold is None else f" against {threshold:.1f}"
+    phrases = [
+        None if score is None else f"score {score:.1f}{against}",
+        f"{seconds:.1f} s of speech" if seconds else None,
+        None if snr is None else f"{snr:.0f} dB above the noise",
+        nearest and f"nearest to {nearest}",
+    ]
+    return [phrase for phrase in phrases if phrase]
 
 
 def readable_time(when: float) -> str:

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from voicegate.audio.units import Seconds
 from voicegate.audio.utterance import Utterance
 from voicegate.decision.allowances import AllowanceState
-from voicegate.decision.events import Verdict
+from voicegate.decision.events import Observation, Verdict
 from voicegate.decision.lockout import Lockout, wait_after
 from voicegate.errors import Fault
 from voicegate.gate.door import StoredDoor
@@ -31,8 +31,9 @@ class Recorder:
     def load(self, lockout: Lockout) -> None:
         """Brings the lockout in line with what was kept, which the owner may have cleared."""
 
-    def keep(self, verdict: Verdict, lockout: Lockout) -> None:
-        """Keeps a final verdict, and the lockout as it stands after it."""
+    def keep(self, verdict: Verdict, lockout: Lockout) -> list[Fault]:
+        """Keeps a final verdict, and the lockout as it stands after it. Returns what to alert of."""
+        return []
 
     def keep_allowances(self, lockout: Lockout) -> None:
         """Keeps what is left of the door's allowances."""
@@ -61,33 +62,62 @@ class StoreRecorder(Recorder):
             lockout.follow_spent(stored_allowances(self._database))
             self._revision = self._door.revision
 
-    def keep(self, verdict: Verdict, lockout: Lockout) -> None:
+    def keep(self, verdict: Verdict, lockout: Lockout) -> list[Fault]:
         if verdict.answered:
             lockouts.save(self._database, verdict.claim, lockout.failures(verdict.claim))
         if verdict.share or verdict.prepaid_share:
             self.keep_allowances(lockout)
         name = verdict.best if verdict.reason in _RECOGNISED else verdict.claim
         kind: audit.Kind = "accept" if verdict.accepted else "reject"
-        audit.record(self._database, kind, name, verdict.reason, round_score(verdict.score), verdict.live)
-        if self._door.settings.decision.learn:
-            self.learn_from(verdict)
+        audit.record(
+            self._database,
+            kind,
+            name,
+            verdict.reason,
+            score=round_score(verdict.score),
+            live=verdict.live,
+            nearest=None if verdict.nearest == name else verdict.nearest,
+            threshold=round_score(verdict.threshold),
+            snr=verdict.rounded_snr,
+            speech_seconds=verdict.speech_seconds,
+        )
+        return self.learn_from(verdict) if self._door.settings.decision.learn else []
 
     def keep_allowances(self, lockout: Lockout) -> None:
         lockouts.save_allowances(self._database, lockout.spent())
 
-    def learn_from(self, verdict: Verdict) -> None:
-        """Counts a near miss, and adapts the member's codebook to a clear, live accept."""
-        database, observation = self._database, verdict.observation
-        if observation is None:
-            return
-        if observation.is_near_miss is not None:
-            before = learnt.near_misses(database)
-            learnt.save_near_misses(database, after := before.after(observation.is_near_miss))
-            if after.caution > before.caution:
-                database.mark_changed()
+    def learn_from(self, verdict: Verdict) -> list[Fault]:
+        """Counts a near miss, and adapts the member's codebook to a clear, live accept. Returns what to alert of."""
+        if (observation := verdict.observation) is None:
+            return []
         # An accept in listen mode may be a recording, chosen to pull the voiceprint towards someone else.
-        if not (verdict.live and (name := verdict.speaker)):
-            return
+        if verdict.live and verdict.speaker:
+            self._learn_voice(verdict.speaker, observation)
+        return [] if observation.near_both is None else self._count_attempt(observation.near_both)
+
+    def _count_attempt(self, near_both: frozenset[str]) -> list[Fault]:
+        database = self._database
+        uids = frozenset(record.uid for name in near_both if (record := records.by_name(database, name)))
+        before = learnt.near_misses(database)
+        learnt.save_near_misses(database, after := before.after(uids if len(uids) == 2 else None))
+        if after.caution <= before.caution:
+            return []
+        commonest = (records.by_uid(database, uid) for uid in after.recent.pairs[0].uids)
+        one, other, *_ = [*sorted(record.name.value for record in commonest if record), None, None]
+        audit.record(database, "change", one, f"caution raised to {after.caution}", nearest=other)
+        database.mark_changed()
+        if self._door.rules.threshold is not None:  # the owner's own threshold does not follow the caution
+            return []
+        return [
+            Fault(
+                "threshold_raised",
+                f"Too many voices come near two members at once, so the threshold is now {after.caution} higher. "
+                "`voicegate log` names the two; if they are one person, remove one name.",
+            )
+        ]
+
+    def _learn_voice(self, name: str, observation: Observation) -> None:
+        database = self._database
         if observation.embedding is not None:
             known = learnt.voices(database, name).get(name)
             voice = known.after(observation.embedding) if known else LearntVoice(observation.embedding)

@@ -146,7 +146,7 @@ class Challenge(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class Alert(Event):
-    """An alert reports a fault, a `lockout`, or so many `unanswered_codes` that members are asked for two."""
+    """An alert reports a fault, or a door that is now stricter: `lockout`, `unanswered_codes`, `threshold_raised`."""
 
     alert: str
     detail: str

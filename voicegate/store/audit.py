@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
@@ -36,16 +36,21 @@ class Entry(NamedTuple):
     """In the store, None is this door."""
     actor: str | None = None
     """Who made a change, if it is known."""
+    nearest: str | None = None
+    """The member whose voice was nearest, if that is not `name`. Every stranger is nearest to someone."""
+    threshold: float | None = None
+    snr: float | None = None
+    """How many dB the speech stood above the noise."""
+    speech_seconds: float | None = None
 
 
 _COLUMNS = ", ".join(Entry._fields)
+_NAME_COLUMNS = ("name", "nearest")
 
 
-def record(
-    database: Database, kind: Kind, name: str | None, what: str, score: float | None = None, live: bool | None = None
-) -> None:
-    """Logs something that has just happened at this door."""
-    append(database, Entry(time.time(), kind, name, what, score, live, actor=database.actor))
+def record(database: Database, kind: Kind, name: str | None, what: str, **details: Any) -> None:
+    """Logs something that has just happened at this door. `details` are further fields of the entry."""
+    append(database, Entry(time.time(), kind, name, what, actor=database.actor, **details))
 
 
 @contextmanager
@@ -113,9 +118,9 @@ def entries(
     **any_of: Iterable[str],
 ) -> list[Entry]:
     """Returns the entries that match, oldest first. `any_of` gives a column's wanted values, in any letter case."""
-    wanted = {column: _spellings(database, column, values, str.casefold) for column, values in any_of.items()}
+    wanted = {column: _spellings(database, column, values) for column, values in any_of.items()}
     if name is not None:
-        wanted["name"] = _spellings(database, "name", [name], name_key)
+        wanted["name"] = _spellings(database, "name", [name])
     conditions = "".join(f" AND +{column} IN (SELECT value FROM json_each(?))" for column in wanted)
     rows = database.query(
         f"SELECT {_COLUMNS} FROM audit WHERE time >= ? AND time < ?{conditions} ORDER BY time DESC LIMIT ?",
@@ -124,29 +129,30 @@ def entries(
     return [_entry(row) for row in reversed(rows)]
 
 
-def _spellings(database: Database, column: str, values: Iterable[str], fold: Callable[[str], str]) -> str:
+def _spellings(database: Database, column: str, values: Iterable[str]) -> str:
     """Returns as JSON the column's values that match after folding. SQLite itself folds only ASCII."""
+    fold = name_key if column in _NAME_COLUMNS else str.casefold
     folded = set(map(fold, values))
     found = database.query(f"SELECT DISTINCT {column} FROM audit WHERE {column} IS NOT NULL")
     return json.dumps([value for (value,) in found if fold(value) in folded])
 
 
 def _entry(row: Sequence[Any]) -> Entry:
-    when, kind, name, what, score, live, door, actor = row
-    return Entry(when, kind, name, what, score, None if live is None else bool(live), door or None, actor)
+    entry = Entry(*row)
+    return entry._replace(live=None if entry.live is None else bool(entry.live), door=entry.door or None)
 
 
 def rename(database: Database, new_names: dict[str, tuple[str, float]]) -> None:
     """Gives each old name's entries the new name, but only those made after the time that comes with it."""
-    moves = []
-    for old, (new, since) in new_names.items():
-        moves.append([new, since, _spellings(database, "name", [old], name_key)])
-    # A line end marks each new name until all are set, so that names can be swapped. No name holds one.
-    for move in moves:
-        database.query(
-            "UPDATE audit SET name = char(10) || ? WHERE time > ? AND name IN (SELECT value FROM json_each(?))", move
+    for column in _NAME_COLUMNS:
+        moves = [[new, since, _spellings(database, column, [old])] for old, (new, since) in new_names.items()]
+        # A line end marks each new name until all are set, so that names can be swapped. No name holds one.
+        database.query_each(
+            f"UPDATE audit SET {column} = char(10) || ?"
+            f" WHERE time > ? AND {column} IN (SELECT value FROM json_each(?))",
+            moves,
         )
-    database.query("UPDATE audit SET name = substr(name, 2) WHERE unicode(name) = 10")
+        database.query(f"UPDATE audit SET {column} = substr({column}, 2) WHERE unicode({column}) = 10")
 
 
 def shares_history(one: Database, other: Database) -> bool:
@@ -159,7 +165,7 @@ def merge(source: Database, target: Database) -> None:
     """Adds a backup's entries to a store's log, each once."""
     both = (*entries(source), *entries(target))
     # Entries are compared without their names, which a rename may have changed since the backup.
-    merged = {entry._replace(name=None): entry for entry in both}
+    merged = {entry._replace(name=None, nearest=None): entry for entry in both}
     target.query("DELETE FROM audit")
     extend(target, sorted(merged.values(), key=lambda entry: entry.time))
     note_time(target, newest_time(source))

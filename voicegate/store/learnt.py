@@ -2,24 +2,29 @@
 
 from collections.abc import Collection
 
+import msgspec
 import numpy as np
 
-from voicegate.audio.units import Seconds, Vectors
+from voicegate.audio.units import Seconds
+from voicegate.errors import StoreError
 from voicegate.protocol.names import name_key
 from voicegate.recognition.voice.learning import LearntVoice, NearMisses
 from voicegate.recognition.voice.model import Voiceprint
-from voicegate.store import arrays
+from voicegate.store import arrays, audit
 from voicegate.store.database import Database
+
+_UNREADABLE = "what the door has learnt cannot be read"
 
 
 def voice_blobs(database: Database) -> dict[str, bytes]:
     """Returns each learnt voice by the member's uid, still packed, so that a caller can tell cheaply which changed."""
-    return dict(database.query("SELECT member, arrays FROM learnt WHERE member IS NOT NULL"))
+    return dict(database.query("SELECT member, arrays FROM learnt"))
 
 
 def decode_voice(database: Database, blob: bytes) -> LearntVoice:
-    mean, accepts = _read(blob, database, "mean", "lessons")
-    return LearntVoice(mean, max(int(accepts.sum()), 1))
+    if (found := arrays.unpack(blob)).keys() != {"mean", "lessons"}:
+        raise database.damaged(_UNREADABLE)
+    return LearntVoice(found["mean"], max(int(found["lessons"].sum()), 1))
 
 
 def voices(database: Database, name: str | None = None) -> dict[str, LearntVoice]:
@@ -37,21 +42,27 @@ def save_voice(database: Database, name: str, voice: LearntVoice) -> None:
 
 
 def near_misses(database: Database) -> NearMisses:
-    """Returns the door's counts of near misses. They are kept in the one row that names no member."""
-    rows = database.query("SELECT arrays FROM learnt WHERE member IS NULL")
-    if not rows:
-        return NearMisses()
-    stored = _read(rows[0][0], database, "attempts", "near_misses", "caution")
-    attempts, count, caution = (max(float(each.sum()), 0) for each in stored)
-    return NearMisses(attempts, count, round(caution, 1))
+    rows = database.query("SELECT record FROM near_misses")
+    try:
+        return msgspec.json.decode(rows[0][0], type=NearMisses) if rows else NearMisses()
+    except msgspec.DecodeError as error:
+        raise database.damaged(_UNREADABLE) from error
 
 
 def save_near_misses(database: Database, counts: NearMisses) -> None:
-    values = {"attempts": counts.attempts, "near_misses": counts.count, "caution": counts.caution}
-    blob = arrays.pack({name: np.array(value, np.float32) for name, value in values.items()})
-    with database.transaction():
-        database.query("DELETE FROM learnt WHERE member IS NULL")
-        database.query("INSERT INTO learnt VALUES (NULL, ?)", [blob])
+    database.query("INSERT OR REPLACE INTO near_misses (rowid, record) VALUES (1, ?)", [msgspec.json.encode(counts)])
+
+
+def forget_near_misses_of(database: Database, uid: str) -> None:
+    """Works out the caution afresh, for a member who has gone or whose voice was replaced."""
+    try:
+        before = near_misses(database)
+    except StoreError:  # damage here must not stop a removal
+        return
+    if (after := before.without(uid)) != before:
+        save_near_misses(database, after)
+    if after.caution < before.caution:
+        audit.record(database, "change", None, f"caution lowered to {after.caution}")
 
 
 def add_draft(
@@ -66,6 +77,8 @@ def add_draft(
 
 def forget(database: Database, name: str | None) -> None:
     """Erases what was learnt of one member, or with no name, everything. It also clears a row that is damaged."""
+    if name is None:
+        database.query("DELETE FROM near_misses")
     for table in ("learnt", "drafts"):
         database.query(
             f"DELETE FROM {table} WHERE ?1 IS NULL OR member IN (SELECT uid FROM members WHERE key = ?1)",
@@ -79,10 +92,3 @@ def adopt(source: Database, target: Database, uids: Collection[str], with_cautio
     target.query_each("INSERT OR IGNORE INTO learnt VALUES (?, ?)", rows)
     if with_caution and (theirs := near_misses(source)).caution >= near_misses(target).caution:
         save_near_misses(target, theirs)
-
-
-def _read(blob: bytes, database: Database, *names: str) -> list[Vectors]:
-    found = arrays.unpack(blob)
-    if found.keys() != set(names):
-        raise database.damaged("what the door has learnt cannot be read")
-    return [found[name] for name in names]

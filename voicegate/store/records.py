@@ -8,7 +8,7 @@ import msgspec
 
 from voicegate.protocol.names import name_key
 from voicegate.recognition.voice.model import CAMPPLUS
-from voicegate.store import arrays, audit, lockouts, unheard
+from voicegate.store import arrays, audit, learnt, lockouts, unheard
 from voicegate.store.database import Database
 from voicegate.store.merge import MemberRecord
 
@@ -143,6 +143,7 @@ def _keep_only(database: Database, listed: dict[str, tuple[str, ...]], offered: 
             # a move replaces no voice, so there it is kept.
             if len(gone) == len(held) or any(model == CAMPPLUS.name for _, model in gone):
                 query("DELETE FROM learnt WHERE member = ?", [uid])
+                learnt.forget_near_misses_of(database, uid)
     for voiceprint in offered:
         uid, digest = voiceprint.member, voiceprint.digest
         if digest in listed.get(uid, ()):

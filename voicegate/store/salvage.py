@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from voicegate.errors import MemberError, StoreError
-from voicegate.store import arrays, records
+from voicegate.store import arrays, learnt, records
 from voicegate.store.clock import newest_time, stamp_after
 from voicegate.store.database import FILE_NAME, Database
 from voicegate.store.members import Members
@@ -14,7 +14,7 @@ from voicegate.store.migrations import FORMAT_VERSION
 from voicegate.store.transfer import BEGUN
 from voicegate.system.files import write_atomically
 
-_EXPENDABLE = ("voiceprints", "models", "learnt", "drafts", "lockouts")
+_EXPENDABLE = ("voiceprints", "models", "learnt", "near_misses", "drafts", "lockouts")
 """The tables whose loss lets nobody in."""
 
 
@@ -87,5 +87,9 @@ def _drop_unreadable(database: Database) -> bool:
         for (row,) in query(f"SELECT rowid FROM {table}"):
             if not arrays.unpack(query(f"SELECT arrays FROM {table} WHERE rowid = ?", [row])[0][0]):
                 query(f"DELETE FROM {table} WHERE rowid = ?", [row])
+    try:
+        learnt.near_misses(database)
+    except StoreError:
+        query("DELETE FROM near_misses")
     query("UPDATE members SET key = NULL WHERE uid NOT IN (SELECT member FROM voiceprints)")
     return is_whole

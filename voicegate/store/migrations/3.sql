@@ -11,7 +11,7 @@ CREATE TABLE models (name TEXT PRIMARY KEY, frontend TEXT NOT NULL, probe BLOB N
 CREATE TABLE new_voiceprints (
     id INTEGER PRIMARY KEY, member TEXT NOT NULL REFERENCES new_members, digest TEXT NOT NULL,
     model TEXT NOT NULL REFERENCES models, speech_seconds REAL NOT NULL, arrays BLOB NOT NULL);
-CREATE TABLE new_learnt (member TEXT UNIQUE REFERENCES new_members, arrays BLOB NOT NULL);
+CREATE TABLE new_learnt (member TEXT NOT NULL UNIQUE REFERENCES new_members, arrays BLOB NOT NULL);
 
 INSERT INTO new_members SELECT uid, key, name, member_record(json_object(
     'uid', uid, 'name', name, 'enabled', enabled, 'starts', starts, 'expires', expires, 'hours', hours, 'doors', doors,
@@ -33,7 +33,16 @@ INSERT INTO models SELECT model_name(frontend, arrays) AS name, frontend, model_
 INSERT INTO new_voiceprints
     SELECT id, uid, ifnull(voiceprint_digest(arrays), ''), model_name(frontend, arrays), speech_seconds, arrays
     FROM voiceprints JOIN members ON member = key;
-INSERT INTO new_learnt SELECT uid, arrays FROM learnt LEFT JOIN members ON member = key WHERE member IS key;
+INSERT INTO new_learnt SELECT uid, arrays FROM learnt JOIN members ON member = key;
+-- Its one row is a `NearMisses`, as JSON.
+CREATE TABLE near_misses (record BLOB NOT NULL);
+INSERT INTO near_misses SELECT near_miss_record(arrays) FROM learnt WHERE member IS NULL LIMIT 1;
+
+-- These explain a decision. `nearest` is a member's name.
+ALTER TABLE audit ADD COLUMN nearest TEXT;
+ALTER TABLE audit ADD COLUMN threshold REAL;
+ALTER TABLE audit ADD COLUMN snr REAL;
+ALTER TABLE audit ADD COLUMN speech_seconds REAL;
 
 -- On a leader, how each follower may still have a member whom the owner has shut out or limited since.
 CREATE TABLE unheard (

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from voicegate.audio.parameters import load_parameters
+from voicegate.recognition.voice.learning import NearMissCount, NearMisses, PairCount
 from voicegate.recognition.voice.model import CAMPPLUS, MFCC, ModelId
 from voicegate.store import arrays
 from voicegate.store.merge import Fact, MemberRecord, derived_edit
@@ -80,7 +81,17 @@ def _model_of(frontend: str, blob: bytes) -> ModelId:
     return shipped if shipped.matches(model) or under_old_runtime.matches(model) else model
 
 
+def _near_misses(blob: bytes) -> bytes:
+    """Format 2 did not keep which members were near, so no removal lowers the caution that it left."""
+    if (stored := arrays.unpack(blob)).keys() != {"attempts", "near_misses", "caution"}:
+        return b"damaged"  # the gate then refuses to run, rather than run with less caution
+    attempts, total, caution = (max(float(stored[key].sum()), 0) for key in ("attempts", "near_misses", "caution"))
+    recent = NearMissCount(attempts, (PairCount(frozenset(), total),))
+    return msgspec.json.encode(NearMisses(recent, least_caution=round(caution, 1)))
+
+
 SQL_FUNCTIONS: dict[str, Callable[..., str | bytes | None]] = {
+    "near_miss_record": _near_misses,
     "member_record": _member,
     "removal_record": _removal,
     "voiceprint_digest": _digest_if_whole,

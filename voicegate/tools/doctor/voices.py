@@ -48,7 +48,7 @@ def _estimate_stranger_rate(door: StoredDoor) -> _StrangerRate | None:
     count, near_misses = len(roster.names), learnt.near_misses(database)
     threshold = door.rules.threshold_for(count, roster.caution)
     # Near misses may only raise the estimate, because anyone can lower their share by making attempts that are far off.
-    rate = min(count * 10**-threshold * max(near_misses.excess or 1, 1), 1)
+    rate = min(count * 10**-threshold * max(near_misses.recent.excess or 1, 1), 1)
     similarities, confusable = [], []
     for group in roster.groups:
         firsts, seconds = np.triu_indices(len(group.names), 1)
@@ -94,14 +94,14 @@ def _estimate_or_none(settings: Settings) -> _StrangerRate | None:
 def _check_stranger_rate(settings: Settings) -> str:
     if (estimate := _estimate_or_none(settings)) is None:
         return _UNKNOWN
-    heard = estimate.near_misses
+    heard, caution = estimate.near_misses.recent, estimate.near_misses.caution
     grounds = [
         "no two enrolments to compare, so the door assumes that voices here are very alike"
         if estimate.member_similarity is None
         else f"{estimate.members} enrolments with a mean similarity of {estimate.member_similarity:.2f}",
         "too few attempts heard to add to that"
         if heard.excess is None
-        else f"about {heard.attempts:.0f} recent attempts, {heard.count:.0f} of them near two members",
+        else f"about {heard.attempts:.0f} recent attempts, {heard.total:.0f} of them near two members",
     ]
     line = (
         f"The door is set to let in about 1 stranger's attempt in {float(f'{1 / estimate.rate:.2g}'):,.0f}, at a "
@@ -109,8 +109,11 @@ def _check_stranger_rate(settings: Settings) -> str:
     )
     if estimate.learnt_voices:
         line += f" Voiceprints that have learnt from live accepts: {estimate.learnt_voices}."
-    if heard.caution and settings.decision.threshold is None:
-        raise Notice(f"{line} The door has raised its threshold by {heard.caution}; `voicegate unlearn` undoes that.")
+    if caution and settings.decision.threshold is None:
+        raise Notice(
+            f"{line} The door has raised its threshold by {caution}. Remove any double enrolment, and it works "
+            "that out again; `voicegate unlearn` undoes it."
+        )
     if estimate.rate > _TOLERATED_EXCESS * settings.decision.false_accept_rate:
         raise Notice(f"{line} That is more than false_accept_rate allows; run `voicegate tune DIR`.")
     return line

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from voicegate.decision.rules import Rules, judge_scores
 from voicegate.gate.gate import Gate
 from voicegate.recognition.voice.model import SpeakerModel
 from voicegate.recognition.voice.roster import ModelGroup
@@ -23,6 +25,28 @@ from voicegate.tools.evaluation.trials import (
     no_progress,
 )
 
+_RATES_SHOWN = (0.03, 0.01, 0.003, 0.001, 0.0001)
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    """This is how the folder's attempts would fare at one `false_accept_rate`, at doors of the real one's size."""
+
+    HEADINGS = ("false_accept_rate", "threshold", "members in", "strangers in")
+
+    rate: float
+    threshold: float
+    members_in: NDArray[np.bool_]
+    strangers_in: NDArray[np.bool_]
+    """Each has an entry for each attempt at each door."""
+
+    def cells(self) -> list[str]:
+        shares = (
+            f"{each.mean():.1%} ({each.sum()}/{len(each)})" if len(each) else "not tried"
+            for each in (self.members_in, self.strangers_in)
+        )
+        return [f"{self.rate:g}", f"{self.threshold:.1f}", *shares]
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -37,6 +61,8 @@ class Tuning:
     advice: Advice
     threshold: float
     """This threshold is in force once the advice is taken."""
+    trade_offs: list[TradeOff]
+    """These are for the owner's rate and some others, the laxest first."""
     attempts: int
     attempts_passing: int
     comparisons: int
@@ -78,12 +104,28 @@ def tune(
         everyone.model = model = model.with_calibration(fit_calibration(similarities[~own], pairs))
     scores = _peak_scores(recordings, everyone, size)
     rules = replace(gate.door.rules, threshold=None)
-    rate, calibrated = rules.false_accept_rate, rules.threshold_for(size, learnt.near_misses(store.database).caution)
+    rate, caution = rules.false_accept_rate, learnt.near_misses(store.database).caution
+    calibrated = rules.threshold_for(size, caution)
     advice = advise(scores[~own], pairs, size, rate, calibrated)
     threshold = calibrated if advice.threshold is None else advice.threshold
     passes = scores >= threshold
     counts = own.sum(), passes[own].sum(), (~own).sum(), passes[~own].sum()
-    return Tuning(size, rate, model, has_new_calibration, advice, threshold, *map(int, counts))
+    rates = sorted({rate, *_RATES_SHOWN}, reverse=True)
+    trade_offs = [_trade_off(scores, own, size, each, caution) for each in rates]
+    return Tuning(size, rate, model, has_new_calibration, advice, threshold, trade_offs, *map(int, counts))
+
+
+def _trade_off(scores: Scores, own: NDArray[np.bool_], size: int, rate: float, caution: float) -> TradeOff:
+    """Judges each recording's peak scores at each full door of `_peak_scores`. The first door is the real one."""
+    threshold, members_in, strangers_in = Rules(rate).threshold_for(size, caution), [], []
+    for start in range(0, scores.shape[1] - size + 1, size):
+        is_speaker = own[:, start : start + size]
+        judgement = judge_scores(scores[:, start : start + size], threshold, is_final=True)
+        is_member, is_right = is_speaker.any(axis=1), is_speaker[np.arange(len(own)), judgement.candidate]
+        members_in.append((judgement.is_accept & is_right)[is_member])
+        # A stranger counts even if a second member's peak is as high, since the two peaks may come at different looks.
+        strangers_in.append(judgement.passes[~is_member])
+    return TradeOff(rate, threshold, np.concatenate(members_in), np.concatenate(strangers_in))
 
 
 def _model_to_tune(gate: Gate) -> SpeakerModel:

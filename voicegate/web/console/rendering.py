@@ -9,6 +9,7 @@ from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
 from voicegate.audio.files import SUFFIXES
+from voicegate.gate.log import explanation
 from voicegate.store.audit import Entry
 from voicegate.store.members import Member
 from voicegate.web.console import forms
@@ -88,6 +89,7 @@ _templates.filters |= {
     "sentence": as_sentence,
     "status_badge": _status_badge,
     "describe_entry": _describe_entry,
+    "explanation": explanation,
     "with_code": _with_code,
 }
 

@@ -100,7 +100,7 @@ class CamPlusPlus(NeuralModel):
 
     def project(self, embeddings: Vectors) -> Vectors:
         """Shrinks what a room or a raised voice changes, and what whole populations share."""
-        return (embeddings - self.population["mean"]) @ self.population["projection"]
+        return np.asarray((embeddings - self.population["mean"]) @ self.population["projection"])
 
     def _codebook(self, voiceprint: Voiceprint, voiceprints: int, learnt: LearntVoice | None) -> Codebook:
         windows, mean = self.project(voiceprint["embeddings"]), voiceprint["embeddings"].mean(axis=0)

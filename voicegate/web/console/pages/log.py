@@ -14,7 +14,7 @@ PAGE_LENGTH = 100
 """A page has this many entries, which was chosen to keep it quick to load on a phone."""
 _MAX_PAGE_NUMBER = 999
 """A page reads all the newer entries too, so this bounds the work of one request. The CSV has no such limit."""
-_FILTERS = ("name", "since", "until", "outcome", "reason", "door")
+_FILTERS = ("name", "nearest", "since", "until", "outcome", "reason", "door")
 
 
 def _filters(context: PageContext) -> dict[str, str]:

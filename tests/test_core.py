@@ -154,6 +154,41 @@ def test_a_member_gets_in_during_talk_that_never_pauses(roster):
     assert [verdict.speaker for verdict in verdicts(roster, *turns, rules=LENIENT)] == [None, "ada"]
 
 
+def over_faint_talk(*voices):
+    """Each voice comes with the second at which it starts. The talk is 20 dB below them, and never pauses."""
+    (talk,) = utterances_in(STRANGER)
+    spoken = np.concatenate([block.samples for block in talk.blocks if block.speech])
+    heard = np.resize(spoken, int((voices[-1][0] + 5) * 16_000)) * ADA.std() / spoken.std() / 10
+    for start, samples in voices:
+        heard[int(start * 16_000) :][: len(samples)] += samples * ADA.std() / samples.std()
+    return heard
+
+
+@pytest.mark.parametrize("lead", [1.5, 3, 4.5, 9])
+def test_faint_talk_that_began_earlier_does_not_use_up_the_attempt(neural_roster, lead):
+    (accept,) = [each for each in verdicts(neural_roster, over_faint_talk((lead, ADA))) if each.accepted]
+    assert (accept.speaker, accept.threshold) == ("ada", Rules().threshold_for(2))
+    assert not any(each.accepted for each in verdicts(neural_roster, over_faint_talk((lead, STRANGER))))
+
+
+def test_a_second_member_is_heard_over_talk_that_goes_on_after_an_accept(neural_roster):
+    heard = over_faint_talk((2, ADA), (12, BEN))
+    found = verdicts(neural_roster, heard)
+    assert [each.speaker for each in found if each.accepted] == ["ada", "ben"]
+    assert verdicts(neural_roster, *cut(heard, [777, 5000])) == found
+
+
+def test_a_claim_outlasts_the_faint_talk_before_the_voice(neural_roster):
+    listener = ListenMode(neural_roster, Rules(require_claim=True))
+    events = listener.request("ada") + listener.feed(over_faint_talk((3, ADA)))
+    assert [(each.speaker, each.claim) for each in events if isinstance(each, Verdict)] == [("ada", "ada")]
+
+
+def test_a_voice_that_grows_louder_gets_no_guess_for_free(neural_roster):
+    thresholds = [each.threshold for each in verdicts(neural_roster, *[over_faint_talk((3, STRANGER)), PAUSE] * 4)]
+    assert thresholds.count(Rules().threshold_for(2)) == FULL_TRIES // 2
+
+
 @pytest.mark.parametrize("clip", ["clock-tick-0", "baby-cry-2", "dog-bark-2"])
 def test_unsteady_noise_between_two_members_does_not_join_them(roster, speech, clip):
     noise = np.tile(audio(speech / f"noise/{clip}.flac"), 3)

@@ -48,6 +48,7 @@ class ListenAttempt(Attempt):
     """An attempt in listen mode. It begins with speech, or with a request that then waits for speech."""
 
     evidence: Evidence | None = None
+    has_speech: bool = False
 
 
 @dataclass(kw_only=True)

@@ -16,7 +16,7 @@ from voicegate.decision.answer import Answer, AnswerState, most_readings, possib
 from voicegate.decision.attempt import ChallengeAttempt, FirstAnswer
 from voicegate.decision.events import CodeDrawn, CoreEvent, Refusal, Verdict
 from voicegate.decision.evidence import Evidence
-from voicegate.decision.greeting import NearVoice
+from voicegate.decision.near_voice import NearVoice
 from voicegate.decision.rules import Rules
 from voicegate.decision.stream import Core, TurnState
 from voicegate.protocol.events import Reason

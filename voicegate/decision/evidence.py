@@ -76,6 +76,11 @@ class Evidence:
         self._threshold = rules.threshold_for(1 if claim else len(self._names), roster.caution) + stricter_by
         self._parts = [_GroupEvidence(group, self._threshold, claim) for group in roster.groups]
 
+    @property
+    def could_have_accepted(self) -> bool:
+        """Whether some look so far had enough speech for an accept."""
+        return any(part.scored_speech >= part.group.model.least_speech for part in self._parts)
+
     def advance(self, utterance: Utterance, is_final: bool) -> list[CoreEvent]:
         """Call it after every block. A `Verdict` ends the attempt, and a final call always gives one."""
         speech = utterance.speech_seconds

@@ -8,6 +8,7 @@ from voicegate.audio.voice_activity import VoiceActivityDetector
 from voicegate.decision.attempt import ListenAttempt
 from voicegate.decision.events import CoreEvent, Verdict
 from voicegate.decision.evidence import Evidence, is_capped
+from voicegate.decision.near_voice import NearVoice
 from voicegate.decision.rules import Rules
 from voicegate.decision.stream import Core, TurnState
 from voicegate.recognition.voice.roster import Roster
@@ -55,12 +56,14 @@ class ListenMode(Core):
         """`claim` holds for the whole stream, as in `verify --claim`. A request's claim holds for one attempt."""
         super().__init__(roster, rules, detector)
         self._standing_claim, self._budget = claim, TryBudget()
+        self._near_voice = NearVoice()
 
     def request(self, claim: str | None) -> list[CoreEvent]:
         self.attempt = ListenAttempt(claim, self.rules.answer_seconds)
         self._turn = TurnState.JUDGING if self.is_talking else TurnState.SILENT
         if self.segmenter.utterance:  # only what is said from now on belongs to the claim
             self.segmenter.utterance = Utterance()
+        self._near_voice.forget_talk()
         return []
 
     def expire(self) -> list[CoreEvent]:
@@ -68,7 +71,22 @@ class ListenMode(Core):
         return self._close(Verdict("timeout")) if was_requested else []
 
     def _take_block(self, block: Block) -> list[CoreEvent]:
+        if self.is_talking:
+            self._near_voice.push(block)
+            if not (self._hears_itself or self.segmenter.ended) and (onset := self._near_voice.take_onset()):
+                self._turn_to(onset)
+        else:
+            self._near_voice.forget_talk()
         return self.expire() if self.attempt and self.attempt.is_overdue else []
+
+    def _turn_to(self, onset: Utterance) -> None:
+        """Drops the faint talk so far, and judges the voice that has broken into it by itself."""
+        if (attempt := self.attempt) and attempt.evidence:
+            # Without this, a voice that kept changing its level would get its guesses for free.
+            if self._turn is TurnState.JUDGING and attempt.evidence.could_have_accepted:
+                self._budget.spend(self.now)
+            attempt.evidence = None
+        self._turn, self.segmenter.utterance = TurnState.JUDGING, onset
 
     def _take_speech(self, utterance: Utterance, has_ended: bool) -> list[CoreEvent]:
         claim = self.attempt.claim if self.attempt else self._standing_claim
@@ -102,7 +120,8 @@ class ListenMode(Core):
         """That of the open attempt. It starts afresh if the members or the rules have changed meanwhile."""
         assert self.roster
         attempt = self.attempt = self.attempt or ListenAttempt(claim)
-        if attempt.evidence is None:
+        if not attempt.has_speech:
+            attempt.has_speech = True
             attempt.seconds_allowed += _SPEECH_MAY_RUN_ON
         if not (attempt.evidence and attempt.evidence.roster is self.roster and attempt.evidence.rules is self.rules):
             has_full_try = self._budget.has_try(self.now) and self._turn is not TurnState.GOES_ON

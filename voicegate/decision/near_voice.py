@@ -1,0 +1,61 @@
+"""Tells the voice at the door from fainter talk behind it, such as a radio, by their levels."""
+
+from collections import deque
+
+from voicegate.audio.utterance import PRE_ROLL_BLOCKS, Block, Utterance
+from voicegate.audio.voice_activity import BLOCK_SECONDS
+
+# These values were set by hand. `benchmarks.near_voice` tries members with talk 20 dB behind them.
+_MEMORY_BLOCKS = round(4 / BLOCK_SECONDS)
+"""Levels are compared over 4 s, which holds a greeting and what went before it."""
+_PAUSE_BLOCKS = round(0.5 / BLOCK_SECONDS)
+"""Half a second without the near voice ends a greeting."""
+_ONSET_BLOCKS = 3
+"""A voice may take this long to reach its level, so these last blocks do not count as background."""
+_NEAR_VOICE_RATIO = 16.0
+"""A voice at the door has at least this many times the power of speech behind it, which is 12 dB more."""
+_LEAST_FAINT_BLOCKS = 6
+"""Less faint speech than this may be the near voice's own soft start."""
+_LATEST_ONSET_BLOCKS = 10
+"""A near voice is noticed within its first second. Later, the faint part could be a soft stretch of its own."""
+
+
+class NearVoice:
+    """This tracks the recent level of speech, to tell the voice at the door from those further away."""
+
+    def __init__(self) -> None:
+        self._powers: deque[float] = deque([0.0] * _MEMORY_BLOCKS, _MEMORY_BLOCKS)
+        self._blocks: deque[Block] = deque(maxlen=_MEMORY_BLOCKS)
+
+    def push(self, block: Block) -> None:
+        self._powers.append(float(block.samples.var()) if block.speech else 0.0)
+        self._blocks.append(block)
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether a voice has just risen well above the talk that was going on."""
+        return self._powers[-1] > _NEAR_VOICE_RATIO * max(list(self._powers)[:-_ONSET_BLOCKS])
+
+    @property
+    def has_paused(self) -> bool:
+        """Whether nothing near as loud as the loudest recent speech has been said for a moment."""
+        return _NEAR_VOICE_RATIO * max(list(self._powers)[-_PAUSE_BLOCKS:]) <= max(self._powers)
+
+    def take_onset(self) -> Utterance | None:
+        """Returns the start of a voice that has just broken into far fainter talk. It does so once for each voice."""
+        powers = list(self._powers)[-len(self._blocks) :]
+        if not (faint := max(powers[-_LATEST_ONSET_BLOCKS:]) / _NEAR_VOICE_RATIO):
+            return None
+        start = next(index for index, power in enumerate(powers) if power > faint)
+        if len(powers) - start > _LATEST_ONSET_BLOCKS or sum(map(bool, powers[:start])) < _LEAST_FAINT_BLOCKS:
+            return None
+        blocks = list(self._blocks)
+        lead_in = [Block(block.samples, None) for block in blocks[start - PRE_ROLL_BLOCKS : start]]
+        if not (onset := Utterance([*lead_in, *blocks[start:]])).is_talk:  # a bang or a bark takes over from nobody
+            return None
+        self._blocks = deque(blocks[start:], _MEMORY_BLOCKS)
+        return onset
+
+    def forget_talk(self) -> None:
+        """The talk has ended, so the next voice breaks into nothing."""
+        self._blocks.clear()

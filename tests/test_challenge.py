@@ -14,6 +14,7 @@ from voicegate.client import request_attempt
 from voicegate.daemon.echo import EchoFilter
 from voicegate.daemon.prompts import code_prompt, feedback_for
 from voicegate.decision.allowances import DAILY_CHANCE, AllowanceState
+from voicegate.gate.moving import ANSWERS_TO_MOVE
 from voicegate.protocol.events import Decision
 from voicegate.store import lockouts
 
@@ -88,6 +89,20 @@ def test_a_stranger_a_splice_and_a_replay_are_rejected(library, said):
         ([said["member"]], "wrong_code"),
     ]:
         assert decisions(library, STRANGER_CODE, *sounds, room_tone(2))[0][0].reason == reason
+
+
+def test_a_member_on_mfcc_moves_to_the_neural_model_by_coming_in(site, speech, speaker_model, said):
+    with site.open() as library:
+        enrolled = library.enroll("member", [*sorted(speech.glob("office/fcaw/enroll/*")), said["member"]], 16_000)
+    challenging(site, speaker_model).set(voice={"frontend": None}, challenge={"on_speech": False})
+    gate, subscriber = site.gate(codes=[MEMBER_CODE])
+    for _ in range(ANSWERS_TO_MOVE + 1):
+        ask(site, subscriber)
+        gate.hear(said["member"], pause=0.5)
+        assert subscriber.next("decision")["speaker"] == "member"
+    assert enrolled.frontend == "mfcc" and subscriber.next("status", frontend="neural")
+    with site.open() as library:
+        assert [library.verify(said[who], 16_000).speaker for who in ("member", "stranger")] == ["member", None]
 
 
 def test_the_daemon_unlocks_locks_out_a_guesser_and_forgives_on_command(guarded, said):

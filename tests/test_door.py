@@ -1,5 +1,6 @@
 """Each door's own threshold: what it takes from its members, what it learns, and what it tells the owner."""
 
+import functools
 import itertools
 import json
 import re
@@ -129,13 +130,25 @@ def test_a_removal_takes_back_only_the_caution_that_the_member_caused(runs):
     assert counts.without("a").without("c").caution == 0
 
 
-def test_caution_with_another_cause_outlasts_a_removal_and_any_harmless_attempts():
-    counts = NearMisses()
-    for pair in [frozenset("cd"), None, None] * 30 + [frozenset("ab")] * 200 + [None] * 3000:
-        counts = counts.after(pair)
-        if pair == frozenset("cd"):
-            other_cause = counts.caution
-    assert counts.caution == MOST_CAUTION > counts.without("a").caution == other_cause > 0
+@pytest.mark.parametrize("order", [1, -1])
+def test_caution_with_another_cause_outlasts_a_removal_and_any_harmless_attempts(order):
+    double, other = [frozenset("ab")] * 40, [frozenset("cd"), None, None] * 100
+    first, second = [double, other][::order]
+    both, other_alone = (
+        functools.reduce(NearMisses.after, heard + [None] * 1000, NearMisses()) for heard in (first + second, other)
+    )
+    assert both.without("a").caution == pytest.approx(other_alone.caution, abs=0.11) and other_alone.caution > 0.5
+    assert both.without("a").without("d").caution == 0
+
+
+def test_damaged_near_misses_stop_the_gate_and_a_restore_brings_back_the_caution(door, gate):
+    keep(gate, Verdict("no_match", observation=Observation(BOTH)), 40)
+    gate.backup(door.folder / "copy.db")
+    ((blob,),) = gate.store.database.query("SELECT record FROM near_misses")
+    gate.store.database.query("UPDATE near_misses SET record = ?", [blob.replace(b"peaks", b"peeks")])
+    assert_refused(door.run("verify", voice("ada-try")), "restore")
+    door.ok("restore", "copy.db")
+    assert gate.door.roster().caution == MOST_CAUTION
 
 
 def test_near_misses_of_very_many_pairs_all_count_and_take_little_room():
@@ -145,8 +158,7 @@ def test_near_misses_of_very_many_pairs_all_count_and_take_little_room():
     assert counts.recent.total == pytest.approx(counts.recent.attempts) and len(msgspec.json.encode(counts)) < 50_000
 
 
-@pytest.mark.parametrize("mend", [("remove", "Eve"), ("enroll", "Eve", voice("ben-enrol"), "--replace")])
-def test_a_double_enrolment_raises_an_alert_and_mending_it_lowers_the_caution(door, gate, mend):
+def test_a_double_enrolment_raises_an_alert_and_mending_it_lowers_the_caution(door, gate):
     gate.enroll("eve", voice("ada-enrol"))
     daemon, subscriber = door.gate()
     for _ in range(8):
@@ -160,7 +172,9 @@ def test_a_double_enrolment_raises_an_alert_and_mending_it_lowers_the_caution(do
     assert "most often confused with Eve" in door.ok("log")
     gate.remove("ben")
     assert gate.door.roster().caution > 0
-    door.ok(*mend)
+    gate.enroll("Eve", voice("ada-enrol"), replace=True)
+    assert gate.door.roster().caution > 0
+    door.ok("remove", "Eve")
     assert gate.door.roster().caution == 0 and "caution lowered to 0.0" in door.ok("log")
 
 
@@ -190,6 +204,8 @@ def test_a_reject_is_explained_to_the_owner_but_not_to_subscribers(door, gate):
         claimed = strict.verify(ADA, 16_000, claim="ben")
     assert (claimed.claim, claimed.nearest) == ("ben", "ada") and "ada" not in json.dumps(claimed.payload)
     assert gate.verify(ADA, 16_000).nearest is None
+    keep(gate, Verdict("no_match", "ada", claim="ada", nearest="ada"))
+    assert [each.name for each in gate.log(nearest="ada")] == [None, "ada"]
 
 
 def test_the_daemon_counts_what_it_hears_and_the_library_keeps_nothing(door, gate):

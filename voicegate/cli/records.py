@@ -33,7 +33,7 @@ def log(
         str | None, typer.Option(help="A decision's reason or an alert's name, such as no_match.")
     ] = None,
     door: Annotated[str | None, typer.Option(help="Only this door.")] = None,
-    nearest: Annotated[str | None, typer.Option(help="Only attempts whose voice was nearest to this member's.")] = None,
+    nearest: Annotated[str | None, typer.Option(help="Only rejects whose voice was nearest to this member's.")] = None,
     csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     as_json: JsonOption = False,
 ) -> None:

@@ -166,7 +166,7 @@ class ChallengeMode(Core):
         if (attempt := self.attempt) is None:
             return []
         self._resting_until = self.now + REST * verdict.accepted
-        if attempt.first:  # whatever becomes of a second code, the first was no free guess
+        if attempt.first:  # the first answer counts towards the lockout, however the second code ends
             verdict = replace(verdict, answered=True, voice_tried=True, prepaid_share=attempt.first.share)
         return super()._close(replace(verdict, charge=attempt.charge))
 

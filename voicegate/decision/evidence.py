@@ -26,7 +26,7 @@ NOISY: Decibels = 16.0
 
 _FIRST_LOOK_RARELY_PASSES = 5.0
 """The threshold of a door of 100, from which a costly model leaves out its first look."""
-_REACH, _REACH_PER_SECOND = 3.0, 3.0
+_MOST_RISE, _MOST_RISE_PER_SECOND = 3.0, 3.0
 """How far a member's score may climb from one look to the next, and how much further for each second between them."""
 _CLEAR_MARGIN, _CLEAR_LEAD = 0.5, 2.0
 """How far an accept must pass the threshold, and lead the next member, for the door to learn from it."""
@@ -65,7 +65,9 @@ class _GroupEvidence:
             return False
         names, scores = self.group.names, self.look.scores
         best = scores[names.index(self._claim)] if self._claim in names else scores.max()
-        return bool(best + _REACH + _REACH_PER_SECOND * (speech - self.scored_speech) < self._threshold < math.inf)
+        return bool(
+            best + _MOST_RISE + _MOST_RISE_PER_SECOND * (speech - self.scored_speech) < self._threshold < math.inf
+        )
 
 
 class Evidence:
@@ -117,7 +119,7 @@ class Evidence:
         return replace(verdict, observation=self._observation(scores, verdict, part.look, utterance))
 
     def _observation(self, scores: Vectors, verdict: Verdict, look: Look, utterance: Utterance) -> Observation:
-        """The owner's settings may loosen the door, but not what it learns from."""
+        """Learning needs at least the default threshold, even if the owner has set a lower one."""
         others = len(scores) - 1
         second = float(np.partition(scores, -2)[-2]) if others else -math.inf
         near_both: frozenset[str] | None = frozenset() if others else None

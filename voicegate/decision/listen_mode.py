@@ -21,7 +21,7 @@ STRICTER_BY = 1.0
 _TURN_PAUSE: Seconds = 0.3
 """In talk that never pauses for long, a pause of this length may be a change of speaker."""
 _SPEECH_MAY_RUN_ON: Seconds = 15.0
-"""Someone who is still speaking when a claim's time is up may finish. No attempt lasts this long."""
+"""This is added to a request's deadline once speech begins, so that someone who starts late may finish."""
 
 
 class TryBudget:
@@ -74,13 +74,13 @@ class ListenMode(Core):
         if self.is_talking:
             self._near_voice.push(block)
             if not (self._hears_itself or self.segmenter.ended) and (onset := self._near_voice.take_onset()):
-                self._turn_to(onset)
+                self._restart_attempt_at(onset)
         else:
             self._near_voice.forget_talk()
         return self.expire() if self.attempt and self.attempt.is_overdue else []
 
-    def _turn_to(self, onset: Utterance) -> None:
-        """Drops the faint talk so far, and judges the voice that has broken into it by itself."""
+    def _restart_attempt_at(self, onset: Utterance) -> None:
+        """Drops the faint talk so far, and judges the voice that has broken into it as a new turn."""
         if (attempt := self.attempt) and attempt.evidence:
             # Without this, a voice that kept changing its level would get its guesses for free.
             if self._turn is TurnState.JUDGING and attempt.evidence.could_have_accepted:
@@ -117,7 +117,7 @@ class ListenMode(Core):
         return events
 
     def _evidence(self, claim: str | None) -> Evidence:
-        """That of the open attempt. It starts afresh if the members or the rules have changed meanwhile."""
+        """Returns the open attempt's evidence. It starts afresh if the members or the rules have changed meanwhile."""
         assert self.roster
         attempt = self.attempt = self.attempt or ListenAttempt(claim)
         if not attempt.has_speech:

@@ -51,11 +51,13 @@ class NearVoice:
             return None
         blocks = list(self._blocks)
         lead_in = [Block(block.samples, None) for block in blocks[start - PRE_ROLL_BLOCKS : start]]
-        if not (onset := Utterance([*lead_in, *blocks[start:]])).is_talk:  # a bang or a bark takes over from nobody
+        if not (
+            onset := Utterance([*lead_in, *blocks[start:]])
+        ).is_talk:  # a bang or a bark must not restart an attempt
             return None
         self._blocks = deque(blocks[start:], _MEMORY_BLOCKS)
         return onset
 
     def forget_talk(self) -> None:
-        """The talk has ended, so the next voice breaks into nothing."""
+        """Drops the blocks so far, so that the next voice is not compared with talk that has ended."""
         self._blocks.clear()

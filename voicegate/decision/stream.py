@@ -16,7 +16,7 @@ from voicegate.recognition.voice.roster import Roster
 
 
 class TurnState(Enum):
-    """What becomes of the sound that is under way. All but the first two lie between a start and an end of talk."""
+    """The state of the sound that is under way. The last three mean that someone is talking."""
 
     SILENT = auto()
     """There is none, or it has not proved to be talk."""
@@ -92,7 +92,7 @@ class Core(ABC):
         return events + self.expire()
 
     def interrupt(self) -> list[CoreEvent]:
-        """Audio was lost or withheld. Nothing heard before counts, nor does speech that is under way after."""
+        """Audio was lost or withheld. Nothing heard before counts, nor does the turn that is under way after."""
         self._gap_lasts_until = self.now + self.rules.hangover
         return self._close(Verdict("interrupted")) + self._restart_listening()
 
@@ -148,4 +148,4 @@ class Core(ABC):
 
     @abstractmethod
     def _take_speech(self, utterance: Utterance, has_ended: bool) -> list[CoreEvent]:
-        """Then takes an utterance of talk after each of its blocks, until its turn is decided."""
+        """Is called after `_take_block` with the utterance so far, if that is talk and has had no verdict."""

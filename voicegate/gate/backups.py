@@ -74,6 +74,13 @@ def restore(
                     raise AlreadyEnrolled(
                         f"The store's members ({present}) would be overwritten; add --replace to do so."
                     )
-            done = transfer.restore(source, target, settings.gate.name, readmit, erase_others=replace and not is_export)
+            done = transfer.restore(
+                source,
+                target,
+                settings.gate.name,
+                readmit,
+                erase_others=replace and not is_export,
+                was_salvaged=bool(set_aside),
+            )
     done.set_aside = set_aside
     return done

@@ -40,9 +40,9 @@ PROMPTS = (
     "Could you show me where the kitchen keys are hanging today?",
 )
 _GIVE_UP_AFTER: Seconds = 15
-"""Of silence, from someone who has not yet said enough."""
+"""Recording ends after this much silence, if there is not yet enough speech."""
 _DONE_AFTER_PAUSE: Seconds = 5
-"""Of silence, from someone who has."""
+"""Recording ends after this much silence, once there is enough speech."""
 _WORTH_A_NOTE: Seconds = 2
 """The owner is told when this much speech was left out."""
 _TOO_LOUD = 0.005

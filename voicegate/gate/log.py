@@ -55,7 +55,8 @@ def explanation(entry: audit.Entry) -> list[str]:
     """Phrases that tell the owner why a decision went as it did, or which members raised the door's caution."""
     if entry.kind == "change":
         return [f"most often confused with {entry.nearest}"] if entry.nearest else []
-    return explain(entry.nearest, entry.score, entry.threshold, entry.speech_seconds, entry.snr)
+    nearest = None if entry.nearest == entry.name else entry.nearest
+    return explain(nearest, entry.score, entry.threshold, entry.speech_seconds, entry.snr)
 
 
 def explain(

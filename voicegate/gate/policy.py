@@ -71,8 +71,8 @@ class Policy:
             with self._recorder.writing():
                 if verdict.accepted:
                     verdict = self._confirm(verdict, alerts)
-                learnt = self._recorder.keep(verdict, self.lockout)
-            alerts += learnt
+                caution_alerts = self._recorder.keep(verdict, self.lockout)
+            alerts += caution_alerts
             self.fault = None
         except Fault as fault:
             if fault.name not in PASSING_FAULTS:

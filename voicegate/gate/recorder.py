@@ -76,7 +76,7 @@ class StoreRecorder(Recorder):
             verdict.reason,
             score=round_score(verdict.score),
             live=verdict.live,
-            nearest=None if verdict.nearest == name else verdict.nearest,
+            nearest=None if verdict.accepted else verdict.nearest,
             threshold=round_score(verdict.threshold),
             snr=verdict.rounded_snr,
             speech_seconds=verdict.speech_seconds,
@@ -102,19 +102,15 @@ class StoreRecorder(Recorder):
         learnt.save_near_misses(database, after := before.after(uids if len(uids) == 2 else None))
         if after.caution <= before.caution:
             return []
-        commonest = (records.by_uid(database, uid) for uid in after.recent.pairs[0].uids)
+        commonest = (records.by_uid(database, uid) for uid in after.recent.commonest_pair)
         one, other, *_ = [*sorted(record.name.value for record in commonest if record), None, None]
         audit.record(database, "change", one, f"caution raised to {after.caution}", nearest=other)
         database.mark_changed()
         if self._door.rules.threshold is not None:  # the owner's own threshold does not follow the caution
             return []
-        return [
-            Fault(
-                "threshold_raised",
-                f"Too many voices come near two members at once, so the threshold is now {after.caution} higher. "
-                "`voicegate log` names the two; if they are one person, remove one name.",
-            )
-        ]
+        effect = f"Too many voices come near two members at once, so the threshold is now {after.caution} higher."
+        advice = " `voicegate log` names the two most often confused; if they are one person, remove one name."
+        return [Fault("threshold_raised", effect + advice if other else effect)]
 
     def _learn_voice(self, name: str, observation: Observation) -> None:
         database = self._database

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import zipfile
+import zlib
 from collections.abc import Mapping
 
 import numpy as np
@@ -29,6 +30,16 @@ def unpack(blob: bytes) -> dict[str, Vectors]:
     except (ValueError, TypeError, KeyError, OSError, EOFError, NotImplementedError, zipfile.BadZipFile):
         return {}
     return arrays if all(np.isfinite(array).all() for array in arrays.values()) else {}
+
+
+def with_checksum(data: bytes) -> bytes:
+    """Guards bytes that are no arrays in the same way."""
+    return zlib.crc32(data).to_bytes(4) + data
+
+
+def without_checksum(blob: bytes) -> bytes:
+    """Returns the bytes, or none at all if the blob is damaged."""
+    return blob[4:] if isinstance(blob, bytes) and with_checksum(blob[4:]) == blob else b""
 
 
 def digest_of(blob: bytes) -> str:

@@ -37,7 +37,7 @@ class Entry(NamedTuple):
     actor: str | None = None
     """Who made a change, if it is known."""
     nearest: str | None = None
-    """The member whose voice was nearest, if that is not `name`. Every stranger is nearest to someone."""
+    """For a reject, the member whose voice was nearest. Every stranger is nearest to someone."""
     threshold: float | None = None
     snr: float | None = None
     """How many dB the speech stood above the noise."""

@@ -44,17 +44,18 @@ def save_voice(database: Database, name: str, voice: LearntVoice) -> None:
 def near_misses(database: Database) -> NearMisses:
     rows = database.query("SELECT record FROM near_misses")
     try:
-        return msgspec.json.decode(rows[0][0], type=NearMisses) if rows else NearMisses()
+        return msgspec.json.decode(arrays.without_checksum(rows[0][0]), type=NearMisses) if rows else NearMisses()
     except msgspec.DecodeError as error:
         raise database.damaged(_UNREADABLE) from error
 
 
 def save_near_misses(database: Database, counts: NearMisses) -> None:
-    database.query("INSERT OR REPLACE INTO near_misses (rowid, record) VALUES (1, ?)", [msgspec.json.encode(counts)])
+    blob = arrays.with_checksum(msgspec.json.encode(counts))
+    database.query("INSERT OR REPLACE INTO near_misses (rowid, record) VALUES (1, ?)", [blob])
 
 
 def forget_near_misses_of(database: Database, uid: str) -> None:
-    """Works out the caution afresh, for a member who has gone or whose voice was replaced."""
+    """Works out the caution afresh, without a member who has been removed."""
     try:
         before = near_misses(database)
     except StoreError:  # damage here must not stop a removal

@@ -15,7 +15,7 @@ from voicegate.audio.units import Seconds
 from voicegate.errors import AlreadyEnrolled, MemberError, NotEnrolled
 from voicegate.protocol.names import clean_name, name_key, new_name, visible_key
 from voicegate.recognition.voice.model import CAMPPLUS, ModelId, Voiceprint
-from voicegate.store import arrays, audit, doors, lockouts, models, records
+from voicegate.store import arrays, audit, doors, learnt, lockouts, models, records
 from voicegate.store.clock import clock_fault
 from voicegate.store.database import Database
 from voicegate.store.merge import HERE, Fact, MemberRecord
@@ -109,6 +109,8 @@ class Members:
         """Reads every record and voiceprint, and raises `StoreError` if any is damaged."""
         self.database.check_integrity()
         records.everyone(self.database)
+        learnt.near_misses(self.database)
+        learnt.voices(self.database)
         for member in self.all():
             self.voiceprints(member.name)
         if len(self.all()) != len(records.enrolled(self.database)):

@@ -126,6 +126,8 @@ def save(
                 query("UPDATE members SET key = ? WHERE uid = ?", [name_key(record.name.value), uid])
             if old := before.get(uid):
                 unheard.add(database, old, record if is_enrolled else None)
+                if record.is_removed or uid in erase:
+                    learnt.forget_near_misses_of(database, uid)
                 if not is_enrolled or record.lockout_cleared > old.lockout_cleared:
                     lockouts.save(database, record.name.value, 0)
         if records:
@@ -143,7 +145,6 @@ def _keep_only(database: Database, listed: dict[str, tuple[str, ...]], offered: 
             # a move replaces no voice, so there it is kept.
             if len(gone) == len(held) or any(model == CAMPPLUS.name for _, model in gone):
                 query("DELETE FROM learnt WHERE member = ?", [uid])
-                learnt.forget_near_misses_of(database, uid)
     for voiceprint in offered:
         uid, digest = voiceprint.member, voiceprint.digest
         if digest in listed.get(uid, ()):

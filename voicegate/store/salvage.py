@@ -15,7 +15,7 @@ from voicegate.store.transfer import BEGUN
 from voicegate.system.files import write_atomically
 
 _EXPENDABLE = ("voiceprints", "models", "learnt", "near_misses", "drafts", "lockouts")
-"""The tables whose loss lets nobody in."""
+"""The tables whose loss brings back nobody who was shut out. The restore then takes the backup's caution."""
 
 
 def is_corrupt(folder: Path) -> bool:

@@ -177,7 +177,9 @@ def import_members(
     return merger.result
 
 
-def restore(source: Members, target: Members, this_door: str, readmit: Iterable[str], erase_others: bool) -> Transfer:
+def restore(
+    source: Members, target: Members, this_door: str, readmit: Iterable[str], erase_others: bool, was_salvaged: bool
+) -> Transfer:
     """Makes the members the backup's, but keeps whatever was decided about them since. The logs are merged."""
     backup, store = source.database, target.database
     with audit.change(store, None, "restored from a backup"):
@@ -205,7 +207,7 @@ def restore(source: Members, target: Members, this_door: str, readmit: Iterable[
         # Learnt voices are taken only for members who return. For the others, what the store has is newer, or was
         # unlearnt on purpose.
         returned = {uid for uid in enrolled.keys() - merger.enrolled.keys() if _same_voice(source, target, uid)}
-        learnt.adopt(backup, store, returned, with_caution=not knew_removals)
+        learnt.adopt(backup, store, returned, with_caution=was_salvaged or not knew_removals)
         result.took_password = keys.restore(backup, store)
         result.dated, result.knew_removals = newest_time(backup) or None, knew_removals
     return result

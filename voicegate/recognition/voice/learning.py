@@ -5,6 +5,7 @@ The constants are design limits, set by hand. `benchmarks.door` measures their e
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -22,8 +23,8 @@ MOST_SHARE = 0.5
 
 _ATTEMPTS_REMEMBERED = 200
 _LEAST_ATTEMPTS = 30
-_PAIRS_REMEMBERED, _RISES_REMEMBERED = 32, 20
-"""These bound what is written at each attempt. Rarer pairs still count, but no removal takes them back."""
+_PAIRS_REMEMBERED, _CAUSES_REMEMBERED = 32, 8
+"""These bound what is written at each attempt. Rarer pairs go into one total, which no removal reduces."""
 _ACCEPTS_REMEMBERED = 32
 _ACCEPTS_PER_ENROLMENT = 4
 """An enrolment holds about as much speech as this many answers."""
@@ -67,6 +68,11 @@ class NearMissCount:
         return sum(pair.total for pair in self.pairs)
 
     @property
+    def commonest_pair(self) -> frozenset[str]:
+        """The uids of the two members who were most often confused. It is empty if none are known."""
+        return next((pair.uids for pair in self.pairs if pair.uids), frozenset())
+
+    @property
     def excess(self) -> float | None:
         """How many times as common as they should be near misses are. None until enough has been heard."""
         return self.total / self.attempts / NEAR_MISS_RATE if self.attempts >= _LEAST_ATTEMPTS else None
@@ -88,10 +94,10 @@ class NearMissCount:
         pairs = sorted((PairCount(*each) for each in totals.items()), key=lambda pair: -pair.total)
         return type(self)(fade * self.attempts + 1, tuple(pairs))
 
-    def without(self, uid: str) -> Self:
-        """The counts as if the attempts that came near this member had never been made."""
-        dropped = sum(pair.total for pair in self.pairs if uid in pair.uids)
-        return type(self)(max(self.attempts - dropped, 0), tuple(pair for pair in self.pairs if uid not in pair.uids))
+    def without(self, uids: Set[str]) -> Self:
+        """The counts as if the attempts that came near any of these members had never been made."""
+        dropped = sum(pair.total for pair in self.pairs if pair.uids & uids)
+        return type(self)(max(self.attempts - dropped, 0), tuple(pair for pair in self.pairs if not pair.uids & uids))
 
 
 @dataclass(frozen=True)
@@ -99,28 +105,44 @@ class NearMisses:
     """A door's near misses, and the caution that follows from them.
 
     Nothing that the door hears lowers its caution, or someone could do that by making harmless attempts. So the counts
-    are kept as they stood at each rise. When a member goes, each rise is worked out again without them.
+    are also kept as they stood at their peaks. When a member is removed, each peak is worked out again without them.
     """
 
     recent: NearMissCount = NearMissCount()
-    rises: tuple[NearMissCount, ...] = ()
+    peaks: tuple[NearMissCount, ...] = ()
     least_caution: float = 0.0
     """Caution whose cause is not on record, as in a store of format 2."""
 
     @property
     def caution(self) -> float:
         """What is added to the threshold."""
-        return max([self.least_caution, *(rise.caution for rise in self.rises)])
+        return max([self.least_caution, *(peak.caution for peak in self.peaks)])
 
     def after(self, near_both: frozenset[str] | None) -> Self:
-        return replace(self, recent=self.recent.after(near_both))._with_any_rise()
+        recent = self.recent.after(near_both)
+        return replace(
+            self, recent=recent, peaks=_highest_peaks((*self.peaks, recent)) if recent.caution else self.peaks
+        )
 
     def without(self, uid: str) -> Self:
-        rises = tuple(kept for rise in self.rises if (kept := rise.without(uid)).caution)
-        return replace(self, recent=self.recent.without(uid), rises=rises)._with_any_rise()
+        """What is left once that member has been removed."""
+        peaks = tuple(kept for peak in self.peaks if (kept := peak.without({uid})).caution)
+        return replace(self, recent=self.recent.without({uid}), peaks=peaks)
 
-    def _with_any_rise(self) -> Self:
-        if self.recent.caution <= self.caution:
-            return self
-        rises = sorted((*self.rises, self.recent), key=lambda rise: rise.caution)
-        return replace(self, rises=tuple(rises[-_RISES_REMEMBERED:]))
+
+def _highest_peaks(counts: Sequence[NearMissCount]) -> tuple[NearMissCount, ...]:
+    """The counts that call for most caution, then those that would without their commonest pair, and so on.
+
+    So a double enrolment cannot hide another cause that lasts after it has been mended.
+    """
+    peaks: list[NearMissCount] = []
+    removed: set[str] = set()
+    for _ in range(_CAUSES_REMEMBERED):
+        highest = max(counts, key=lambda each: each.without(removed).caution)
+        if not (rest := highest.without(removed)).caution:
+            break
+        peaks += [highest] * (highest not in peaks)
+        if not rest.commonest_pair:
+            break
+        removed |= rest.commonest_pair
+    return tuple(peaks)

@@ -34,7 +34,7 @@ INSERT INTO new_voiceprints
     SELECT id, uid, ifnull(voiceprint_digest(arrays), ''), model_name(frontend, arrays), speech_seconds, arrays
     FROM voiceprints JOIN members ON member = key;
 INSERT INTO new_learnt SELECT uid, arrays FROM learnt JOIN members ON member = key;
--- Its one row is a `NearMisses`, as JSON.
+-- Its one row is a `NearMisses`, as JSON after a checksum.
 CREATE TABLE near_misses (record BLOB NOT NULL);
 INSERT INTO near_misses SELECT near_miss_record(arrays) FROM learnt WHERE member IS NULL LIMIT 1;
 

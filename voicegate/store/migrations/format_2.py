@@ -87,7 +87,7 @@ def _near_misses(blob: bytes) -> bytes:
         return b"damaged"  # the gate then refuses to run, rather than run with less caution
     attempts, total, caution = (max(float(stored[key].sum()), 0) for key in ("attempts", "near_misses", "caution"))
     recent = NearMissCount(attempts, (PairCount(frozenset(), total),))
-    return msgspec.json.encode(NearMisses(recent, least_caution=round(caution, 1)))
+    return arrays.with_checksum(msgspec.json.encode(NearMisses(recent, least_caution=round(caution, 1))))
 
 
 SQL_FUNCTIONS: dict[str, Callable[..., str | bytes | None]] = {

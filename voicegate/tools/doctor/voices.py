@@ -111,8 +111,8 @@ def _check_stranger_rate(settings: Settings) -> str:
         line += f" Voiceprints that have learnt from live accepts: {estimate.learnt_voices}."
     if caution and settings.decision.threshold is None:
         raise Notice(
-            f"{line} The door has raised its threshold by {caution}. Remove any double enrolment, and it works "
-            "that out again; `voicegate unlearn` undoes it."
+            f"{line} The door has raised its threshold by {caution}. Remove any double enrolment. If the "
+            "threshold stays raised, `voicegate unlearn` resets it."
         )
     if estimate.rate > _TOLERATED_EXCESS * settings.decision.false_accept_rate:
         raise Notice(f"{line} That is more than false_accept_rate allows; run `voicegate tune DIR`.")

@@ -34,7 +34,7 @@ _RELEVANCE = 1.0
 """The relevance factor: the frames that it takes to move a codeword half way from the background to the member."""
 _CELLS_SEARCHED = 4
 _LEAST_GAIN = -0.05
-"""Of one frame, so that a cough cannot outweigh a word."""
+"""The lowest gain that one frame may add, so that a cough cannot cancel a word."""
 _GAIN_WEIGHT = 3.0
 _CLOSEST_OF_COHORT = 8
 _USUAL_COHORT_GAIN = 0.085

@@ -190,7 +190,8 @@ def test_a_loudspeaker_is_found_late_and_the_gate_hears_a_member_over_it_but_not
     recorder = guarded.spawn("sh", "-c", f"exec parec -d mic.monitor --raw --latency-msec=50 >{guarded.folder}/room")
     assert 2 < ask(guarded, subscriber)["prompt_seconds"] <= 3
     assert subscriber.next("decision")["reason"] == "timeout"
-    assert not [event for event in subscriber.events if event["topic"] in ("speech", "alert")]
+    heard = {event.get("alert", "speech") for event in subscriber.events if event["topic"] in ("speech", "alert")}
+    assert heard <= {"microphone_muted"}  # until the first prompt, the virtual microphone gives only zeros
     recorder.terminate()
     assert np.count_nonzero(np.abs(np.fromfile(guarded.folder / "room", "<i2")) > 500) > 16_000
     ask(guarded, subscriber)

@@ -92,7 +92,7 @@ def test_no_page_and_no_change_without_a_session_its_token_and_its_origin(url, o
     assert "frame-ancestors 'none'" in owner.get("/no-such-page").headers["Content-Security-Policy"]
     assert gate.log() == before
     assert owner.submit("/member/disable" + query).status_code == 303
-    assert gate.log()[-1]._replace(time=0)[1:] == ("change", "ada", "disabled", None, None, "front", "console")
+    assert gate.log()[-1][1:8] == ("change", "ada", "disabled", None, None, "front", "console")
 
 
 def test_a_session_ends(owner, clock, door):

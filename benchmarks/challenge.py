@@ -18,8 +18,8 @@ import numpy as np
 
 from benchmarks.answers import Manner, Said, Stage, at_level, silence, unheard_answers
 from benchmarks.common import parser, share
-from fitting.digits.corpus import digit_strings, read
-from fitting.digits.moonshine import DIGIT_OF_WORD
+from fitting.digits.corpus import read
+from fitting.english_answers import strings_of
 from fitting.output import table
 from voicegate import Gate
 from voicegate.audio.units import SAMPLE_RATE, Samples
@@ -47,16 +47,6 @@ class Result(NamedTuple):
     """Of audio, until the decision."""
     cpu: list[float]
     """For each block."""
-
-
-def load_answers(root: Path, speakers: Sequence[Speaker]) -> Iterator[tuple[str, str, Samples]]:
-    """Each speaker's strings of five or more, but for those that are also enrolment audio."""
-    enrolled = {each.name: b"".join(read(path).tobytes() for path in each.enrol) for each in speakers}
-    for speaker, path, text in digit_strings(root, "spoken-digits"):
-        samples, code = read(path), "".join(DIGIT_OF_WORD[word] for word in text.split())
-        middle = samples[len(samples) // 2 :][:200].tobytes()
-        if len(code) >= 5 and speaker in enrolled and middle not in enrolled[speaker]:
-            yield speaker, code, samples
 
 
 @contextlib.contextmanager
@@ -280,7 +270,8 @@ def main() -> None:
     arguments = options.parse_args()
     root, stage = arguments.speech, Stage(arguments.speech)
     speakers, unheard = find_speakers(root / "office"), unheard_answers(root)
-    everyone = [Said(name, code, at_level(samples), []) for name, code, samples in load_answers(root, speakers)]
+    strings = strings_of(root, "office", speakers)
+    everyone = [Said(name, code, at_level(samples), []) for name, code, samples in strings if len(code) >= 5]
     usable = {(said.speaker, said.code) for said in everyone}
     own = [said for said in unheard["adults"] if (said.speaker, said.code) in usable]
     door = sorted(speakers, key=lambda each: each.name not in {said.speaker for said in own})[:DOOR]

@@ -172,9 +172,9 @@ def figures_over_all_sets(by_size: dict[int, TrialsBySet]) -> dict[str, object]:
     }
 
 
-def print_who_gets_in(columns: dict[str, TrialsBySet]) -> None:
+def print_who_gets_in(columns: dict[str, TrialsBySet], sets: Sequence[str] = SETS) -> None:
     for title, cell in (("strangers in", strangers_in), ("members in", members_in)):
-        rows = [[f"`{name}`", *(cell(column[name]) for column in columns.values())] for name in SETS]
+        rows = [[f"`{name}`", *(cell(column[name]) for column in columns.values())] for name in sets]
         table([title, *columns], [*rows, ["pooled", *(cell(pooled(column.values())) for column in columns.values())]])
 
 

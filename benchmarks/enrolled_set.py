@@ -12,6 +12,7 @@ from benchmarks.common import share
 from voicegate.audio.recordings import Recording
 from voicegate.audio.units import SAMPLE_RATE
 from voicegate.decision.events import Verdict
+from voicegate.decision.evidence import REACH
 from voicegate.decision.rules import Rules
 from voicegate.errors import EnrolmentError
 from voicegate.gate.gate import Gate
@@ -90,8 +91,8 @@ class EnrolledSet:
 
 
 def _verdict(recording: CachedRecording, door: ModelGroup) -> Verdict:
-    """Streams the recording, unless none of its looks comes near the threshold."""
-    if recording.peak_scores(door).max() < RULES.threshold_for(len(door.names)) - 0.1:
+    """Streams the recording, unless none of its looks comes near enough to be accepted or kept."""
+    if recording.peak_scores(door).max() < RULES.threshold_for(len(door.names)) - REACH - 0.1:
         return Verdict("no_match")
     return recording.play(RULES, door).verdict
 

@@ -16,7 +16,7 @@ from voicegate.audio.utterance import Block, BlockSplitter
 from voicegate.audio.voice_activity import VoiceActivityDetector
 from voicegate.decision.answer import Answer, AnswerState, most_readings
 from voicegate.recognition.digits.codes import code_count
-from voicegate.recognition.digits.reader import DigitRecogniser
+from voicegate.recognition.digits.english.reader import DigitRecogniser
 
 
 class Sphinx:

@@ -3,7 +3,7 @@
 import contextlib
 import pickle
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -11,18 +11,22 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fitting.english_answers import scored_speech, strings_of
 from fitting.populations import speakers_of, through
 from voicegate.audio.files import read_file
 from voicegate.audio.units import SAMPLE_RATE, Samples, Vectors
 from voicegate.audio.utterance import Utterance, utterances_in
 from voicegate.errors import EnrolmentError
+from voicegate.recognition.digits.english.reader import DigitRecogniser
 from voicegate.recognition.voice.codebook import unit
 from voicegate.recognition.voice.enrolment import EnrolmentSpeech
 from voicegate.recognition.voice.model import Measurements, SpeakerModel, Voiceprint
 from voicegate.recognition.voice.roster import ModelGroup
+from voicegate.tools.evaluation.corpus import find_speakers
 from voicegate.tools.evaluation.trials import cached_recordings
 
 Result = TypeVar("Result")
+_ANSWERS = "answers of "
 
 
 @dataclass
@@ -37,7 +41,7 @@ class Measured:
     measurements: Measurements
 
 
-def _cached(path: Path, make: Callable[[], Result]) -> Result:
+def cached(path: Path, make: Callable[[], Result]) -> Result:
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(pickle.dumps(make()))
@@ -54,16 +58,45 @@ def _whole_voiceprint(model: SpeakerModel, recordings: Iterable[Samples]) -> Voi
 
 
 def measured(root: Path, model: SpeakerModel, population: str, cache: Path) -> Measured:
+    """A population whose name starts with "answers of " says its English digits in challenge mode."""
+    if population.startswith(_ANSWERS):
+        return _measured_answers(root, model, population.removeprefix(_ANSWERS), cache)
+
     def make() -> Measured:
         speakers = list(speakers_of(root, population))
         voiceprints = {each.name: [made] for each in speakers if (made := _whole_voiceprint(model, each.enrol))}
         recordings = list(cached_recordings(speakers, ModelGroup.of_voiceprints(model, voiceprints)))
         heard = [each.measurements for each in recordings if each.measurements]
-        measurements = {name: np.concatenate([each[name] for each in heard]) for name in heard[0]}
         attempts = np.repeat(range(len(recordings)), [len(each.measurements.get("seconds", ())) for each in recordings])
-        return Measured(voiceprints, np.array([each.speaker for each in recordings]), attempts, measurements)
+        return Measured(voiceprints, np.array([each.speaker for each in recordings]), attempts, stacked(heard))
 
-    return _cached(cache / f"{model.id.name} {population}.pickle", make)
+    return cached(cache / f"{model.id.name} {population}.pickle", make)
+
+
+def _measured_answers(root: Path, model: SpeakerModel, population: str, cache: Path) -> Measured:
+    """An answer has one look, at the speech that carried its digits."""
+    name, _, channel = population.partition(">")
+
+    def make() -> Measured:
+        voiceprints, recogniser = measured(root, model, name, cache).voiceprints, DigitRecogniser()
+        scorer, speakers, heard = ModelGroup.of_voiceprints(model, voiceprints).scorer, [], []
+        for speaker, code, samples in strings_of(root, name, find_speakers(root / name)):
+            for extra in range(3 if channel else 1):  # another length draws another noise
+                room_tone = np.random.default_rng(0).normal(
+                    0, samples.std() / 200, len(samples) + 2 * SAMPLE_RATE + extra
+                )
+                padded = np.pad(samples, (SAMPLE_RATE, SAMPLE_RATE + extra)) + room_tone.astype(np.float32)
+                speech = scored_speech(recogniser, code, through(channel, padded, root))
+                if speech and speech.speech_seconds >= model.least_speech:
+                    speakers.append(speaker)
+                    heard.append(scorer.begin()(speech))
+        return Measured(voiceprints, np.array(speakers), np.arange(len(heard)), stacked(heard))
+
+    return cached(cache / f"{model.id.name} answers of {population}.pickle", make)
+
+
+def stacked(looks: Sequence[Measurements]) -> Measurements:
+    return {name: np.concatenate([each[name] for each in looks]) for name in looks[0]}
 
 
 def background(root: Path, model: SpeakerModel, channel: str, cache: Path) -> Vectors:
@@ -82,4 +115,4 @@ def background(root: Path, model: SpeakerModel, channel: str, cache: Path) -> Ve
                 vectors.append(scorer.begin()(talk)["vector"][0])
         return unit(np.array(vectors))
 
-    return _cached(cache / f"{model.id.name} background+{channel}.pickle", make)
+    return cached(cache / f"{model.id.name} background+{channel}.pickle", make)

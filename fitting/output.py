@@ -1,11 +1,13 @@
 """How the fitting scripts write their arrays and print their tables. The benchmarks print theirs in the same way."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from voicegate.audio.units import Vectors
+from voicegate.recognition.voice.model import Bundle
 
 Row = Sequence[object]
 
@@ -13,6 +15,12 @@ Row = Sequence[object]
 def save_arrays(path: Path, arrays: Mapping[str, Vectors]) -> None:
     """Half precision halves the size of the package, and is enough for every array that is fitted."""
     np.savez(path, **{name: np.ascontiguousarray(array, np.float16) for name, array in arrays.items()})
+
+
+def save_in_bundle(bundle: Bundle, key: str, values: Mapping[str, object]) -> None:
+    """Replaces one part of a bundle's model.json."""
+    bundle.config[key] = values
+    (bundle.folder / "model.json").write_text(json.dumps(bundle.config, indent=2) + "\n")
 
 
 def table(headings: Row, rows: Iterable[Row]) -> None:

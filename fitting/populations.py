@@ -16,7 +16,7 @@ import soundfile
 import soxr
 from scipy.signal import fftconvolve
 
-from fitting.rooms import add_noise
+from fitting.rooms import add_noise, reverberate
 from voicegate.audio.files import read_file
 from voicegate.audio.units import SAMPLE_RATE, Samples
 from voicegate.tools.evaluation.corpus import Speaker, find_speakers
@@ -55,6 +55,11 @@ def through(channel: str, samples: Samples, root: Path) -> Samples:
             return compress(samples)
         case ["telephone"]:
             return _telephone(samples, "ul", "sinc", "300-3400")
+        case ["g711"]:  # as a doorbell sends it, with the low end that a telephone lacks
+            return _telephone(samples, "ul")
+        case ["hall"]:
+            noises = sorted(root.glob("noise/*.flac"))
+            return add_noise(reverberate(samples, rng, 0.4), read_file(noises[rng.integers(len(noises))]), 10, rng)
         case ["gsm"]:
             return _telephone(samples, "gsm", "highpass", "200")
         case ["hiss"]:

@@ -14,7 +14,7 @@ import pytest
 
 from tests.parts import PROJECT, SHARED, Site, audio, need, pcm, program, roster_of, voice
 from voicegate.recognition.voice.mfcc.model import MfccModel
-from voicegate.tools.evaluation.trials import voiceprint_from
+from voicegate.tools.evaluation.trials import voiceprints_from
 
 pytest_plugins = ["tests.building_parts"]
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -64,7 +64,7 @@ def speaker_model():
 @pytest.fixture(scope="session")
 def roster():
     frontend = MfccModel()
-    return roster_of(frontend, {name: [voiceprint_from(frontend, [voice(f"{name}-enrol")])] for name in ("ada", "ben")})
+    return roster_of(frontend, {name: voiceprints_from(frontend, [voice(f"{name}-enrol")]) for name in ("ada", "ben")})
 
 
 @pytest.fixture

@@ -24,12 +24,13 @@ from voicegate.errors import Fault
 from voicegate.gate.policy import Policy
 from voicegate.gate.recorder import Recorder
 from voicegate.recognition.digits.codes import code_count, is_easy, random_code
+from voicegate.recognition.digits.own.codebook import DigitRoster
 from voicegate.recognition.digits.reading import Heard, Reading
 from voicegate.store import lockouts
 from voicegate.store.database import Database
 
 CODE, SECOND, THRESHOLD = "402738", "951627", 4.0
-ROSTER = SimpleNamespace(names=["ada", "ben"], least_speech=0.5)
+ROSTER = SimpleNamespace(names=["ada", "ben"], least_speech=0.5, digits=DigitRoster({}))
 
 
 class Door:
@@ -62,15 +63,17 @@ class Door:
 
         return SimpleNamespace(push=push)
 
-    def attempt(self, roster, rules, claim, extra):
-        def advance(utterance, final):
+    def attempt(self, roster, rules, claim, extra, earlier):
+        def advance(utterance, final, answer=None):
             if not final:
                 return []
-            self.scored.append(utterance.speech_seconds)
+            self.scored.append((earlier or 0) + utterance.speech_seconds)
             reason = "match" if self.score >= THRESHOLD + extra else "no_match"
             return [Verdict(reason, "ada", self.score, THRESHOLD + extra, utterance.speech_seconds, claim)]
 
-        return SimpleNamespace(advance=advance, roster=roster, rules=rules)
+        return SimpleNamespace(
+            advance=advance, roster=roster, rules=rules, could_have_accepted=True, kept=lambda: self.scored[-1]
+        )
 
     def hear(self, script):
         """A character for each block: a digit, "w" for a word, "," for distant talk and " " for silence."""

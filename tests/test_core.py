@@ -16,7 +16,7 @@ from voicegate.gate.door import FixedDoor
 from voicegate.gate.session import RecordingSession
 from voicegate.recognition.voice.codebook import CodebookMatrix, lbg
 from voicegate.recognition.voice.neural.model import load_neural_model
-from voicegate.tools.evaluation.trials import voiceprint_from
+from voicegate.tools.evaluation.trials import voiceprints_from
 
 ADA, BEN, STRANGER = (audio(voice(f"{name}-try")) for name in ("ada", "ben", "stranger"))
 PAUSE = room_tone(1.5)
@@ -40,7 +40,7 @@ def cut(samples, sizes):
 @pytest.fixture(scope="module")
 def neural_roster(speaker_model):
     frontend = load_neural_model(speaker_model)
-    return roster_of(frontend, {name: [voiceprint_from(frontend, [voice(f"{name}-enrol")])] for name in ("ada", "ben")})
+    return roster_of(frontend, {name: voiceprints_from(frontend, [voice(f"{name}-enrol")]) for name in ("ada", "ben")})
 
 
 chunk_sizes = st.lists(st.integers(0, 20_000) | st.sampled_from([1, 160, 1599, 1600, 1601]), min_size=1, max_size=8)
@@ -96,7 +96,7 @@ def test_a_claim_is_checked_against_that_member_alone(roster):
 
 
 def test_members_who_sound_alike_are_not_guessed_between(roster):
-    same = [voiceprint_from(roster.groups[0].model, [voice("ada-enrol")])]
+    same = voiceprints_from(roster.groups[0].model, [voice("ada-enrol")])
     twins = roster_of(roster.groups[0].model, {"one": same, "two": same})
     assert verdicts(twins, ADA)[0].reason == "ambiguous"
     assert verdicts(twins, ADA, claim="two")[0].speaker == "two"

@@ -125,8 +125,9 @@ def test_a_second_person_behind_is_left_out_and_cannot_be_added(empty, pair):
 def test_the_same_person_adds_a_raised_voice(empty, speech):
     speaker = find_speakers(speech / "aroused")[0]
     empty.enroll("member", speaker.enrol[:12])
+    before = empty.member("member").voiceprints
     empty.enroll("member", speaker.tests[::8], add=True)
-    assert empty.member("member").voiceprints == 2
+    assert empty.member("member").voiceprints == before + 1
 
 
 def test_a_voice_is_added_only_to_its_own_name_in_a_store_of_format_1(site):

@@ -58,13 +58,13 @@ class Door:
     def begin(self, length):
         return SimpleNamespace(push=lambda _: Heard([Reading(each, ((0, BLOCK),)) for each in self._readings]))
 
-    def _attempt(self, roster, rules, claim, extra):
-        def advance(utterance, final):
-            score = self._together if len(utterance.blocks) > 1 else self._score
+    def _attempt(self, roster, rules, claim, extra, earlier):
+        def advance(utterance, final, answer):
+            score = self._score
             reason = "match" if score >= THRESHOLD + extra else "no_match"
             return [Verdict(reason, claim or "ada", score, THRESHOLD + extra, 1.5, claim)]
 
-        return SimpleNamespace(advance=advance)
+        return SimpleNamespace(advance=advance, kept=lambda: None)
 
     def take(self, events):
         """Returns the last decision."""
@@ -81,10 +81,10 @@ class Door:
         self.take(events := self.session.request(claim))
         return any(event.topic == "challenge" for event in events)
 
-    def say(self, score, together=None, misreadings=0):
-        """Says the open code, after other readings. `together` is the score of both answers."""
+    def say(self, score, misreadings=0):
+        """Says the open code, after other readings."""
         self._readings = [f"x{number}" for number in range(misreadings)] + [self.code]
-        self._score, self._together = score, score if together is None else together
+        self._score = score
         return self.take(self.session._publish(self.session._core._take_block(WORD)))
 
     def let_in_member(self):
@@ -186,16 +186,6 @@ def test_members_use_up_nothing_and_get_in_all_day_among_passers_by(simulate):
     assert not door.alerts("lockout")
     door.clock.now += DAY
     assert door.let_in_member() == 1
-
-
-def test_a_lucky_recording_does_not_carry_a_stranger_through_the_second_code(simulate):
-    door = simulate()
-    door.pass_by(300)
-    for second, reason in [(STRANGER, "no_match"), (NEARLY, "match")]:
-        door.clock.now += 6
-        door.ask()
-        assert door.say(MEMBER).reason == "second_code"
-        assert door.say(second, together=MEMBER).reason == reason
 
 
 def test_a_restart_does_not_lift_the_limit_of_twelve_codes_a_minute(simulate):

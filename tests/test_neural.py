@@ -31,7 +31,7 @@ from voicegate.store import arrays, models
 from voicegate.system.config_file import load_settings
 from voicegate.tools.doctor.findings import check
 from voicegate.tools.doctor.voices import CHECKS
-from voicegate.tools.evaluation.trials import voiceprint_from
+from voicegate.tools.evaluation.trials import voiceprints_from
 
 ADA, BEN, STRANGER = voice("ada-try"), voice("ben-try"), voice("stranger-try")
 
@@ -53,7 +53,7 @@ def speakers(site, *recordings):
 
 @pytest.fixture(scope="module")
 def ada(speaker_model):
-    return voiceprint_from(load_neural_model(speaker_model), [voice("ada-enrol")])
+    return voiceprints_from(load_neural_model(speaker_model), [voice("ada-enrol")])[0]
 
 
 @pytest.fixture(scope="module")
@@ -232,7 +232,7 @@ def test_a_building_that_is_moving_leaves_no_door_without_its_members(door, new_
 
 def test_a_follower_takes_each_new_calibration_from_its_leader(site, new_site, other_model):
     model = load_neural_model(other_model)
-    wire = Wire(holding(use(site, other_model), voiceprint_from(model, [voice("ada-enrol")]), model.id), new_site)
+    wire = Wire(holding(use(site, other_model), voiceprints_from(model, [voice("ada-enrol")])[0], model.id), new_site)
     models.save_calibration(wire.leader.database, model.id, Calibration.linear(0.0, 0.06))
     back = wire.add("back", voice={"frontend": None, "model": str(other_model)})
     assert speakers(back.site, ADA) == ["ada"]
@@ -285,7 +285,7 @@ def test_what_was_enrolled_under_a_runtime_that_computes_wrongly_still_works(
 ):
     old = load_neural_model(miscomputed_model)
     assert not old.calibration.is_fitted
-    blob = arrays.pack(voiceprint_from(old, [voice("ada-enrol")]) | {"probe": old.id.probe})
+    blob = arrays.pack(voiceprints_from(old, [voice("ada-enrol")])[0] | {"probe": old.id.probe})
     execute(
         placed(site, 2),
         f"DELETE FROM voiceprints WHERE NOT {staged}",

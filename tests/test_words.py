@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from tests.parts import audio, room_tone
-from voicegate.audio.utterance import Block, BlockSplitter
+from voicegate.audio.utterance import Block, BlockSplitter, blocks_of
 from voicegate.audio.voice_activity import VoiceActivityDetector
 from voicegate.decision.answer import Answer, AnswerState
 from voicegate.errors import ModelError
-from voicegate.recognition.digits.network import DigitNetwork
-from voicegate.recognition.digits.reader import DigitReader, DigitRecogniser
-from voicegate.recognition.digits.states import OTHER_SPEECH, QUIET, STATE_COUNT, first_state
+from voicegate.recognition.digits.english.network import DigitNetwork
+from voicegate.recognition.digits.english.reader import DigitReader, DigitRecogniser
+from voicegate.recognition.digits.english.states import OTHER_SPEECH, QUIET, STATE_COUNT, first_state
 
 NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "oh"]
 
@@ -25,7 +25,7 @@ def recogniser():
 
 def listen(recogniser, samples, length):
     reader = recogniser.begin(length)
-    return [reader.push(block) for block in BlockSplitter().cut(np.concatenate((samples, room_tone(0.6))))]
+    return [reader.push(block) for block in blocks_of(np.concatenate((samples, room_tone(0.6))))]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,9 @@ def readings_of(script):
         frames += [([0.0 if each == state else -12.0 for each in range(STATE_COUNT)], level) for state in states]
         level = -25.0 * (sound == ",")
     reader = DigitReader(SimpleNamespace(push=lambda frame, urgent: [frame]), 5)
-    return list(dict.fromkeys(reading.digits for frame in frames for reading in reader.push(frame).readings))
+    return list(
+        dict.fromkeys(reading.digits for frame in frames for reading in reader.push(Block(frame, None)).readings)
+    )
 
 
 @pytest.mark.parametrize(

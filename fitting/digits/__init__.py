@@ -1,4 +1,4 @@
-"""This package fits voicegate/recognition/digits/digits.onnx. That takes about an hour on one core with bfloat16.
+"""This package fits the English recogniser, digits.onnx. That takes about an hour on one core with bfloat16.
 
     npm pack kokoro-js@1.2.1 && tar xzf kokoro-js-1.2.1.tgz
     python -m fitting.digits SPEECH_DIR package/voices

@@ -10,7 +10,7 @@ from fitting.digits.network import export
 from fitting.digits.scenes import Scenes
 from fitting.digits.synthetic import synthetic_strings
 from fitting.digits.training import train
-from voicegate.recognition.digits.network import SHIPPED
+from voicegate.recognition.digits.english.network import SHIPPED
 
 STEPS = 4400
 """The number of training steps, which was chosen for a run of about an hour."""

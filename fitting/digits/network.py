@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fitting.digits import moonshine
-from voicegate.recognition.digits.states import HOP, STATE_COUNT
+from voicegate.recognition.digits.english.states import HOP, STATE_COUNT
 
 WIDTH, HEADS, HEAD_WIDTH, ROTARY_WIDTH = 288, 8, 36, 32
 """These sizes are Moonshine tiny's own."""

@@ -16,8 +16,8 @@ from fitting.digits.corpus import OTHER, UNSURE, Clip, read
 from fitting.digits.moonshine import DIGIT_NAMES
 from voicegate.audio.units import SAMPLE_RATE, Decibels, Samples, Seconds
 from voicegate.daemon.prompts import PROMPTS
-from voicegate.recognition.digits.network import GainControl
-from voicegate.recognition.digits.states import HOP, OTHER_SPEECH, PARTS_PER_WORD, QUIET, first_state
+from voicegate.recognition.digits.english.network import GainControl
+from voicegate.recognition.digits.english.states import HOP, OTHER_SPEECH, PARTS_PER_WORD, QUIET, first_state
 
 FRAMES = 200
 LENGTH = FRAMES * HOP

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from fitting.digits.network import AHEAD, WIDTH, Network
 from fitting.digits.scenes import UNKNOWN, Scenes
-from voicegate.recognition.digits.states import DELAY, FIRST_WORD_STATE, STATE_COUNT
+from voicegate.recognition.digits.english.states import DELAY, FIRST_WORD_STATE, STATE_COUNT
 
 # These values were chosen, not measured.
 BATCH = 6

@@ -11,7 +11,7 @@ import soundfile
 
 from fitting.synthesise_audio import DEMO_LEVEL, DIGIT_NAMES, MOST_TAKES, load_voice, speak
 from voicegate.audio.units import SAMPLE_RATE, Samples
-from voicegate.recognition.digits.reader import DigitRecogniser
+from voicegate.recognition.digits.english.reader import DigitRecogniser
 
 
 def _in_a_row(words: list[Samples]) -> Samples:

@@ -150,6 +150,12 @@ class Segmenter:
         self._pre_roll.clear()
 
 
+def blocks_of(samples: Samples) -> Iterator[Block]:
+    """Yields every block of a whole recording, with its speech marked."""
+    splitter, detector = BlockSplitter(), VoiceActivityDetector()
+    return (Block(cut, detector.push(cut)) for cut in (*splitter.cut(samples), *splitter.cut(splitter.padding())))
+
+
 def utterances_in(samples: Samples) -> Iterator[Utterance]:
     """Yields every utterance of a whole recording, including those that are not someone talking."""
     blocker, segmenter = BlockSplitter(), Segmenter()

@@ -1,5 +1,6 @@
 """The `enroll` command enrols one person at the microphone or from files, or a whole folder of people."""
 
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
@@ -14,9 +15,10 @@ from voicegate.cli.meters import bar, level_bar
 from voicegate.cli.output import print_note, rich_console, show_progress
 from voicegate.daemon.shared_microphone import chunks, open_microphone
 from voicegate.errors import VoicegateError
-from voicegate.gate.enrolment import PROMPTS, Enrolled, Enrolment, Progress, check_doors
+from voicegate.gate.enrolment import Enrolled, Enrolment, check_doors
 from voicegate.gate.folder_enrolment import FolderEnrolment
 from voicegate.gate.gate import Gate
+from voicegate.gate.guide import Progress
 from voicegate.gate.moving import not_yet_moved
 from voicegate.system.memory import keep_memory_off_disk
 
@@ -25,6 +27,10 @@ def enroll(
     context: typer.Context,
     name: Annotated[str | None, typer.Argument(help="The member's name.")] = None,
     files: Annotated[list[Path] | None, typer.Argument(help="Recordings. None: the microphone.")] = None,
+    digits: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROW", help="The digits in a file, in any language. Repeat it, in the files' order."),
+    ] = None,
     add: Annotated[bool, typer.Option("--add", help="Add a state of the voice: out of breath, a cold.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the member's voiceprints.")] = False,
     neural: Annotated[bool, typer.Option("--neural", help="Move a member to the neural model.")] = False,
@@ -39,6 +45,8 @@ def enroll(
     keep_memory_off_disk()
     if (name is None) == (folder is None):
         raise VoicegateError("Give a name, or --folder DIR and no name. See --help.")
+    if digits and not files:
+        raise VoicegateError("--digits says what files hold; give the files too, or leave it out at the microphone.")
     with open_gate(context) as gate:
         if folder is not None:
             result = gate.enroll_folder(
@@ -56,7 +64,7 @@ def enroll(
         enrolment = gate.begin_enrolment(name, add=add, replace=replace, for_migration=neural)
         check_doors(gate.door, doors)
         if files:
-            enrolment.add(files)
+            enrolment.add(files, digits=_digits_of_files(digits or [], len(files)))
             _finish(gate, enrolment, doors)
         else:
             _enrol_at_microphone(gate, enrolment, doors)
@@ -64,8 +72,16 @@ def enroll(
     return 0
 
 
+def _digits_of_files(options: list[str], files: int) -> list[str | None]:
+    """An option may list several rows with commas. A dash marks other speech, as does having no row left."""
+    rows = [None if row.strip() in ("", "-") else row for option in options for row in option.split(",")]
+    return rows + [None] * (files - len(rows))
+
+
 def _print_enrolled(enrolled: Enrolled) -> None:
     print(f"Enrolled {enrolled.name} from {enrolled.speech_seconds:.1f} s of speech ({enrolled.frontend}).", flush=True)
+    if enrolled.has_digits:
+        print("They can answer codes in the language in which they read the digits.", flush=True)
 
 
 def _print_folder_result(result: FolderEnrolment) -> None:
@@ -95,14 +111,17 @@ def _enrol_at_microphone(gate: Gate, enrolment: Enrolment, doors: list[str] | No
     """Records the person as they read the prompts, saves the voiceprint, and tests it on one more sentence."""
     _ = enrolment.model  # The model is loaded now, so that a missing one is reported before anyone reads aloud.
     with open_microphone(gate.settings) as source:
-        print("Stand where you will stand at the door, and read aloud until the bar is full:\n")
-        print(*(f"    {prompt}" for prompt in PROMPTS), "", sep="\n", flush=True)
+        print("Stand where you will stand at the door, and read aloud what is shown.", flush=True)
         terminal = rich_console()
-        with Live(console=terminal, auto_refresh=False) as live:
-            for progress in enrolment.listen(chunks(source)):
-                live.update(_meters(progress), refresh=terminal.is_terminal)
-        if not terminal.is_terminal:
-            print()
+        for step, progress in groupby(enrolment.listen(chunks(source)), lambda each: each.step):
+            print(f"\n{step.problem}" if step.problem else "")
+            print(f"Step {step.number} of {step.steps}. {step.instruction}")
+            print(*(f"    {line}" for line in step.lines), sep="\n", flush=True)
+            with Live(console=terminal, auto_refresh=False) as live:
+                for each in progress:
+                    live.update(_meters(each), refresh=terminal.is_terminal)
+            if not terminal.is_terminal:
+                print()
         _finish(gate, enrolment, doors)
         print("Now a test: say any sentence, as you would at the door.", flush=True)
         verdict = enrolment.try_out(chunks(source))

@@ -7,6 +7,8 @@ from voicegate.audio.units import Decibels, Seconds
 from voicegate.audio.utterance import Block, Utterance
 from voicegate.audio.voice_activity import BLOCK
 from voicegate.recognition.digits.codes import SHORTEST, code_count
+from voicegate.recognition.digits.own.features import FRAME, Conditions, frame_powers
+from voicegate.recognition.digits.own.gain import SaidDigits
 from voicegate.recognition.digits.reading import Heard, Reader, Reading, Spans
 
 GUESS_ODDS = 10_000
@@ -22,6 +24,7 @@ _GAP_BLOCKS = 2
 """A pause between two digits is scored with them only if it is at most this long."""
 _EDGE_BLOCKS = 2
 """This much background is scored before the first digit and after the last."""
+_EDGE_FRAMES = _EDGE_BLOCKS * BLOCK // FRAME
 _BACKGROUND_BELOW: Decibels = 8.0
 """A block counts as background if it holds no speech and is this far below the level of the digits."""
 
@@ -60,7 +63,8 @@ class Answer:
         """
         self._earlier = earlier
         self.code, self._reader, self._is_prompt = code, reader, is_prompt
-        self._spans: Spans = ()
+        self.reading = Reading(code, ())
+        """The latest reading that was the code."""
         self._during_prompt = ""
         self._blocks: list[Block] = []
         self._heard = Heard()
@@ -70,14 +74,14 @@ class Answer:
     def push(self, block: Block, hears_itself: bool = False) -> AnswerState:
         """Takes the next block. `hears_itself` says that the loudspeaker may be audible in it."""
         self._blocks.append(block)
-        self._heard = self._reader.push(block.samples)
+        self._heard = self._reader.push(block)
         if hears_itself:
             self._during_prompt = self._heard.digits
         for reading in self._heard.readings:
             if self._may_try(reading):
                 self.tried[reading.digits] = reading
-            if reading.digits == self.code and self.code in self.tried and reading.spans != self._spans:
-                self._spans = reading.spans
+            if reading.digits == self.code and self.code in self.tried and reading.spans != self.reading.spans:
+                self.reading = reading
                 if not self._is_prompt(reading.spans):
                     return AnswerState.RIGHT
         return AnswerState.WRONG if len(self.tried) == self._most_readings or self._has_stopped() else AnswerState.OPEN
@@ -107,13 +111,19 @@ class Answer:
         """All that was heard so far, or nothing if no digit was among it."""
         return Utterance(self._blocks if self._heard.digits or self.tried else ())
 
+    def said_digits(self) -> SaidDigits:
+        """Returns the stretch of a right answer that holds the code, to be aligned with members' digit codebooks."""
+        powers, spans = frame_powers(self._blocks), self.reading.spans
+        start, end = max(spans[0][0] // FRAME - _EDGE_FRAMES, 0), spans[-1][1] // FRAME + _EDGE_FRAMES
+        return SaidDigits(self.code, powers[start:end], Conditions.of(powers))
+
     def blocks_to_score(self) -> list[Block]:
         """Returns the blocks to score for a right answer: those that carry the code, and the background near them.
 
         All other speech is left out, because it may be a recording of a member that is played beside a stranger's
         digits.
         """
-        carries = [_overlap(index, self._spans) >= BLOCK / 3 for index in range(len(self._blocks))]
+        carries = [_overlap(index, self.reading.spans) >= BLOCK / 3 for index in range(len(self._blocks))]
         powers = [float(block.samples.var()) for block in self._blocks]
         own = [power for power, carried in zip(powers, carries, strict=True) if carried]
         background_limit = sum(own) / max(len(own), 1) / 10 ** (_BACKGROUND_BELOW / 10)

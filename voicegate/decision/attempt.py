@@ -1,15 +1,13 @@
 """One person's try at the door: its claim, its deadline, its code and its evidence. The core has at most one open."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from voicegate.audio.units import Seconds
-from voicegate.audio.utterance import Block
 from voicegate.audio.voice_activity import BLOCK_SECONDS
 from voicegate.decision.allowances import Charge
 from voicegate.decision.answer import Answer
-from voicegate.decision.evidence import Evidence
+from voicegate.decision.evidence import EarlierSpeech, Evidence
 
 _AUDIO_DELAY: Seconds = 0.3
 """How much later than the driver's clock the audio may run, in a healthy stream of 100 ms blocks."""
@@ -20,12 +18,9 @@ class FirstAnswer:
     """A right answer that was not enough by itself."""
 
     code: str
-    speech: Sequence[Block]
-    """The blocks that carried the code."""
+    speech: EarlierSpeech
     share: float
     """The part of a try that it used, which covers the second answer too."""
-    may_be_luck: bool
-    """Whether the door's allowance did not cover it, so that it may be a recording whose code came up."""
 
 
 @dataclass

@@ -15,18 +15,17 @@ from voicegate.decision.allowances import Charge
 from voicegate.decision.answer import Answer, AnswerState, most_readings, possible_codes
 from voicegate.decision.attempt import ChallengeAttempt, FirstAnswer
 from voicegate.decision.events import CodeDrawn, CoreEvent, Refusal, Verdict
-from voicegate.decision.evidence import Evidence
+from voicegate.decision.evidence import Evidence, is_within_reach
 from voicegate.decision.near_voice import NearVoice
 from voicegate.decision.rules import Rules
 from voicegate.decision.stream import Core, TurnState
 from voicegate.protocol.events import Reason
-from voicegate.recognition.digits.reading import Recogniser, Spans
+from voicegate.recognition.digits.own.reader import OwnDigitReader
+from voicegate.recognition.digits.reading import CombinedReader, Reader, Recogniser, Spans
 from voicegate.recognition.voice.roster import Roster
 
 CODES_PER_MINUTE = 12
 """Bounds the pairs of codes that someone with a recorded answer can try. docs/challenge.md works that out."""
-NEARLY = 1.5
-"""How far a score may fall short, and be asked for a second code. It was chosen on `benchmarks.challenge`."""
 REST: Seconds = 5.0
 """After an accept, talk starts no challenge for this long, so that a word of thanks does not."""
 _LONGEST_GREETING: Seconds = 6.0
@@ -95,10 +94,15 @@ class ChallengeMode(Core):
         return self._close(_unscored("timeout", self.attempt.answer))
 
     def _ask(self, code: str, claim: str | None, charge: Charge, first: FirstAnswer | None = None) -> list[CoreEvent]:
-        reader = self._recogniser.begin(len(code))  # a new one, so that nothing said before the code can answer it
-        answer = Answer(code, reader, self._is_prompt, first.code if first else "")
+        answer = Answer(code, self._new_reader(len(code), claim), self._is_prompt, first.code if first else "")
         self.attempt = ChallengeAttempt(claim, self.rules.answer_seconds, answer=answer, charge=charge, first=first)
         return [*self._restart_listening(), CodeDrawn(code, claim, is_second=bool(first))]
+
+    def _new_reader(self, length: int, claim: str | None) -> Reader:
+        """Each code has a new reader, so that nothing said before the code can answer it."""
+        english = self._recogniser.begin(length)
+        digits = self.roster and (self.roster.digits.only(claim) if claim else self.roster.digits)
+        return CombinedReader(OwnDigitReader(digits, length), english) if digits and digits.by_name else english
 
     def _take_block(self, block: Block) -> list[CoreEvent]:
         self._near_voice.push(block)
@@ -126,38 +130,25 @@ class ChallengeMode(Core):
     def _check_voice(self, attempt: ChallengeAttempt) -> list[CoreEvent]:
         if reason := self._why_nobody_can_match(attempt.claim):
             return self._close(Verdict(reason))
-        speech = attempt.answer.blocks_to_score()
-        if not Utterance(speech).speech_seconds:
+        assert self.roster
+        first, speech = attempt.first, Utterance(attempt.answer.blocks_to_score())
+        if not speech.speech_seconds:
             return self._close(Verdict("too_short", answered=True))
-        return self._check_both(attempt, attempt.first, speech) if attempt.first else self._check_first(attempt, speech)
-
-    def _check_first(self, attempt: ChallengeAttempt, speech: list[Block]) -> list[CoreEvent]:
-        share = self._limits.share_for(attempt.claim)
-        progress, verdict = self._score(speech, attempt.claim, share)
+        # The false accept rate is for a whole visit, so the first answer's share of a try covers the second too.
+        share = first.share if first else self._limits.share_for(attempt.claim)
+        earlier = first.speech if first else None
+        evidence = Evidence(self.roster, self.rules, attempt.claim, -math.log10(share), earlier)
+        *progress, verdict = evidence.advance(speech, True, attempt.answer)
+        assert isinstance(verdict, Verdict)
+        if first:
+            return [*progress, *self._close(verdict)]
         verdict = replace(verdict, share=share)
         may_be_luck = len(attempt.answer.tried) > attempt.charge.readings
-        if (verdict.accepted and not may_be_luck) or not _is_within_reach(verdict):
+        if (verdict.accepted and not may_be_luck) or not is_within_reach(verdict):
             return [*progress, *self._close(replace(verdict, answered=True, voice_tried=True))]
         closed = self._close(replace(verdict, reason="second_code"))
-        first = FirstAnswer(attempt.answer.code, speech, share, may_be_luck)
+        first = FirstAnswer(attempt.answer.code, evidence.kept(), share)
         return [*progress, *closed, *self._ask(self._draw_code(), attempt.claim, attempt.charge, first)]
-
-    def _check_both(self, attempt: ChallengeAttempt, first: FirstAnswer, speech: list[Block]) -> list[CoreEvent]:
-        # The rate covers several looks at a growing utterance. The first answer, and then both, are two such looks.
-        progress, verdict = self._score([*first.speech, *speech], attempt.claim, first.share)
-        if verdict.accepted and first.may_be_luck:
-            # Otherwise a recording that fitted the first code could carry a stranger who says the second.
-            _, alone = self._score(speech, verdict.best, first.share)
-            if not _is_within_reach(alone):
-                verdict = replace(alone, reason="no_match", observation=None)
-        return [*progress, *self._close(verdict)]
-
-    def _score(self, speech: list[Block], claim: str | None, share: float) -> tuple[list[CoreEvent], Verdict]:
-        assert self.roster
-        evidence = Evidence(self.roster, self.rules, claim, -math.log10(share))
-        *progress, verdict = evidence.advance(Utterance(speech), True)
-        assert isinstance(verdict, Verdict)
-        return progress, verdict
 
     def _wrong_code(self, attempt: ChallengeAttempt) -> list[CoreEvent]:
         return self._close(replace(_unscored("wrong_code", attempt.answer), answered=True))
@@ -175,8 +166,3 @@ def _unscored(reason: Reason, answer: Answer) -> Verdict:
     """The verdict on an answer whose voice was not checked."""
     speech = answer.speech
     return Verdict(reason, speech_seconds=speech.speech_seconds, snr=speech.snr if speech.speech_seconds else None)
-
-
-def _is_within_reach(verdict: Verdict) -> bool:
-    """Whether the score passes the threshold, or nearly does."""
-    return verdict.score is not None and verdict.threshold is not None and verdict.score >= verdict.threshold - NEARLY

@@ -78,6 +78,8 @@ class Verdict:
     """The member with the highest score, whatever was claimed. It is for the owner, and is never published."""
     snr: Decibels | None = None
     """How far the speech stood above the noise."""
+    go_on: bool = False
+    """Whether this reject was so near that what the same voice says next is scored together with it."""
 
     @property
     def accepted(self) -> bool:

@@ -1,18 +1,22 @@
 """The evidence about who is speaking in one attempt: when to look at it, and whether it suffices.
 
-A new piece of evidence belongs here. Measure it in `recognition/`, and weigh it in `Evidence._verdict`.
+A new piece of evidence belongs here. Measure it in `recognition/`, and weigh it in `_GroupEvidence.scores`.
 """
 
 import math
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from voicegate.audio.units import Decibels, Seconds, Vectors
 from voicegate.audio.utterance import Utterance
+from voicegate.decision.answer import Answer
 from voicegate.decision.events import CoreEvent, Observation, SpeechProgress, Verdict
 from voicegate.decision.rules import Rules, judge_scores
 from voicegate.protocol.events import Reason
+from voicegate.recognition.digits.own.gain import LEAST_GAIN, SaidDigits
+from voicegate.recognition.voice.codebook import unit
 from voicegate.recognition.voice.learning import NEAR_MISS_RATE
 from voicegate.recognition.voice.roster import Look, ModelGroup, Roster
 
@@ -23,7 +27,11 @@ LONGEST: Seconds = 12.0
 SHORT_SPEECH: Seconds = 1.2
 NOISY: Decibels = 16.0
 """These two only choose the reason that is given for a reject."""
+REACH = 2.5
+"""Speech that falls short by at most this much is kept, and scored together with what the same voice says next."""
 
+_MEMBERS_ALIGNED = 2
+"""Besides the member whose codebooks read a code, it is aligned with those of so many who have the nearest voices."""
 _FIRST_LOOK_RARELY_PASSES = 5.0
 """The threshold of a door of 100, from which a costly model leaves out its first look."""
 _MOST_RISE, _MOST_RISE_PER_SECOND = 3.0, 3.0
@@ -37,16 +45,80 @@ def is_capped(utterance: Utterance) -> bool:
     return utterance.speech_seconds >= MOST_SPEECH or utterance.seconds >= LONGEST
 
 
+def is_within_reach(verdict: Verdict) -> bool:
+    """Whether the score passes the threshold, or nearly does."""
+    return verdict.score is not None and verdict.threshold is not None and verdict.score >= verdict.threshold - REACH
+
+
+@dataclass(frozen=True, eq=False)
+class DigitGains:
+    """How much the digits of a right answer sound like those that some members enrolled."""
+
+    by_name: Mapping[str, float] = field(default_factory=dict)
+    are_required: bool = False
+    """True if only a member's codebooks read the code. Their own digits must then fit, or else a recording of their
+    other speech could lend its voice to a stranger's digits."""
+
+    @classmethod
+    def of(cls, said: SaidDigits, reader: str | None, roster: Roster, likely: list[str]) -> "DigitGains":
+        """`reader` is the member whose codebooks read the code, if any. `likely` has the others to try, best first."""
+        codebooks = roster.digits.by_name
+        names = {reader, *[name for name in likely if name in codebooks][:_MEMBERS_ALIGNED]}
+        gains = {name: max(map(said.gain, codebooks[name])) for name in codebooks if name in names}
+        return cls({name: gain for name, gain in gains.items() if gain >= LEAST_GAIN}, reader is not None)
+
+    def pooled_with(self, other: "DigitGains") -> "DigitGains":
+        means = {name: (gain + other.by_name[name]) / 2 for name, gain in self.by_name.items() if name in other.by_name}
+        return DigitGains(means, self.are_required or other.are_required)
+
+    def fuse(self, group: ModelGroup, voice: Vectors, look: Look) -> Vectors:
+        """Joins these gains with the scores of the group's voices."""
+        if not (self.by_name or self.are_required):
+            return voice
+        gains = np.array([self.by_name.get(name, -np.inf) for name in group.names], np.float32)
+        measures = group.digit_measures(look.comparison, voice[None], gains[None])
+        fused: Vectors = group.model.digit_fusion.scores(measures, len(group.names) - 1)[0]
+        return fused if self.are_required else np.maximum(voice, fused)
+
+
+@dataclass(frozen=True, eq=False)
+class EarlierSpeech:
+    """What is kept of speech that was not enough by itself. It holds no audio, and lapses if the members change."""
+
+    looks: Mapping[ModelGroup, Look]
+    gains: DigitGains
+
+
 class _GroupEvidence:
     """One model's scores for its members. Each model looks on its own schedule, for which it was calibrated."""
 
-    def __init__(self, group: ModelGroup, threshold: float, claim: str | None) -> None:
-        self.group, self._threshold, self._claim = group, threshold, claim
+    def __init__(self, group: ModelGroup, threshold: float, claim: str | None, earlier: EarlierSpeech | None) -> None:
+        self.group, self._threshold, self._claim, self._earlier = group, threshold, claim, earlier
         self._look_at = group.begin()
         skips_first = group.model.is_costly and _FIRST_LOOK_RARELY_PASSES < threshold < math.inf
         self._due = list(group.model.looks)[skips_first:]
-        self.look = Look(np.full(len(group.names), -np.inf, np.float32), None)
+        self.look: Look | None = None
         self.scored_speech: Seconds = 0.0
+
+    @property
+    def has_enough_speech(self) -> bool:
+        return self.scored_speech >= self.group.model.least_speech
+
+    @property
+    def voice_scores(self) -> Vectors:
+        return self.look.scores if self.look else np.full(len(self.group.names), -np.inf, np.float32)
+
+    def scores(self, gains: DigitGains) -> Vectors:
+        """Each member's score: of this speech alone, or together with the earlier speech if that is higher."""
+        group, look, earlier = self.group, self.look, self._earlier
+        if look is None:
+            return self.voice_scores
+        alone = gains.fuse(group, look.scores, look)
+        if not (earlier and group in earlier.looks):
+            return alone
+        pooled = group.pool(earlier.looks[group], look)
+        together = gains.pooled_with(earlier.gains).fuse(group, pooled.scores, look)
+        return np.maximum(alone, np.minimum(together, gains.fuse(group, pooled.same_voice, look)))
 
     def is_due(self, speech: Seconds) -> bool:
         return bool(self._due) and speech >= self._due[0]
@@ -63,7 +135,7 @@ class _GroupEvidence:
     def _is_hopeless(self, speech: Seconds) -> bool:
         if not (self.group.model.is_costly and self.scored_speech):
             return False
-        names, scores = self.group.names, self.look.scores
+        names, scores = self.group.names, self.voice_scores
         best = scores[names.index(self._claim)] if self._claim in names else scores.max()
         return bool(
             best + _MOST_RISE + _MOST_RISE_PER_SECOND * (speech - self.scored_speech) < self._threshold < math.inf
@@ -73,52 +145,75 @@ class _GroupEvidence:
 class Evidence:
     """Scores a growing utterance against a roster, and gives a verdict at the first look that suffices."""
 
-    def __init__(self, roster: Roster, rules: Rules, claim: str | None = None, stricter_by: float = 0) -> None:
+    def __init__(
+        self,
+        roster: Roster,
+        rules: Rules,
+        claim: str | None = None,
+        stricter_by: float = 0,
+        earlier: EarlierSpeech | None = None,
+    ) -> None:
         self.roster, self.rules, self._claim, self._names = roster, rules, claim, roster.names
         self._threshold = rules.threshold_for(1 if claim else len(self._names), roster.caution) + stricter_by
-        self._parts = [_GroupEvidence(group, self._threshold, claim) for group in roster.groups]
+        self._parts = [_GroupEvidence(group, self._threshold, claim, earlier) for group in roster.groups]
+        self._gains = DigitGains()
 
     @property
     def could_have_accepted(self) -> bool:
         """Whether some look so far had enough speech for an accept."""
-        return any(part.scored_speech >= part.group.model.least_speech for part in self._parts)
+        return any(part.has_enough_speech for part in self._parts)
 
-    def advance(self, utterance: Utterance, is_final: bool) -> list[CoreEvent]:
-        """Call it after every block. A `Verdict` ends the attempt, and a final call always gives one."""
+    def kept(self) -> EarlierSpeech:
+        """What the next attempt of the same visit may build on."""
+        looks = {part.group: part.look for part in self._parts if part.look and part.has_enough_speech}
+        return EarlierSpeech(looks, self._gains)
+
+    def advance(self, utterance: Utterance, is_final: bool, answer: Answer | None = None) -> list[CoreEvent]:
+        """Call it after every block. A `Verdict` ends the attempt, and a final call always gives one.
+
+        If the utterance carried a code, give its `answer`, so that the members' own digits count too.
+        """
         speech = utterance.speech_seconds
         due = [part for part in self._parts if is_final or part.is_due(speech)]
         if not due:
             return []
         updated = [part for part in due if part.update(utterance)]
-        if not all(np.isfinite(part.look.scores).all() for part in updated):
+        if not all(np.isfinite(part.voice_scores).all() for part in updated):
             return [Verdict("fault", speech_seconds=speech, claim=self._claim)]
-        scores = np.concatenate([part.look.scores for part in self._parts])
-        verdict = self._verdict(scores, utterance, is_final)
+        voices = np.concatenate([part.voice_scores for part in self._parts])
+        if answer and (self.roster.digits.by_name or answer.reading.member):
+            likely = sorted((self._names[at] for at in np.argsort(-voices)), key=lambda name: name != self._claim)
+            self._gains = DigitGains.of(answer.said_digits(), answer.reading.member, self.roster, likely)
+        scores = np.concatenate([part.scores(self._gains) for part in self._parts])
+        verdict = self._verdict(scores, voices, utterance, is_final)
         progress = SpeechProgress("progress", speech, verdict.score, verdict.threshold, tuple(scores.tolist()))
         events: list[CoreEvent] = [progress] if updated and verdict.score is not None else []
         return [*events, verdict] if verdict.accepted or is_final else events
 
-    def _verdict(self, scores: Vectors, utterance: Utterance, is_final: bool) -> Verdict:
+    def _verdict(self, scores: Vectors, voices: Vectors, utterance: Utterance, is_final: bool) -> Verdict:
         claimed = self._names.index(self._claim) if self._claim else None
         judgement = judge_scores(scores[None], self._threshold, is_final=is_final, claimed=claimed)
         name, score = self._names[judgement.candidate[0]], float(scores[judgement.candidate[0]])
         part = next(part for part in self._parts if name in part.group.names)
-        has_enough_speech = part.scored_speech >= part.group.model.least_speech
         reason: Reason
-        if judgement.passes[0] and has_enough_speech:
+        if judgement.passes[0] and part.has_enough_speech:
             reason = "match" if judgement.leads[0] else "ambiguous"
         elif utterance.snr < NOISY:
             reason = "too_noisy"
         else:
             reason = "too_short" if utterance.speech_seconds < SHORT_SPEECH else "no_match"
         verdict = Verdict(reason, name, _finite(score), _finite(self._threshold), utterance.speech_seconds, self._claim)
-        if np.isfinite(scores).any():
-            verdict = replace(verdict, nearest=self._names[scores.argmax()], snr=utterance.snr)
-        if not has_enough_speech:
+        if np.isfinite(voices).any():
+            nearest = (scores if np.isfinite(scores).any() else voices).argmax()
+            verdict = replace(verdict, nearest=self._names[nearest], snr=utterance.snr)
+        if not (part.look and part.has_enough_speech):
             return verdict
-        return replace(verdict, observation=self._observation(scores, verdict, part.look, utterance))
+        embedding = unit(part.look.measurements["vector"][0]) if part.group.model.learns else None
+        return replace(verdict, observation=self._observation(voices, verdict, embedding, utterance))
 
-    def _observation(self, scores: Vectors, verdict: Verdict, look: Look, utterance: Utterance) -> Observation:
+    def _observation(
+        self, scores: Vectors, verdict: Verdict, embedding: Vectors | None, utterance: Utterance
+    ) -> Observation:
         """Learning needs at least the default threshold, even if the owner has set a lower one."""
         others = len(scores) - 1
         second = float(np.partition(scores, -2)[-2]) if others else -math.inf
@@ -127,7 +222,7 @@ class Evidence:
             near_both = frozenset(self._names[index] for index in scores.argsort()[-2:])
         clear = max(max(self._threshold, Rules().threshold_for(len(scores))) + _CLEAR_MARGIN, second + _CLEAR_LEAD)
         if verdict.accepted and verdict.score is not None and verdict.score >= clear:
-            return Observation(near_both, look.embedding, utterance)
+            return Observation(near_both, embedding, utterance)
         return Observation(near_both)
 
 

@@ -1,13 +1,15 @@
-"""Listen mode: every utterance is an attempt."""
+"""Listen mode: every utterance is an attempt, and one that nearly passes counts towards the next."""
 
 import math
+from dataclasses import replace
+from typing import NamedTuple
 
 from voicegate.audio.units import Seconds
 from voicegate.audio.utterance import Block, Utterance
 from voicegate.audio.voice_activity import VoiceActivityDetector
 from voicegate.decision.attempt import ListenAttempt
 from voicegate.decision.events import CoreEvent, Verdict
-from voicegate.decision.evidence import Evidence, is_capped
+from voicegate.decision.evidence import EarlierSpeech, Evidence, is_capped, is_within_reach
 from voicegate.decision.near_voice import NearVoice
 from voicegate.decision.rules import Rules
 from voicegate.decision.stream import Core, TurnState
@@ -22,6 +24,15 @@ _TURN_PAUSE: Seconds = 0.3
 """In talk that never pauses for long, a pause of this length may be a change of speaker."""
 _SPEECH_MAY_RUN_ON: Seconds = 15.0
 """This is added to a request's deadline once speech begins, so that someone who starts late may finish."""
+GO_ON_WITHIN: Seconds = 8.0
+"""A near miss is kept for speech that begins this soon after it."""
+
+
+class _NearMiss(NamedTuple):
+    """The last attempt, if it nearly passed."""
+
+    speech: EarlierSpeech
+    kept_until: Seconds
 
 
 class TryBudget:
@@ -57,6 +68,7 @@ class ListenMode(Core):
         super().__init__(roster, rules, detector)
         self._standing_claim, self._budget = claim, TryBudget()
         self._near_voice = NearVoice()
+        self._near_miss: _NearMiss | None = None
 
     def request(self, claim: str | None) -> list[CoreEvent]:
         self.attempt = ListenAttempt(claim, self.rules.answer_seconds)
@@ -70,7 +82,13 @@ class ListenMode(Core):
         was_requested = self.attempt and self.attempt.seconds_allowed < math.inf
         return self._close(Verdict("timeout")) if was_requested else []
 
+    def interrupt(self) -> list[CoreEvent]:
+        self._near_miss = None
+        return super().interrupt()
+
     def _take_block(self, block: Block) -> list[CoreEvent]:
+        if self._near_miss and self.now > self._near_miss.kept_until and not self.is_talking:
+            self._near_miss = None
         if self.is_talking:
             self._near_voice.push(block)
             if not (self._hears_itself or self.segmenter.ended) and (onset := self._near_voice.take_onset()):
@@ -104,8 +122,12 @@ class ListenMode(Core):
         if not (events and isinstance(verdict := events[-1], Verdict)):
             return events
         self._close(verdict)
+        self._near_miss = None
         if verdict.accepted:
             return events
+        if verdict.reason != "ambiguous" and evidence.could_have_accepted and is_within_reach(verdict):
+            self._near_miss = _NearMiss(evidence.kept(), self.now + GO_ON_WITHIN)
+            events[-1] = replace(verdict, go_on=not self.rules.require_claim)  # that door waits for the badge again
         if was_rejected:
             events.pop()
         elif verdict.speech_seconds >= evidence.roster.least_speech:
@@ -125,5 +147,6 @@ class ListenMode(Core):
             attempt.seconds_allowed += _SPEECH_MAY_RUN_ON
         if not (attempt.evidence and attempt.evidence.roster is self.roster and attempt.evidence.rules is self.rules):
             has_full_try = self._budget.has_try(self.now) and self._turn is not TurnState.GOES_ON
-            attempt.evidence = Evidence(self.roster, self.rules, claim, 0 if has_full_try else STRICTER_BY)
+            earlier = self._near_miss.speech if self._near_miss else None
+            attempt.evidence = Evidence(self.roster, self.rules, claim, 0 if has_full_try else STRICTER_BY, earlier)
         return attempt.evidence

@@ -1,52 +1,35 @@
 """One enrolment, from the first sample to the stored voiceprint."""
 
 import functools
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from voicegate.audio import recordings
-from voicegate.audio.files import duration, low_rate_note
-from voicegate.audio.units import Decibels, Samples, Seconds
+from voicegate.audio.files import duration
+from voicegate.audio.units import Samples, Seconds
 from voicegate.audio.utterance import Utterance
 from voicegate.decision.events import Verdict
 from voicegate.decision.evidence import is_capped
 from voicegate.errors import MemberError, ModelError
 from voicegate.gate.door import FixedDoor, StoredDoor
+from voicegate.gate.enrolment_audio import CheckedAudio, EnrolmentAudio
+from voicegate.gate.guide import GIVE_UP_AFTER, Guide, Progress
 from voicegate.gate.models import best_model_among, fetch_model, with_tuning
 from voicegate.gate.session import RecordingSession
 from voicegate.protocol.names import clean_name, name_key
+from voicegate.recognition.digits.own.codebook import latest_digit_arrays
 from voicegate.recognition.voice.enrolment import (
     LEAST_ADDED_SPEECH,
     LEAST_SPEECH,
-    WANTED_SPEECH,
-    EnrolmentSpeech,
-    clipped_share,
 )
 from voicegate.recognition.voice.model import SpeakerModel
-from voicegate.recognition.voice.single_speaker import SingleSpeaker, check_added, single_speaker, voiceprint_of
+from voicegate.recognition.voice.single_speaker import SingleSpeaker, check_added, voiceprint_of
 from voicegate.store import doors, models
 from voicegate.store.members import EnrolmentMode
 from voicegate.store.permit import Permit
 
-PROMPTS = (
-    "Hello, it's me at the door, and I would like to come in, please.",
-    "Four, zero, seven, two, nine. Three, eight, one, six, five.",
-    "The big yellow van outside should move before the market opens.",
-    "We usually bring fresh bread, cheese and orange juice on Thursdays.",
-    "Nine, five, two, eight, zero. Six, one, three, seven, four.",
-    "Could you show me where the kitchen keys are hanging today?",
-)
-_GIVE_UP_AFTER: Seconds = 15
-"""Recording ends after this much silence, if there is not yet enough speech."""
-_DONE_AFTER_PAUSE: Seconds = 5
-"""Recording ends after this much silence, once there is enough speech."""
 _WORTH_A_NOTE: Seconds = 2
 """The owner is told when this much speech was left out."""
-_TOO_LOUD = 0.005
-"""The share of clipped samples at which the meter warns. It is a quarter of what is refused."""
 
 
 @dataclass(frozen=True)
@@ -58,16 +41,8 @@ class Enrolled:
     frontend: str
     notes: list[str]
     """What the owner should know, such as that the voice is enrolled under another name too."""
-
-
-@dataclass(frozen=True)
-class Progress:
-    """How far an enrolment at a microphone has got, after one chunk of audio."""
-
-    speech_seconds: Seconds
-    wanted_seconds: Seconds
-    level: Decibels
-    too_loud: bool
+    has_digits: bool = False
+    """Whether this enrolment made digit codebooks, so that the member can answer codes in its language."""
 
 
 def how_to_enrol(add: bool, replace: bool) -> EnrolmentMode:
@@ -90,8 +65,8 @@ class Enrolment:
         self._door, self._how, self._for_move = door, how, for_move
         self.name = clean_name(name)
         self._least = LEAST_ADDED_SPEECH if how == "add" else LEAST_SPEECH
-        self._speech = EnrolmentSpeech()
-        self._notes: list[str] = []
+        self._audio = EnrolmentAudio()
+        self._notes = self._audio.notes
         self._uid = self._present_uid()
         door.members().check_enrolment(self.name, how, self.model.id if for_move or how == "add" else None, for_move)
 
@@ -108,32 +83,25 @@ class Enrolment:
         frontend = "neural" if self._for_move else settings.voice.frontend or ("neural" if has_neural else None)
         return fetch_model(settings, frontend, self._notes.append)
 
-    def add(self, audio: recordings.Recordings, rate: float | None = None) -> None:
-        """Takes whole recordings: paths, open files or arrays, or a list of them. Arrays need their `rate`."""
-        for recording in recordings.each_of(audio):
-            self._speech.add_recording(recordings.stream(recording, rate))
-            if (file := recordings.as_file(recording)) is not None and (note := low_rate_note(file)):
-                self._notes.append(note)
+    def add(
+        self, audio: recordings.Recordings, rate: float | None = None, digits: str | Sequence[str | None] | None = None
+    ) -> None:
+        """Takes whole recordings: paths, open files or arrays, or a list of them. Arrays need their `rate`.
+
+        `digits` says which digits each recording holds, in any language. None among them marks other speech.
+        """
+        self._audio.add(audio, rate, digits)
 
     def listen(self, chunks: Iterable[Samples]) -> Iterator[Progress]:
-        """Follows someone who reads `PROMPTS` aloud, in 16 kHz mono float32, until there is enough or they stop."""
-        pause = heard = 0.0
-        for samples in filter(len, chunks):
-            self._speech.feed(samples)
-            before, heard = heard, self._speech.speech_seconds
-            pause = 0.0 if heard > before else pause + duration(samples)
-            level = 10 * math.log10(float(np.var(samples)) + 1e-10)
-            yield Progress(heard, WANTED_SPEECH, level, clipped_share(samples) > _TOO_LOUD)
-            enough = heard >= WANTED_SPEECH and (self._speech.is_paused or heard >= 2 * WANTED_SPEECH)
-            if enough or pause >= (_DONE_AFTER_PAUSE if heard >= self._least else _GIVE_UP_AFTER):
-                return
+        """Follows someone who does as each `Progress.step` says, in 16 kHz mono float32, until they are done."""
+        return Guide(chunks, self._audio, asks_for_changed_voice=self._how != "add").run()
 
     def finish(
         self, consent: str | None = None, permit: Permit | None = None, doors: str | Iterable[str] | None = None
     ) -> Enrolled:
         """Stores the member and their limits in one step, so that they are never let in without them."""
-        utterances = self._speech.utterances(self._least)  # bad recordings are refused before any download
-        voice = self._single_speaker(utterances)
+        audio = self._audio.checked(self._least)  # bad recordings are refused before any download
+        voice, changed = self._voices(audio)
         if voice.left_out >= _WORTH_A_NOTE:
             self._notes.append(
                 f"Note: {voice.left_out:.1f} s of speech was left out, as it was far quieter than the rest or unlike "
@@ -141,7 +109,10 @@ class Enrolment:
             )
         self._notes += self._look_alikes(voice.utterances)
         members, older = self._door.members(create=True), self._older_model_for_followers()
-        older_voiceprint = older and voiceprint_of(older, voice.utterances)
+        # Someone who moves to another model keeps their digits, since `migrate` erases the old voiceprints.
+        kept = members.voiceprints(self.name) if self._for_move else []
+        digits = latest_digit_arrays([*kept, voice.voiceprint])
+        older_voiceprint = older and voiceprint_of(older, voice.utterances) | digits
         with members.database.transaction():
             # Replacing the voice of someone who was removed meanwhile would bring them back, without their limits.
             if self._uid and self._uid != self._present_uid():
@@ -150,7 +121,10 @@ class Enrolment:
             if older and older_voiceprint:
                 members.enrol(self.name, how, older.id, older_voiceprint, voice.speech_seconds)
                 how, for_move = "new", True
-            members.enrol(self.name, how, self.model.id, voice.voiceprint, voice.speech_seconds, for_move)
+            members.enrol(self.name, how, self.model.id, voice.voiceprint | digits, voice.speech_seconds, for_move)
+            for title, each in changed.items():
+                what = f"extended with a {title}"
+                members.enrol(self.name, "add", self.model.id, each.voiceprint, each.speech_seconds, for_move, what)
             if consent:
                 members.add_consent(self.name, consent)
             if permit is not None:
@@ -160,7 +134,8 @@ class Enrolment:
             self.name = members.get(self.name).name
         if not with_tuning(self.model, models.stored(members.database)).calibration.is_fitted:
             self._notes.append("This speaker model accepts nobody until you run `voicegate tune DIR --write`.")
-        return Enrolled(self.name, voice.speech_seconds, self.model.id.frontend, self._notes)
+        seconds = round(sum(each.speech_seconds for each in (voice, *changed.values())), 2)
+        return Enrolled(self.name, seconds, self.model.id.frontend, self._notes, audio.digits is not None)
 
     def _older_model_for_followers(self) -> SpeakerModel | None:
         """The model that a building is moving from. Until `migrate`, some followers may have no other."""
@@ -179,16 +154,21 @@ class Enrolment:
         member = self._door.members().find(self.name)
         return member.uid if member else None
 
-    def _single_speaker(self, utterances: list[Utterance]) -> SingleSpeaker:
-        if self._how != "add":
-            return single_speaker(self.model, utterances)
-        members = self._door.members()
-        name = members.get(self.name).name
-        firsts = {it.name: first for it in members.all() for first in members.voiceprints(it.name, self.model.id)[:1]}
-        voice = single_speaker(self.model, utterances, firsts.get(name))
+    def _voices(self, audio: CheckedAudio) -> tuple[SingleSpeaker, dict[str, SingleSpeaker]]:
+        """The usual voice, and the changed ones by their titles."""
+        members, name, firsts = self._door.members(), self.name, {}
+        if self._how == "add":
+            name, model = members.get(name).name, self.model.id
+            firsts = {it.name: first for it in members.all() for first in members.voiceprints(it.name, model)[:1]}
+        voice, changed = audio.voices(self.model, firsts.get(name))
         if name in firsts:  # a member has none yet of the model that they are moving to
             check_added(self.model, name, voice.voiceprint, firsts)
-        return voice
+        self._notes += [
+            f"Note: the {title} was left out, as it did not sound enough like the rest."
+            for title, each in changed.items()
+            if each is None
+        ]
+        return voice, {title: each for title, each in changed.items() if each}
 
     def _look_alikes(self, utterances: list[Utterance]) -> list[str]:
         try:
@@ -218,6 +198,6 @@ class Enrolment:
             heard += duration(samples)
             is_judged = session.outcome.verdict.reason != "no_speech"
             # It waits out the sentence, or a gate that gets its microphone back would hear the rest.
-            if (is_judged and session.is_idle) or heard > _GIVE_UP_AFTER * (2 if is_judged else 1):
+            if (is_judged and session.is_idle) or heard > GIVE_UP_AFTER * (2 if is_judged else 1):
                 break
         return session.outcome.verdict

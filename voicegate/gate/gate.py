@@ -77,14 +77,18 @@ class Gate:
         audio: recordings.Recordings,
         rate: float | None = None,
         *,
+        digits: str | Sequence[str | None] | None = None,
         add: bool = False,
         replace: bool = False,
         consent: str | None = None,
         doors: str | Iterable[str] | None = None,
     ) -> Enrolled:
-        """`audio` is a path or an array, or a list of them. Arrays need their `rate`."""
+        """`audio` is a path or an array, or a list of them. Arrays need their `rate`.
+
+        `digits` says which digits each recording holds, in any language. None among them marks other speech.
+        """
         enrolment = self.begin_enrolment(name, add=add, replace=replace)
-        enrolment.add(audio, rate)
+        enrolment.add(audio, rate, digits)
         return enrolment.finish(consent, doors=doors)
 
     def enroll_folder(

@@ -5,6 +5,7 @@ from voicegate.errors import ConfigError, MemberError, ModelError
 from voicegate.gate.door import StoredDoor
 from voicegate.gate.models import configured_network, load_model, usable_model, with_tuning
 from voicegate.protocol.names import join_names
+from voicegate.recognition.digits.own.codebook import latest_digit_arrays
 from voicegate.recognition.voice.model import MFCC, ModelId
 from voicegate.recognition.voice.neural.model import NeuralModel, joined_voiceprint
 from voicegate.recognition.voice.single_speaker import voiceprint_of
@@ -44,6 +45,7 @@ def draft_from_answer(door: StoredDoor, uid: str, digests: set[str], speech: Utt
         drafts = learnt.add_draft(database, uid, models.register(database, model.id), speech.speech_seconds, draft)
         if len(drafts) >= ANSWERS_TO_MOVE:
             voiceprint, seconds = joined_voiceprint([each for _, each in drafts]), sum(each for each, _ in drafts)
+            voiceprint |= latest_digit_arrays(members.voiceprints(record.name.value))
             members.enrol(record.name.value, "new", model.id, voiceprint, seconds, for_move=True, what=_MOVED)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from voicegate.errors import ModelError
 from voicegate.gate.models import usable_model
+from voicegate.recognition.digits.own.codebook import DigitCodebooks, DigitRoster
 from voicegate.recognition.voice.model import Codebook, SpeakerModel
 from voicegate.recognition.voice.roster import ModelGroup, Roster
 from voicegate.store import learnt, models, records
@@ -23,6 +24,13 @@ class _Source(NamedTuple):
     learnt: bytes | None
 
 
+class _Prepared(NamedTuple):
+    """One member's codebooks."""
+
+    voice: list[Codebook]
+    digits: list[DigitCodebooks]
+
+
 class RosterBuilder:
     """Keeps each member's codebooks between builds."""
 
@@ -32,7 +40,7 @@ class RosterBuilder:
         self.left_out: dict[str, ModelError] = {}
         """By name, the members for whom no model can be used, and why."""
         self._models: dict[StoredModel, tuple[SpeakerModel, int]] = {}
-        self._codebooks: dict[_Source, list[Codebook]] = {}
+        self._codebooks: dict[_Source, _Prepared] = {}
         self._groups: dict[tuple[tuple[str, _Source], ...], ModelGroup] = {}
 
     def build(self, members: Members, settings: Settings) -> None:
@@ -62,7 +70,8 @@ class RosterBuilder:
             raise members.database.damaged("a voiceprint has the wrong shape") from error
         groups, caution = list(self._groups.values()), learnt.near_misses(members.database).caution
         if not (self.roster and (self.roster.groups, self.roster.caution) == (groups, caution)):
-            self.roster = Roster(groups, caution) if groups else None
+            digits = DigitRoster({name: self._codebooks[each].digits for key in keys for name, each in key})
+            self.roster = Roster(groups, caution, digits) if groups else None
         self.left_out = left_out
 
     def _load_models(
@@ -81,11 +90,13 @@ class RosterBuilder:
         return {row.name: by_rank[loaded[row][1]] for row in sorted(loaded, key=lambda row: loaded[row][1])}, problems
 
     def _group(self, named_sources: Sequence[tuple[str, _Source]]) -> ModelGroup:
-        return ModelGroup(named_sources[0][1].model, {name: self._codebooks[each] for name, each in named_sources})
+        codebooks = {name: self._codebooks[each].voice for name, each in named_sources}
+        return ModelGroup(named_sources[0][1].model, codebooks)
 
 
-def _prepare(members: Members, source: _Source) -> list[Codebook]:
+def _prepare(members: Members, source: _Source) -> _Prepared:
     database = members.database
     stored = [each for each in records.voiceprints_of(database, source.uid) if each.digest in source.digests]
     voice = learnt.decode_voice(database, source.learnt) if source.learnt else None
-    return source.model.codebooks([members.decode(each) for each in stored], voice)
+    voiceprints = [members.decode(each) for each in stored]
+    return _Prepared(source.model.codebooks(voiceprints, voice), DigitCodebooks.of_voiceprints(voiceprints))

@@ -25,7 +25,7 @@ from voicegate.gate.recorder import Recorder
 from voicegate.protocol.events import Alert, Challenge, Decision, Event, Speech, Stamper, round_score
 from voicegate.protocol.names import name_key
 from voicegate.recognition.digits.codes import random_code
-from voicegate.recognition.digits.reader import DigitRecogniser
+from voicegate.recognition.digits.english.reader import DigitRecogniser
 from voicegate.recognition.digits.reading import Spans
 from voicegate.system.clock import Moment, steady_time
 
@@ -210,6 +210,7 @@ def as_decision(verdict: Verdict) -> Decision:
         live=verdict.live,
         claim=verdict.claim,
         retry_after=None if verdict.retry_after is None else math.ceil(verdict.retry_after),
+        go_on=verdict.go_on,
     )
 
 
@@ -258,7 +259,7 @@ class RecordingSession(Session):
             if isinstance(event, SpeechProgress) and event.state == "progress":
                 self._looks.append(event)
             elif isinstance(event, Verdict):
-                self._outcomes.append(Outcome(self.policy.decide(event)[0], self._looks))
+                self._outcomes.append(Outcome(self.policy.decide(replace(event, go_on=False))[0], self._looks))
                 self._looks = []
                 if event.accepted and not self.first_match:
                     self.first_match = self._outcomes[-1]

@@ -73,6 +73,7 @@ class Decision(Event):
     live: bool = False
     claim: str | None = None
     retry_after: float | None = None
+    go_on: bool = False
 
     @property
     def accepted(self) -> bool:

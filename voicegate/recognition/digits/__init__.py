@@ -1,5 +1,5 @@
 """This package draws the codes of challenge mode, and recognises which digits are said, and when.
 
-`network` gives each frame's state probabilities, `search` finds strings of digits in them, and `reader` picks the
-readings that may be the answer. The rest of the gate depends only on the interface in `reading`.
+`english` reads anyone's English digits with a network. `own` reads a member's digits, in any language, with codebooks
+from their enrolment. The rest of the gate reads both through the interface in `reading`.
 """

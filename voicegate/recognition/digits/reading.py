@@ -6,7 +6,8 @@ A recogniser is told only the length of a code, so it cannot favour the right on
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
-from voicegate.audio.units import Samples, Seconds
+from voicegate.audio.units import Seconds
+from voicegate.audio.utterance import Block
 
 Spans: TypeAlias = tuple[tuple[int, int], ...]
 """The samples that carry each digit, counted from the start of the answer."""
@@ -20,6 +21,8 @@ class Reading:
     spans: Spans
     lenient: bool = False
     """Whether it is not the best hypothesis, or leaves out a digit that seems to be a slip of the tongue."""
+    member: str | None = None
+    """Whose digit codebooks read it. None for the English recogniser."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,22 @@ class Heard:
 class Reader(Protocol):
     """A reader follows one answer while it is spoken."""
 
-    def push(self, block: Samples) -> Heard:
+    def push(self, block: Block) -> Heard:
         """Takes the answer's next block, and returns what has been heard so far."""
+
+
+class CombinedReader:
+    """This reader follows an answer with several others, and offers the readings of all of them in turn."""
+
+    def __init__(self, *readers: Reader) -> None:
+        self._readers = readers
+
+    def push(self, block: Block) -> Heard:
+        """Takes the answer's next block. The digits so far are those of the first reader that has heard most."""
+        each = [reader.push(block) for reader in self._readers]
+        digits = max((heard.digits for heard in each), key=len)
+        pause = min((heard.pause for heard in each if heard.digits), default=0.0)
+        return Heard([reading for heard in each for reading in heard.readings], digits, pause)
 
 
 class Recogniser(Protocol):

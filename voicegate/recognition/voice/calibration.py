@@ -18,8 +18,8 @@ Quality: TypeAlias = dict[str, Vectors]
 
 SCORE_AT_OFFSET = 3.0
 """The score of a similarity that equals its offset. It is the default rate of 1 in 1,000, where the fit is made."""
-_KNEE = 3.7
-"""The score of the rarest strangers that the fitting sets can show."""
+_KNEE = 4.5
+"""The threshold of a door of 30, which is as far as the fitting sets can show how rare strangers are."""
 _HEAVIER_TAIL = 1.6
 """Above the knee, scores grow this much more slowly. It is a margin, set by hand, for the few who truly sound alike."""
 _FULL_COHORT = 3
@@ -54,18 +54,41 @@ class Calibration:
         alone = _weighted_sum(self.alone, quality)
         if not others:
             return alone
-        trust = min(others / _FULL_COHORT, 1)
+        trust = _trust_in_cohort(others)
         with_cohort = (1 - trust) * alone + trust * _weighted_sum(self.among, quality)
         return np.asarray(np.maximum(with_cohort, alone - self.most_relief))
 
     def scores(self, excess: Vectors) -> Vectors:
         """`excess` is the similarity less its offset."""
-        straight = SCORE_AT_OFFSET + excess / self.slope
-        return np.asarray(np.minimum(straight, _KNEE + (straight - _KNEE) / _HEAVIER_TAIL), np.float32)
+        return _with_heavier_tail(SCORE_AT_OFFSET + excess / self.slope)
+
+
+@dataclass(frozen=True)
+class DigitFusion:
+    """One model's weights for joining its score with the gain of a member's own digits. The result is a score too."""
+
+    weights: Mapping[str, float]
+    """Of `score`, of `gain`, and of some quality measures."""
+    alone: float
+    among: float
+    """The constants for a door of one, and for a door where the other members serve as a cohort."""
+
+    def scores(self, measures: Quality, others: int) -> Vectors:
+        """Takes the measures at a door with so many other members."""
+        constant = self.alone + _trust_in_cohort(others) * (self.among - self.alone)
+        return _with_heavier_tail(_weighted_sum(self.weights, measures) + constant)
 
 
 UNFITTED = Calibration({"constant": 0.6}, {"constant": 0.6}, 0.0, 0.06, 0.6, is_fitted=False)
 """Figures that are typical of cosines between embeddings. They let `evaluate` rank the scores of an untuned model."""
+
+
+def _trust_in_cohort(others: int) -> float:
+    return min(others / _FULL_COHORT, 1)
+
+
+def _with_heavier_tail(scores: Vectors) -> Vectors:
+    return np.asarray(np.minimum(scores, _KNEE + (scores - _KNEE) / _HEAVIER_TAIL), np.float32)
 
 
 def _weighted_sum(weights: Mapping[str, float], quality: Quality) -> Vectors:

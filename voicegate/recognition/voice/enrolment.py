@@ -6,6 +6,7 @@ import numpy as np
 
 from voicegate.audio.units import Samples, Seconds
 from voicegate.audio.utterance import BlockSplitter, Segmenter, Utterance
+from voicegate.audio.voice_activity import SpeechFrames
 from voicegate.errors import EnrolmentError
 
 # These limits were set by hand. The benchmark sets enrol from about as much speech as is wanted here.
@@ -40,10 +41,6 @@ class EnrolmentSpeech:
         current = self._segmenter.utterance
         return sum(part.speech_seconds for part in [*self._kept, *([current] if current else [])] if part.is_talk)
 
-    @property
-    def is_paused(self) -> bool:
-        return self._segmenter.utterance is None
-
     def feed(self, samples: Samples) -> None:
         for block in self._splitter.cut(samples):
             if self.speech_seconds >= MOST_SPEECH:
@@ -67,15 +64,25 @@ class EnrolmentSpeech:
             self._clipped_blocks += sum(clipped_share(it.samples + offset) for it in utterance.blocks if it.speech)
         self._segmenter.drop()
 
-    def utterances(self, least: Seconds = LEAST_SPEECH) -> list[Utterance]:
-        """Returns the speech to make the voiceprint from, or raises `EnrolmentError` with what is wrong with it."""
+    def check_level(self) -> None:
+        """Raises `EnrolmentError` if the audio is silent or clipped."""
         self._keep()
         if self._peak < _SILENT_PEAK:
             raise EnrolmentError("The recording is silent; unmute the microphone or raise its gain.")
-        blocks = [block.speech for part in self._kept for block in part.blocks if block.speech]
-        if blocks and (clipped := self._clipped_blocks / len(blocks)) > MOST_CLIPPED:
+        if self._speech_frames and (clipped := self._clipped_blocks / len(self._speech_frames)) > MOST_CLIPPED:
             raise EnrolmentError(f"The recording is clipped ({clipped:.0%} of samples); lower the gain or step back.")
-        if not blocks or np.mean([speech.log_odds for speech in blocks]) < _LEAST_MEAN_LOG_ODDS:
+
+    @property
+    def _speech_frames(self) -> list[SpeechFrames]:
+        return [block.speech for part in self._kept for block in part.blocks if block.speech]
+
+    def utterances(self, least: Seconds = LEAST_SPEECH) -> list[Utterance]:
+        """Returns the speech to make the voiceprint from, or raises `EnrolmentError` with what is wrong with it."""
+        self.check_level()
+        if (
+            not self._speech_frames
+            or np.mean([speech.log_odds for speech in self._speech_frames]) < _LEAST_MEAN_LOG_ODDS
+        ):
             raise EnrolmentError("The recording holds noise but no speech; record one person talking in a quiet place.")
         if self.speech_seconds < least:
             raise EnrolmentError(

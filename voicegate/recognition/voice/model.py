@@ -16,7 +16,8 @@ import numpy as np
 from voicegate.audio.parameters import load_parameters
 from voicegate.audio.units import Seconds, Vectors
 from voicegate.audio.utterance import Utterance
-from voicegate.recognition.voice.calibration import Calibration, Quality
+from voicegate.recognition.voice.calibration import Calibration, DigitFusion, Quality
+from voicegate.recognition.voice.codebook import unit
 from voicegate.recognition.voice.learning import LearntVoice
 from voicegate.recognition.voice.speaker_change import Segment, Split
 
@@ -81,6 +82,10 @@ class Bundle:
     def calibration(self) -> Calibration:
         return Calibration(**self.config["calibration"])
 
+    @property
+    def digit_fusion(self) -> DigitFusion:
+        return DigitFusion(**self.config["digit_fusion"])
+
     def arrays(self, file: str) -> dict[str, Vectors]:
         """The arrays of one of its `.npz` files. They are read once."""
         return _arrays(self.folder, file)
@@ -111,8 +116,8 @@ class Codebook:
 
     @property
     def further_chances(self) -> float:
-        """What `enroll --add` costs in score: 0 for a first voiceprint, 1 for a second, and slowly more after that."""
-        return 1 + math.log10(self.voiceprints - 1) if self.voiceprints > 1 else 0.0
+        """What an added voiceprint costs in score. Together, all of them give a stranger a quarter more chances."""
+        return 0.6 + math.log10(self.voiceprints - 1) if self.voiceprints > 1 else 0.0
 
 
 @dataclass(frozen=True)
@@ -155,6 +160,11 @@ class SpeakerModel(ABC):
     bundle: Bundle | None = None
     """None for a model of the owner's own, which `voicegate tune` must calibrate."""
 
+    @functools.cached_property
+    def digit_fusion(self) -> DigitFusion:
+        """A model of the owner's own takes the weights of `mfcc`, which trust the model's own score less."""
+        return (self.bundle or MFCC).digit_fusion
+
     def with_calibration(self, calibration: Calibration) -> Self:
         calibrated = copy.copy(self)
         calibrated.calibration = calibration
@@ -185,6 +195,19 @@ def measurements_of(utterance: Utterance, **vectors: Vectors) -> Measurements:
     """One look: a model's own vectors, with the length and the signal-to-noise ratio of the speech."""
     values = {"seconds": utterance.speech_seconds, "snr": utterance.snr, **vectors}
     return {name: np.asarray(value, np.float32)[None] for name, value in values.items()}
+
+
+def pooled(earlier: Measurements, later: Measurements) -> Measurements:
+    """What two utterances amount to together, row by row. Each counts by its length."""
+    seconds = earlier["seconds"] + later["seconds"]
+
+    def mean(first: Vectors, second: Vectors) -> Vectors:
+        return np.asarray(((first.T * earlier["seconds"] + second.T * later["seconds"]) / seconds).T)
+
+    # The vector keeps its usual length, because that is a quality measure.
+    vectors = earlier["vector"], later["vector"]
+    vector = unit(mean(*map(unit, vectors))) * mean(*(np.linalg.norm(each, axis=1) for each in vectors))[:, None]
+    return {name: mean(earlier[name], later[name]) for name in later} | {"seconds": seconds, "vector": vector}
 
 
 def attempt_quality(measurements: Measurements, least_speech: Seconds) -> Quality:

@@ -2,22 +2,24 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from voicegate.audio.units import Seconds, Vectors
 from voicegate.audio.utterance import Utterance
+from voicegate.recognition.digits.own.codebook import DigitRoster
 from voicegate.recognition.voice.calibration import Quality
-from voicegate.recognition.voice.codebook import unit
-from voicegate.recognition.voice.model import Codebook, Comparison, SpeakerModel, Voiceprint
+from voicegate.recognition.voice.model import Codebook, Comparison, Measurements, SpeakerModel, Voiceprint, pooled
 
 # The cohort's similarities are averaged with a soft maximum, so that a few alike voices among many unlike ones still
 # count. Both constants were set by hand, with the table of left-out populations in view.
 _TEMPERATURE = 0.15
 _MOST_SIMILARITY = 0.6
 """Two enrolments that are more alike than this are one person, and say nothing of the population."""
+_SAME_VOICE_TOLERANCE = 0.06
+"""A cosine with an enrolment's centre is about this much higher than the similarity that the same speech gets."""
 
 
 class Look(NamedTuple):
@@ -25,8 +27,17 @@ class Look(NamedTuple):
 
     scores: Vectors
     """One for each member of the group."""
-    embedding: Vectors | None
-    """What a codebook could learn from, if the model learns."""
+    measurements: Measurements
+    comparison: Comparison
+
+
+class Pooled(NamedTuple):
+    """The scores of two utterances together. A member is accepted on them only if both of these suffice."""
+
+    scores: Vectors
+    same_voice: Vectors
+    """The second utterance's scores if the first were the member's enrolment. So two people cannot pool their speech:
+    whoever follows a member's near miss must sound as much like it as they would have to sound like the member."""
 
 
 class ModelGroup:
@@ -73,11 +84,22 @@ class ModelGroup:
         measure = self.scorer.begin()
 
         def look(utterance: Utterance) -> Look:
-            measurements = measure(utterance)
-            embedding = unit(measurements["vector"][0]) if self.model.learns else None
-            return Look(self.scores(self.scorer.compare(measurements))[0], embedding)
+            comparison = self.scorer.compare(measurements := measure(utterance))
+            return Look(self.scores(comparison)[0], measurements, comparison)
 
         return look
+
+    def pooled_scores(self, earlier: Comparison, later: Comparison, both: Comparison) -> Pooled:
+        """Scores pairs of utterances (rows) against each member (column). `both` compares their pooled measurements."""
+        to_earlier = np.vecdot(earlier.embedding, later.embedding)[:, None] + _SAME_VOICE_TOLERANCE
+        similarity = later.similarity.copy()
+        similarity[:, self._columns] += to_earlier - later.embedding @ self._centres.T
+        return Pooled(self.scores(both), self.scores(replace(later, similarity=similarity)))
+
+    def pool(self, earlier: Look, later: Look) -> Pooled:
+        """`pooled_scores` for one pair of looks."""
+        both = self.scorer.compare(pooled(earlier.measurements, later.measurements))
+        return Pooled(*(each[0] for each in self.pooled_scores(earlier.comparison, later.comparison, both)))
 
     def scores(self, comparison: Comparison) -> Vectors:
         """The calibrated score of each look (row) against each member (column)."""
@@ -85,6 +107,12 @@ class ModelGroup:
         offsets = calibration.offsets(self.quality(comparison), len(self.names) - 1)
         offsets = offsets + calibration.slope * self._further_chances
         return calibration.scores(self.best_of_each(self.similarity(comparison) - offsets))
+
+    def digit_measures(self, comparison: Comparison, scores: Vectors, gains: Vectors) -> Quality:
+        """What a `DigitFusion` weighs, for each look (row) and member (column)."""
+        shape = len(comparison.similarity), len(self._columns)
+        quality = {name: self.best_of_each(np.broadcast_to(it, shape)) for name, it in self.quality(comparison).items()}
+        return {"score": scores, "gain": gains, **quality}
 
     def similarity(self, comparison: Comparison) -> Vectors:
         """The raw similarity of each look to each codebook of these members."""
@@ -115,6 +143,7 @@ class Roster:
     """The preferred model's first. Nobody is in two."""
     caution: float = 0.0
     """How far this door has raised its own threshold."""
+    digits: DigitRoster = field(default_factory=lambda: DigitRoster({}))
 
     @property
     def names(self) -> list[str]:

@@ -5,7 +5,7 @@ The constants were chosen by hand on the mixtures of `benchmarks.second_voice`.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress, groupby
+from itertools import chain, compress, groupby, pairwise
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from voicegate.audio.units import Decibels, Seconds
 from voicegate.audio.utterance import Utterance
 from voicegate.errors import EnrolmentError
 from voicegate.recognition.voice.model import SpeakerModel, Voiceprint
+from voicegate.recognition.voice.roster import ModelGroup
 from voicegate.recognition.voice.speaker_change import keep_only, pitch_of, segments_of
 
 _FAR_BEHIND: Decibels = 11
@@ -28,6 +29,10 @@ _TURN_BLUR = 3
 """The blocks by which a cut may miss a change of speaker."""
 _OUTSPOKEN = 3
 """The first speaker is taken to be the member, unless the other speaks this many times as long."""
+_PIECE: Seconds = 2.5
+_PIECE_SCORE = 1.5
+"""Speech is set against rows of digits in pieces of this length. A few strangers' pieces in a hundred reach this score,
+and one piece is too little of a voiceprint to let them in."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,19 @@ def single_speaker(
         ]:
             kept = kept if len(fitting) == len(sides) else fitting[0]
     return SingleSpeaker(voiceprint_of(model, kept), kept, _seconds(utterances) - _seconds(kept))
+
+
+def like_the_rows(model: SpeakerModel, rows: list[Utterance], speech: list[Utterance]) -> SingleSpeaker:
+    """Joins rows of digits, which are known to be one person's, with the parts of other speech that match them."""
+    kept, voiceprint = list(rows), voiceprint_of(model, rows)
+    if segments := segments_of(speech):
+        door = ModelGroup.of_voiceprints(model, {"rows": [voiceprint]})
+        count = min(max(round(_seconds(speech) / _PIECE), 1), len(segments))
+        edges = np.linspace(0, len(segments), count + 1).round().astype(int)
+        pieces = (Utterance(chain.from_iterable(segments[start:end])) for start, end in pairwise(edges))
+        kept += [piece for piece in pieces if door.begin()(piece).scores[0] >= _PIECE_SCORE]
+    voiceprint = voiceprint_of(model, kept) if len(kept) > len(rows) else voiceprint
+    return SingleSpeaker(voiceprint, kept, _seconds([*rows, *speech]) - _seconds(kept))
 
 
 def check_added(model: SpeakerModel, name: str, added: Voiceprint, members: Mapping[str, Voiceprint]) -> None:

@@ -36,13 +36,13 @@ def model_to_measure(gate: Gate, frontend: str | None = None) -> SpeakerModel:
     return with_tuning(load_model(settings, frontend) if frontend else model_at_hand(settings), stored)
 
 
-def voiceprint_from(model: SpeakerModel, audio: Iterable[Recording]) -> Voiceprint:
+def voiceprints_from(model: SpeakerModel, audio: Iterable[Recording]) -> list[Voiceprint]:
     """Enrols one person at a temporary gate of their own, because a folder may hold more people than a store can."""
     with Gate(Settings(), in_memory=True) as gate:
         enrolment = gate.begin_enrolment("someone")
         enrolment.model = model
         enrolment.add(list(audio), SAMPLE_RATE)
-        return gate.store.voiceprints(enrolment.finish().name)[0]
+        return gate.store.voiceprints(enrolment.finish().name)
 
 
 def enrol_speakers(
@@ -65,7 +65,7 @@ def enrol_speakers(
         try:
             if not split.enrol:
                 raise EnrolmentError("One recording is too few.")
-            voiceprints[speaker.name] = [voiceprint_from(model, split.enrol)]
+            voiceprints[speaker.name] = voiceprints_from(model, split.enrol)
         except EnrolmentError as error:  # An unreadable file raises AudioError instead, which stops the run.
             tell(f"{speaker.name!r} counts only as a stranger. {error}")
             split = speaker

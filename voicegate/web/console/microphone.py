@@ -8,8 +8,9 @@ from typing import Literal
 from voicegate.audio.units import Samples, Seconds
 from voicegate.daemon.shared_microphone import chunks, open_microphone
 from voicegate.errors import EnrolmentError, VoicegateError
-from voicegate.gate.enrolment import Enrolled, Progress
+from voicegate.gate.enrolment import Enrolled
 from voicegate.gate.gate import Gate
+from voicegate.gate.guide import Progress
 from voicegate.system.clock import steady_time
 from voicegate.web.console.forms import EnrolmentForm
 

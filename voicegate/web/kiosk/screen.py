@@ -154,6 +154,8 @@ class Screen:
             return (
                 ScreenContent("retry", "Too many tries", f"Please wait {spoken_duration(wait)}") if wait > 0 else None
             )
+        if decision.go_on:
+            return ScreenContent("listening", "Go on", "Please say a little more")
         if decision.reason in _NO_ACCESS:
             return ScreenContent("refused", "Sorry", _NO_ACCESS[decision.reason])
         return ScreenContent(

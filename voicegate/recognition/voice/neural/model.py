@@ -33,8 +33,8 @@ _WINDOW_FRAMES = 300
 """An enrolment is embedded in windows of 3 s, which is about as long as an attempt."""
 
 # These were chosen by hand, with the benchmark sets in view. Run `fitting.calibrate` after changing any of them.
-_USUAL_SELF_SIMILARITY = 0.7
-_LEAST_SELF_SIMILARITY = 0.55
+_SELF_SIMILARITY_RANGE = (0.55, 0.72)
+"""More than this comes from words that are repeated, as in rows of digits, and says nothing about strangers."""
 _LEARNT_OFFSET = 0.04
 """A codeword also learns what a member's attempts share with a stranger's, above all the door's noise."""
 
@@ -127,8 +127,8 @@ def _self_similarity(windows: Vectors) -> float:
     """The mean cosine between an enrolment's windows. What makes a population alike makes these alike too."""
     count, total = len(windows), windows.sum(axis=0)
     if count == 1:
-        return _USUAL_SELF_SIMILARITY
-    return max(float(total @ total - count) / (count * (count - 1)), _LEAST_SELF_SIMILARITY)
+        return _SELF_SIMILARITY_RANGE[1]
+    return float(np.clip((total @ total - count) / (count * (count - 1)), *_SELF_SIMILARITY_RANGE))
 
 
 class _NeuralScorer(Scorer):

@@ -7,7 +7,7 @@ from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from voicegate.errors import EnrolmentError, VoicegateError
-from voicegate.gate.enrolment import PROMPTS
+from voicegate.recognition.digits.own.rows import ROWS
 from voicegate.web.console.forms import EnrolmentForm, RulesForm
 from voicegate.web.console.microphone import MicrophoneEnrolment
 from voicegate.web.console.overview import level_share
@@ -37,13 +37,18 @@ def _read_enrolment_form(context: PageContext) -> EnrolmentForm:
     )
 
 
-def _uploads(context: PageContext) -> list[io.BytesIO]:
-    """Returns copies of the uploads, because asking a Starlette file for its descriptor would write it to the disk."""
-    recordings = []
-    for upload in context.form.getlist("recording"):
-        if isinstance(upload, UploadFile) and upload.filename:
-            recordings.append(io.BytesIO(upload.file.read()))
-            recordings[-1].name = upload.filename[-100:]
+def _uploads(context: PageContext) -> dict[io.BytesIO, str | None]:
+    """Returns copies of the uploads, with the digits that each holds.
+
+    They are copied because asking a Starlette file for its descriptor would write it to the disk.
+    """
+    fields = {f"row{row}": context.form_value(f"digits{row}") for row in range(len(ROWS))}
+    recordings = {}
+    for field, digits in {**fields, "recording": None}.items():
+        for upload in context.form.getlist(field):
+            if isinstance(upload, UploadFile) and upload.filename:
+                recording = io.BytesIO(upload.file.read())
+                recording.name, recordings[recording] = upload.filename[-100:], digits
     if not recordings:
         raise EnrolmentError("No recording was chosen; choose a voice memo, or use the door's microphone.")
     return recordings
@@ -59,6 +64,7 @@ def show_form(context: PageContext, error: VoicegateError | None = None) -> Resp
         rules=RulesForm.read(context.form),
         door_names=context.building.door_names(),
         max_note_length=MAX_NOTE_LENGTH,
+        rows=ROWS,
     )
 
 
@@ -71,7 +77,8 @@ def enrol(context: PageContext) -> Response:
             context.console.enrolments.start(form, context.session.token, context.console.open_gate)
             return redirect("/microphone")
         with _one_upload_at_a_time:
-            enrolment.add(_uploads(context))
+            uploads = _uploads(context)
+            enrolment.add(list(uploads), digits=list(uploads.values()))
             enrolled = form.finish(enrolment)
     except VoicegateError as error:
         return show_form(context, error)
@@ -105,8 +112,8 @@ def microphone(context: PageContext) -> Response:
     # A page without scripts sends its heartbeat by reloading itself.
     _record_heartbeat(context, context.query_value("enrolment"), context.query_value("shown"))
     stage = enrolment.stage  # It is read once, because the enrolment's thread may change it while the page renders.
-    member = context.gate.store.find(enrolment.form.name)
-    return context.show("microphone", enrolment=enrolment, stage=stage, member=member, prompts=PROMPTS)
+    member, step = context.gate.store.find(enrolment.form.name), enrolment.progress and enrolment.progress.step
+    return context.show("microphone", enrolment=enrolment, stage=stage, member=member, step=step)
 
 
 def _progress(enrolment: MicrophoneEnrolment | None) -> dict[str, object] | None:
@@ -117,6 +124,9 @@ def _progress(enrolment: MicrophoneEnrolment | None) -> dict[str, object] | None
     return {
         "enrolment": enrolment.id,
         "stage": enrolment.stage,
+        "step_text": f"Step {progress.step.number} of {progress.step.steps}. {progress.step.instruction}",
+        "problem_text": progress.step.problem or "",
+        "lines_text": "\n".join(progress.step.lines),
         "level": level_share(progress.level),
         "level_text": "too loud" if progress.too_loud else f"{progress.level:.0f} dB",
         "speech": progress.speech_seconds / progress.wanted_seconds,

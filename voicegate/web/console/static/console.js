@@ -9,7 +9,9 @@ const SILENCE_MS = 4000;
 function fillMeters(within, values) {
   for (const element of within.querySelectorAll("[data-meter]")) {
     const value = values[element.dataset.meter];
-    if (value !== undefined) element[element.matches("progress") ? "value" : "textContent"] = value;
+    const property = element.matches("progress") ? "value" : "textContent";
+    // Text that is set again would be read out again by a screen reader.
+    if (value !== undefined && element[property] !== value) element[property] = value;
   }
 }
 
@@ -140,10 +142,12 @@ addEventListener("click", ({ target }) => {
 function checkUpload() {
   const input = document.querySelector("[data-largest]");
   if (!input) return;
-  input.disabled = input.form.elements.source.value !== "upload";
-  input.required = true;
-  const size = [...input.files].reduce((sum, file) => sum + file.size, 0);
-  input.setCustomValidity(size > input.dataset.largest || input.files.length > input.dataset.most ? input.dataset.tooLarge : "");
+  const pickers = [...input.form.querySelectorAll("[type=file]")];
+  const files = pickers.flatMap((picker) => [...picker.files]);
+  for (const picker of pickers) picker.disabled = input.form.elements.source.value !== "upload";
+  input.required = files.length === 0;
+  const size = files.reduce((sum, file) => sum + file.size, 0);
+  input.setCustomValidity(size > input.dataset.largest || files.length > input.dataset.most ? input.dataset.tooLarge : "");
 }
 addEventListener("change", checkUpload);
 

@@ -6,11 +6,12 @@ It follows the nearest voice, and allows for restarts, for other words in betwee
 import math
 from collections.abc import Iterator, Sequence
 
-from voicegate.audio.units import Decibels, Samples
-from voicegate.recognition.digits.network import DigitNetwork, StateStream
+from voicegate.audio.units import Decibels
+from voicegate.audio.utterance import Block
+from voicegate.recognition.digits.english.network import DigitNetwork, StateStream
+from voicegate.recognition.digits.english.search import BeamSearch, Word
+from voicegate.recognition.digits.english.states import FRAME_SECONDS, HOP, OTHER_SPEECH, QUIET
 from voicegate.recognition.digits.reading import Heard, Reading
-from voicegate.recognition.digits.search import BeamSearch, Word
-from voicegate.recognition.digits.states import FRAME_SECONDS, HOP, OTHER_SPEECH, QUIET
 
 # These values were chosen on the strings that `benchmarks.words` measures, so its figures may flatter them.
 _RUNNER_UP_MARGIN = 30.0
@@ -56,11 +57,11 @@ class DigitReader:
         self._other_speech = [0.0]
         """How many frames of other speech come before each frame."""
 
-    def push(self, block: Samples) -> Heard:
+    def push(self, block: Block) -> Heard:
         """Takes the answer's next block, and returns what has been heard so far."""
         # Until the last two digits, a late result costs nothing, so the network may wait for a larger batch.
         nearly_done = len(self._search.hypotheses[0].words) >= self._length - 2
-        for scores, level in self._frames.push(block, urgent=nearly_done):
+        for scores, level in self._frames.push(block.samples, urgent=nearly_done):
             self._search.step(scores, level)
             self._other_speech.append(self._other_speech[-1] + math.exp(scores[OTHER_SPEECH]))
         best, now = self._search.hypotheses[0], self._search.frames

@@ -9,7 +9,7 @@ import numpy as np
 
 from voicegate.audio.units import Samples, Vectors
 from voicegate.errors import ModelError
-from voicegate.recognition.digits.states import DELAY, FRAME_SECONDS, HOP
+from voicegate.recognition.digits.english.states import DELAY, FRAME_SECONDS, HOP
 from voicegate.recognition.onnx import open_session
 
 SHIPPED = Path(__file__).with_name("digits.onnx")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from voicegate.audio.units import Decibels
-from voicegate.recognition.digits.states import OTHER_SPEECH, PARTS_PER_WORD, QUIET, WORDS, first_state
+from voicegate.recognition.digits.english.states import OTHER_SPEECH, PARTS_PER_WORD, QUIET, WORDS, first_state
 
 # Scores are sums of the frames' log probabilities. These values were chosen on the strings that `benchmarks.words`
 # measures, so its figures may flatter them.

@@ -102,9 +102,10 @@ def fit_offset(populations: Sequence[Visits], size: int) -> tuple[dict[str, floa
     bounds = [choices.bounds.get(name, UNBOUNDED) for name in names]
     fitted = -fit_weights(comparisons, [(-high, -low) for low, high in bounds])  # an offset is subtracted
     weights = {name: round(float(weight), 4) + 0.0 for name, weight in zip(names, fitted, strict=True)}
-    # So large a slope keeps every score under the knee, where it is linear in the similarity.
-    model.calibration = Calibration(weights, weights, math.inf, slope=10, confusable=1)
-    excess = 10 * (np.concatenate([each.strangers_peaks(size) for each in populations]) - SCORE_AT_OFFSET)
+    # The constant is not known yet. A high one keeps every score under the knee, where it is linear in the similarity.
+    trial = weights | {"constant": 1.0}
+    model.calibration = Calibration(trial, trial, math.inf, slope := model.calibration.slope, confusable=1)
+    excess = 1 + slope * (np.concatenate([each.strangers_peaks(size) for each in populations]) - SCORE_AT_OFFSET)
     commoner, level, rarer = np.quantile(excess, 1 - np.array([0.005, choices.aim, 0.0002]))
     return weights | {"constant": float(level)}, float(rarer - commoner) / math.log10(0.005 / 0.0002)
 

@@ -8,12 +8,11 @@ other languages are only measured, since their licences allow no more. Run it af
 
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fitting.calibrate import ShippedModel, shipped_models
 from fitting.likelihood_ratio import Comparisons, fit_weights
@@ -27,7 +26,7 @@ from voicegate.decision.rules import Rules
 from voicegate.recognition.digits.own.codebook import DigitRoster
 from voicegate.recognition.digits.own.gain import LEAST_GAIN
 from voicegate.recognition.digits.own.reader import OwnDigitReader
-from voicegate.recognition.voice.calibration import SCORE_AT_OFFSET, DigitFusion, Quality
+from voicegate.recognition.voice.calibration import fused_scores
 from voicegate.recognition.voice.model import Measurements, Voiceprint
 from voicegate.recognition.voice.roster import ModelGroup
 
@@ -46,10 +45,12 @@ MEASURES = {"campplus": ["score", "gain", "snr", "band_loss"], "mfcc": ["score",
 ANSWERS = 8
 """Of each speaker."""
 SIZES = (1, 4, 12)
-AIM = 0.0006
-"""The share of strangers' answers that the fit lets in. The rest of the default rate is left for second codes."""
-_FLATTENING = 10
-"""Dividing by this keeps unscaled scores under the knee, where they are a plain weighted sum."""
+ANCHOR = 0.0002
+"""The scale is pinned at the sum that this share of pairs of strangers reach. The data show no rarer strangers."""
+SHARE_OF_RATE = 0.8
+"""The part of the false accept rate that a first answer may use. The rest is left for a second."""
+
+Weights = dict[str, float]
 
 
 @dataclass
@@ -87,73 +88,61 @@ def measure(root: Path, models: Sequence[ShippedModel], population: str) -> Meas
 
 
 class ScoredAnswers:
-    """One population's answers, scored by one model at doors of each size."""
+    """One population's answers, set against each of its speakers by one model."""
 
     def __init__(self, model: ShippedModel, people: MeasuredAnswers) -> None:
-        self._people, self._everyone = people, ModelGroup.of_voiceprints(model, people.voiceprints[model.id.name])
-        self._comparison = self._everyone.scorer.compare(people.measurements[model.id.name])
+        everyone = ModelGroup.of_voiceprints(model, people.voiceprints[model.id.name])
+        comparison = everyone.scorer.compare(people.measurements[model.id.name])
+        doors = [everyone.only([name]) for name in everyone.names]
+        each = [
+            door.digit_measures(comparison, door.scores(comparison), gains[:, None])
+            for door, gains in zip(doors, people.gains.T, strict=True)
+        ]
+        self._measures = {name: np.hstack([one[name] for one in each]) for name in MEASURES[model.id.name]}
+        self._is_own = np.array(people.speakers)[:, None] == np.array(everyone.names)
 
-    def _doors(self, size: int) -> Iterator[tuple[Quality, NDArray[np.bool_]]]:
-        """Yields the measures of each answer (row) against each member (column) of a door, and which are own ones."""
-        names, rng = self._everyone.names, np.random.default_rng(size)
-        for first in range(len(names) if len(names) > size else 0):
-            columns = [first] if size == 1 else rng.choice(len(names), size, replace=False)
-            door = self._everyone.only([names[column] for column in columns])
-            scores, gains = door.scores(self._comparison), self._people.gains[:, columns]
-            is_own = np.array(self._people.speakers)[:, None] == np.array(door.names)
-            yield door.digit_measures(self._comparison, scores, gains), is_own
-
-    def comparisons(self, names: Sequence[str]) -> Comparisons:
-        doors = [*self._doors(1), *self._doors(4)]
-        columns = [(np.stack([measures[name] for name in names], axis=-1), is_own) for measures, is_own in doors]
-        own = np.concatenate([each[is_own] for each, is_own in columns])
-        others = np.concatenate([each[~is_own.any(axis=1)].reshape(-1, len(names)) for each, is_own in columns])
+    def comparisons(self) -> Comparisons:
+        measures = np.stack(list(self._measures.values()), axis=-1)
+        own, others = measures[self._is_own], measures[~self._is_own]
         return Comparisons(own, np.ones(len(own)), others, len(others))
 
-    def fused(self, fusion: DigitFusion, size: int) -> tuple[Vectors, Vectors]:
-        """Members' own scores, and the highest score of each stranger's answer at each door."""
-        members, strangers = [np.zeros(0)], [np.zeros(0)]
-        for measures, is_own in self._doors(size):
-            scores = np.where(measures["gain"] >= LEAST_GAIN, fusion.scores(measures, size - 1), -99)
-            members.append(scores[is_own])
-            strangers.append(scores[~is_own.any(axis=1)].max(axis=1))
-        return np.concatenate(members), np.concatenate(strangers)
+    def fused(self, weights: Weights) -> tuple[Vectors, Vectors]:
+        """The scores of members against their own codebooks, and against everyone else's."""
+        scores = np.where(self._measures["gain"] >= LEAST_GAIN, fused_scores(weights, self._measures), -99)
+        return scores[self._is_own], scores[~self._is_own]
 
 
-def fit(populations: Sequence[ScoredAnswers], names: Sequence[str]) -> DigitFusion:
+def fit(populations: Sequence[ScoredAnswers], names: Sequence[str]) -> Weights:
     """The weights are a likelihood ratio's. They are then scaled so that strangers' scores mean what others' do."""
-    weights = dict(zip(names, [1, *fit_weights([each.comparisons(names) for each in populations])], strict=True))
-    unscaled = DigitFusion({name: weight / _FLATTENING for name, weight in weights.items()}, 0, 0)
-
-    def strangers(size: int) -> Vectors:
-        return _FLATTENING * np.concatenate([each.fused(unscaled, size)[1] for each in populations])
-
-    alone, among = strangers(1), {size: strangers(size) for size in (4, 8, 12)}
-    commoner, rarer = np.quantile(np.concatenate(list(among.values())), [1 - 50 * AIM, 1 - AIM])
-    scale = math.log10(50) / (rarer - commoner)
-    as_for_one = np.concatenate([scale * sums - math.log10(size) for size, sums in among.items()])
-    constants = [SCORE_AT_OFFSET - np.quantile(each, 1 - AIM) for each in (scale * alone, as_for_one)]
-    scaled = {name: round(float(scale * weight), 4) for name, weight in weights.items()}
-    return DigitFusion(scaled, *(round(float(each), 4) for each in constants))
+    comparisons = [each.comparisons() for each in populations]
+    weights = np.array([1, *fit_weights(comparisons)])
+    sums = np.concatenate([each.others @ weights for each in comparisons])
+    commoner, level = np.quantile(sums, [1 - 20 * ANCHOR, 1 - ANCHOR])
+    scale = math.log10(20) / (level - commoner)
+    constant = math.log10(SHARE_OF_RATE / ANCHOR) - scale * level
+    return {
+        name: round(float(each), 4)
+        for name, each in zip([*names, "constant"], [*scale * weights, constant], strict=True)
+    }
 
 
-def table_row(name: str, population: ScoredAnswers, fusion: DigitFusion) -> list[str]:
-    cells = []
-    for size in SIZES:
-        members, strangers = (each >= Rules().threshold_for(size) for each in population.fused(fusion, size))
-        cells.append(f"{members.mean():.0%}, {strangers.mean():.2%}" if len(strangers) else "")
+def table_row(name: str, population: ScoredAnswers, weights: Weights) -> list[str]:
+    """A stranger has a chance against each member, so their rate at a door is that for one pair times its size."""
+    members, strangers = population.fused(weights)
+    thresholds = {size: Rules().threshold_for(size) for size in SIZES}
+    cells = (f"{np.mean(members >= it):.0%}, {size * np.mean(strangers >= it):.2%}" for size, it in thresholds.items())
     return [f"`{name}`", *cells]
 
 
-def calibrate(model: ShippedModel, measured: Mapping[str, MeasuredAnswers]) -> DigitFusion:
+def calibrate(model: ShippedModel, measured: Mapping[str, MeasuredAnswers]) -> Weights:
     """Prints how each population fares when it is left out, and returns the fit on all that may be used."""
     scored, rows = {name: ScoredAnswers(model, people) for name, people in measured.items()}, []
     for left_out in (*FAMILIES.values(), MEASURED_ONLY):
         kept = [each for name, each in scored.items() if name not in (*left_out, *MEASURED_ONLY)]
-        fusion = fit(kept, MEASURES[model.id.name])
-        rows += [table_row(name, scored[name], fusion) for name in left_out]
+        weights = fit(kept, MEASURES[model.id.name])
+        rows += [table_row(name, scored[name], weights) for name in left_out]
     table([f"`{model.id.frontend}`: members, strangers in", *(f"doors of {size}" for size in SIZES)], rows)
-    return fusion
+    return weights
 
 
 def main(root: Path, network: Path, cache: Path) -> None:
@@ -164,7 +153,7 @@ def main(root: Path, network: Path, cache: Path) -> None:
     }
     for model in models:
         fusion = calibrate(model, {name: MeasuredAnswers(**each) for name, each in measured.items()})
-        save_in_bundle(model.bundle, "digit_fusion", asdict(fusion))
+        save_in_bundle(model.bundle, "digit_fusion", fusion)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from fitting.likelihood_ratio import Comparisons
 from fitting.measurements import Measured
 from voicegate.audio.units import Vectors
 from voicegate.decision.evidence import REACH
-from voicegate.decision.rules import Rules, judge_scores
+from voicegate.decision.rules import Rules, judge_scores, visit_scores
 from voicegate.recognition.voice.model import SpeakerModel, pooled
 from voicegate.recognition.voice.roster import ModelGroup
 from voicegate.tools.evaluation.doors import cut_doors
@@ -89,7 +89,7 @@ class Visits:
         return list(quality), Comparisons(members, np.concatenate(weights), nearest, len(strangers))
 
     def _scores(self, door: ModelGroup, threshold: float) -> Vectors:
-        alone, together = door.scores(self.alone), np.minimum(*door.pooled_scores(*self._pairs))
+        alone, together = door.scores(self.alone), visit_scores(*door.pooled_scores(*self._pairs), len(door.names))
         is_kept = alone[self._earlier].max(axis=1, keepdims=True) >= threshold - REACH
         return np.concatenate((alone, np.maximum(alone[self._later], np.where(is_kept, together, -np.inf))))
 

@@ -8,11 +8,14 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+import soundfile
 from playwright.sync_api import expect
 
+from fitting.own_digits import digit_speakers
 from tests.building_parts import start_building
 from tests.parts import audio, eventually, room_tone, voice
 from tests.web.consoles import PASSWORD, console_at, set_quick_password
+from voicegate.recognition.digits.own.rows import ROWS
 from voicegate.store import audit, clock, lockouts
 
 AWKWARD = '../<b>x</b> & "y"?#'
@@ -193,7 +196,7 @@ def test_a_running_gate_is_watched_and_shares_its_microphone(site, page, visit, 
     subscriber.next("status", state="enrolling")
     say(daemon, audio(voice("ada-enrol"))[:64_000])
     expect(page.locator("[data-meter=speech_text]")).to_contain_text(re.compile("[1-9] of 4 s"))
-    sees("read aloud")
+    sees("4 0 7 2 9 3 8 1 6 5")
     say(daemon, audio(voice("ada-enrol"))[64_000:], room_tone(6))
     sees("Now a test")
     say(daemon, voice("ada-try"), room_tone(2))
@@ -205,6 +208,25 @@ def test_a_running_gate_is_watched_and_shares_its_microphone(site, page, visit, 
     sees("nobody gets in here")
     set_quick_password(site, "another password")
     expect(page.get_by_label("Password")).to_be_visible()
+
+
+def test_rows_of_digits_enrol_from_memos(site, speech, page, visit, sees):
+    visit(site)
+    press(page, "Members")
+    press(page, "Enrol someone")
+    page.get_by_label("Name").fill("amal")
+    page.get_by_label("From a voice memo").check()
+    page.get_by_label("This person agrees").check()
+    press(page, "Digits in their own language")
+    rows = digit_speakers(speech, "arabic")[1].rows()
+    for digits, outcome in (("0123456789", "The recording '3.wav' does not seem"), (ROWS[2], "can answer codes")):
+        for number, samples in enumerate(rows, 1):
+            soundfile.write(path := site.folder / f"{number}.wav", samples, 16000)
+            page.get_by_label(f"Memo of row {number}").set_input_files(path)
+        page.get_by_label("Digits of row 3").fill(digits)
+        press(page, "Enrol")
+        sees(outcome)
+    assert site.names() == ["amal"]
 
 
 def test_a_leader_runs_the_building_and_a_follower_only_shows_it(site, new_site, page, visit, sees):

@@ -97,6 +97,11 @@ def test_a_touch_starts_an_attempt_on_every_screen_but_a_code(script, page, show
     assert not script.is_asked(0.2)
 
 
+def test_a_near_miss_asks_the_visitor_to_go_on(script, shows):
+    script.reject("no_match", go_on=True)
+    shows("listening", "Go on")
+
+
 def test_a_lockout_counts_in_minutes_and_ends_without_a_fault(script, page, shows):
     script.reject("locked_out", retry_after=894)
     shows("retry", "Please wait 15 minutes")

@@ -4,7 +4,7 @@ A new piece of evidence belongs here. Measure it in `recognition/`, and weigh it
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,9 +13,10 @@ from voicegate.audio.units import Decibels, Seconds, Vectors
 from voicegate.audio.utterance import Utterance
 from voicegate.decision.answer import Answer
 from voicegate.decision.events import CoreEvent, Observation, SpeechProgress, Verdict
-from voicegate.decision.rules import Rules, judge_scores
+from voicegate.decision.rules import Rules, judge_scores, visit_scores
 from voicegate.protocol.events import Reason
 from voicegate.recognition.digits.own.gain import LEAST_GAIN, SaidDigits
+from voicegate.recognition.voice.calibration import fused_scores
 from voicegate.recognition.voice.codebook import unit
 from voicegate.recognition.voice.learning import NEAR_MISS_RATE
 from voicegate.recognition.voice.roster import Look, ModelGroup, Roster
@@ -71,14 +72,18 @@ class DigitGains:
         means = {name: (gain + other.by_name[name]) / 2 for name, gain in self.by_name.items() if name in other.by_name}
         return DigitGains(means, self.are_required or other.are_required)
 
-    def fuse(self, group: ModelGroup, voice: Vectors, look: Look) -> Vectors:
-        """Joins these gains with the scores of the group's voices."""
-        if not (self.by_name or self.are_required):
-            return voice
-        gains = np.array([self.by_name.get(name, -np.inf) for name in group.names], np.float32)
-        measures = group.digit_measures(look.comparison, voice[None], gains[None])
-        fused: Vectors = group.model.digit_fusion.scores(measures, len(group.names) - 1)[0]
-        return fused if self.are_required else np.maximum(voice, fused)
+    def fuse(self, group: ModelGroup, look: Look, voice_scores: Callable[[ModelGroup], Vectors]) -> Vectors:
+        """Joins these gains with the scores that a function gives for a group's voices.
+
+        A gain is joined with the member's score at a door of one. The other members are no cohort for it, since they
+        may speak other languages than the strangers do.
+        """
+        scores = np.full(len(group.names), -np.inf, np.float32) if self.are_required else voice_scores(group).copy()
+        for name in self.by_name.keys() & group.names:
+            alone, at = group.only([name]), group.names.index(name)
+            measures = alone.digit_measures(look.comparison, voice_scores(alone), np.array([self.by_name[name]]))
+            scores[at] = max(scores[at], fused_scores(group.model.digit_fusion, measures).item())
+        return scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,17 +113,18 @@ class _GroupEvidence:
     def voice_scores(self) -> Vectors:
         return self.look.scores if self.look else np.full(len(self.group.names), -np.inf, np.float32)
 
-    def scores(self, gains: DigitGains) -> Vectors:
+    def scores(self, gains: DigitGains, members: int) -> Vectors:
         """Each member's score: of this speech alone, or together with the earlier speech if that is higher."""
         group, look, earlier = self.group, self.look, self._earlier
         if look is None:
             return self.voice_scores
-        alone = gains.fuse(group, look.scores, look)
+        alone = gains.fuse(group, look, lambda it: look.scores if it is group else it.scores(look.comparison)[0])
         if not (earlier and group in earlier.looks):
             return alone
-        pooled = group.pool(earlier.looks[group], look)
-        together = gains.pooled_with(earlier.gains).fuse(group, pooled.scores, look)
-        return np.maximum(alone, np.minimum(together, gains.fuse(group, pooled.same_voice, look)))
+        before = earlier.looks[group]
+        together = gains.pooled_with(earlier.gains).fuse(group, look, lambda it: it.pool(before, look).scores)
+        same_voice = gains.fuse(group, look, lambda it: it.pool(before, look).same_voice)
+        return np.maximum(alone, visit_scores(together, same_voice, members))
 
     def is_due(self, speech: Seconds) -> bool:
         return bool(self._due) and speech >= self._due[0]
@@ -154,7 +160,8 @@ class Evidence:
         earlier: EarlierSpeech | None = None,
     ) -> None:
         self.roster, self.rules, self._claim, self._names = roster, rules, claim, roster.names
-        self._threshold = rules.threshold_for(1 if claim else len(self._names), roster.caution) + stricter_by
+        self._members = 1 if claim else len(self._names)
+        self._threshold = rules.threshold_for(self._members, roster.caution) + stricter_by
         self._parts = [_GroupEvidence(group, self._threshold, claim, earlier) for group in roster.groups]
         self._gains = DigitGains()
 
@@ -184,7 +191,7 @@ class Evidence:
         if answer and (self.roster.digits.by_name or answer.reading.member):
             likely = sorted((self._names[at] for at in np.argsort(-voices)), key=lambda name: name != self._claim)
             self._gains = DigitGains.of(answer.said_digits(), answer.reading.member, self.roster, likely)
-        scores = np.concatenate([part.scores(self._gains) for part in self._parts])
+        scores = np.concatenate([part.scores(self._gains, self._members) for part in self._parts])
         verdict = self._verdict(scores, voices, utterance, is_final)
         progress = SpeechProgress("progress", speech, verdict.score, verdict.threshold, tuple(scores.tolist()))
         events: list[CoreEvent] = [progress] if updated and verdict.score is not None else []

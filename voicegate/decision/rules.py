@@ -35,6 +35,15 @@ class Rules:
         return math.log10(members / self.false_accept_rate) + caution if self.threshold is None else self.threshold
 
 
+def visit_scores(together: Vectors, same_voice: Vectors, members: int) -> Vectors:
+    """What two utterances count for: their score together, but no more than the score for being one voice allows.
+
+    The threshold allows for a chance against each of so many members. Someone who follows a near miss has a chance
+    against that one member alone, so that part of the threshold is not asked of `same_voice`.
+    """
+    return np.asarray(np.minimum(together, same_voice + math.log10(members)))
+
+
 class Judgement(NamedTuple):
     """What `judge_scores` found. Each field has an entry for each row of scores."""
 

@@ -26,16 +26,16 @@ SENTENCES = (
 _READ_ROW = "Read these digits in your own language, with a short pause after each."
 _SAY_SENTENCES = "Read these sentences, or say anything in your own language, until the bar is full."
 _CHANGED_ROWS = {
-    "loud row": ("Now read these digits loudly, as if you were calling through the door.", "7361594028"),
-    "row from a step back": ("Take a step back, and read these digits in your usual voice.", "2649183507"),
+    "loud row": ("Now read these digits loudly, as if you were calling through the door.", "7361594"),
+    "row from a step back": ("Take a step back, and read these digits in your usual voice.", "2649180"),
 }
 
 # These were set by hand, so that an enrolment with no slips takes under a minute.
 _ROW_SPEECH: Seconds = 4.0
 """About as much speech as a row holds. It only scales the bar."""
 _LEAST_ROW_SPEECH: Seconds = 1.5
-_SENTENCE_SPEECH: Seconds = 6.0
-_PAUSE_AFTER_ROW: Seconds = 1.2
+_SENTENCE_SPEECH: Seconds = 5.0
+_PAUSE_AFTER_ROW: Seconds = 1.1
 """A row ends after this pause, or after half as long again as the longest pause within it."""
 _PAUSE_AFTER_SENTENCE: Seconds = 0.5
 GIVE_UP_AFTER: Seconds = 15
@@ -91,7 +91,7 @@ class _Take:
     speech: EnrolmentSpeech
 
     def as_row(self, digits: str) -> RecordedRow:
-        """Raises `EnrolmentError` if it is clipped, too short, or not ten words."""
+        """Raises `EnrolmentError` if it is clipped, or has too few words."""
         self.speech.check_level()
         return RecordedRow("That row", digits, list(blocks_of(self.samples)))
 

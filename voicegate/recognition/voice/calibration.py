@@ -54,7 +54,7 @@ class Calibration:
         alone = _weighted_sum(self.alone, quality)
         if not others:
             return alone
-        trust = _trust_in_cohort(others)
+        trust = min(others / _FULL_COHORT, 1)
         with_cohort = (1 - trust) * alone + trust * _weighted_sum(self.among, quality)
         return np.asarray(np.maximum(with_cohort, alone - self.most_relief))
 
@@ -63,28 +63,13 @@ class Calibration:
         return _with_heavier_tail(SCORE_AT_OFFSET + excess / self.slope)
 
 
-@dataclass(frozen=True)
-class DigitFusion:
-    """One model's weights for joining its score with the gain of a member's own digits. The result is a score too."""
-
-    weights: Mapping[str, float]
-    """Of `score`, of `gain`, and of some quality measures."""
-    alone: float
-    among: float
-    """The constants for a door of one, and for a door where the other members serve as a cohort."""
-
-    def scores(self, measures: Quality, others: int) -> Vectors:
-        """Takes the measures at a door with so many other members."""
-        constant = self.alone + _trust_in_cohort(others) * (self.among - self.alone)
-        return _with_heavier_tail(_weighted_sum(self.weights, measures) + constant)
+def fused_scores(weights: Mapping[str, float], measures: Quality) -> Vectors:
+    """Joins a model's score with the gain of a member's own digits and some quality measures. The result is a score."""
+    return _with_heavier_tail(_weighted_sum(weights, measures))
 
 
 UNFITTED = Calibration({"constant": 0.6}, {"constant": 0.6}, 0.0, 0.06, 0.6, is_fitted=False)
 """Figures that are typical of cosines between embeddings. They let `evaluate` rank the scores of an untuned model."""
-
-
-def _trust_in_cohort(others: int) -> float:
-    return min(others / _FULL_COHORT, 1)
 
 
 def _with_heavier_tail(scores: Vectors) -> Vectors:

@@ -16,7 +16,7 @@ import numpy as np
 from voicegate.audio.parameters import load_parameters
 from voicegate.audio.units import Seconds, Vectors
 from voicegate.audio.utterance import Utterance
-from voicegate.recognition.voice.calibration import Calibration, DigitFusion, Quality
+from voicegate.recognition.voice.calibration import Calibration, Quality
 from voicegate.recognition.voice.codebook import unit
 from voicegate.recognition.voice.learning import LearntVoice
 from voicegate.recognition.voice.speaker_change import Segment, Split
@@ -83,8 +83,8 @@ class Bundle:
         return Calibration(**self.config["calibration"])
 
     @property
-    def digit_fusion(self) -> DigitFusion:
-        return DigitFusion(**self.config["digit_fusion"])
+    def digit_fusion(self) -> dict[str, float]:
+        return dict(self.config["digit_fusion"])
 
     def arrays(self, file: str) -> dict[str, Vectors]:
         """The arrays of one of its `.npz` files. They are read once."""
@@ -161,8 +161,8 @@ class SpeakerModel(ABC):
     """None for a model of the owner's own, which `voicegate tune` must calibrate."""
 
     @functools.cached_property
-    def digit_fusion(self) -> DigitFusion:
-        """A model of the owner's own takes the weights of `mfcc`, which trust the model's own score less."""
+    def digit_fusion(self) -> dict[str, float]:
+        """The weights for `fused_scores`. A model of the owner's own takes those of `mfcc`, which trust it less."""
         return (self.bundle or MFCC).digit_fusion
 
     def with_calibration(self, calibration: Calibration) -> Self:

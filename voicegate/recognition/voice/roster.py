@@ -32,7 +32,7 @@ class Look(NamedTuple):
 
 
 class Pooled(NamedTuple):
-    """The scores of two utterances together. A member is accepted on them only if both of these suffice."""
+    """The scores of two utterances together. `decision.rules.visit_scores` makes one score of them."""
 
     scores: Vectors
     same_voice: Vectors
@@ -90,7 +90,7 @@ class ModelGroup:
         return look
 
     def pooled_scores(self, earlier: Comparison, later: Comparison, both: Comparison) -> Pooled:
-        """Scores pairs of utterances (rows) against each member (column). `both` compares their pooled measurements."""
+        """Scores pairs of utterances (rows) against each member (column). `both` is of their pooled measurements."""
         to_earlier = np.vecdot(earlier.embedding, later.embedding)[:, None] + _SAME_VOICE_TOLERANCE
         similarity = later.similarity.copy()
         similarity[:, self._columns] += to_earlier - later.embedding @ self._centres.T
@@ -109,7 +109,7 @@ class ModelGroup:
         return calibration.scores(self.best_of_each(self.similarity(comparison) - offsets))
 
     def digit_measures(self, comparison: Comparison, scores: Vectors, gains: Vectors) -> Quality:
-        """What a `DigitFusion` weighs, for each look (row) and member (column)."""
+        """What `fused_scores` weighs, for each look (row) and member (column)."""
         shape = len(comparison.similarity), len(self._columns)
         quality = {name: self.best_of_each(np.broadcast_to(it, shape)) for name, it in self.quality(comparison).items()}
         return {"score": scores, "gain": gains, **quality}

@@ -83,6 +83,8 @@ def enrol(context: PageContext) -> Response:
     except VoicegateError as error:
         return show_form(context, error)
     context.notify(f"Enrolled {enrolled.name} from {enrolled.speech_seconds:.0f} s of speech. The upload was not kept.")
+    if enrolled.has_digits:
+        context.notify("They can answer codes in the language in which they read the digits.")
     for note in enrolled.notes:
         context.notify(note, "warn")
     return redirect("/member", id=context.gate.member(enrolled.name).uid)

@@ -11,6 +11,7 @@ from typing import get_args
 from unittest import mock
 
 import numpy as np
+from scipy.signal import istft, stft
 
 from benchmarks.answers import Said, Stage, at_level
 from benchmarks.challenge import answer, attacks, attempt, speed
@@ -18,11 +19,15 @@ from benchmarks.common import parser, share
 from fitting.output import Row, table
 from fitting.own_digits import DigitSpeaker, digit_speakers, joined, seeded_code
 from voicegate import EnrolmentError, Gate
+from voicegate.audio.spectrum import BANDS, analyse, mel_filters
 from voicegate.audio.units import SAMPLE_RATE, Samples
 from voicegate.audio.utterance import Block
 from voicegate.recognition.digits.english.reader import DigitRecogniser
+from voicegate.recognition.digits.own.codebook import DigitCodebooks
+from voicegate.recognition.digits.own.features import FRAME
 from voicegate.recognition.digits.own.rows import ROWS
 from voicegate.recognition.digits.reading import Heard, Reader
+from voicegate.recognition.voice.model import Voiceprint
 from voicegate.system.settings import Frontend, GateSettings, Settings, VoiceSettings
 from voicegate.tools.evaluation.doors import cut_doors
 
@@ -145,6 +150,29 @@ def second_voices(people: People, stage: Stage, pairs: int) -> Iterator[Row]:
         yield title, f"{refused}/{pairs}", f"{admitted}/{tried}"
 
 
+def synthesised(voiceprint: Voiceprint, code: str, rng: np.random.Generator) -> Samples:
+    """Says a code as someone with a stolen store could: a buzz at the member's pitch, shaped by the states."""
+    (codebooks,), words = DigitCodebooks.of_voiceprints([voiceprint]), []
+    for digit in map(int, code):
+        time = np.arange(int(codebooks.frames[digit]) * FRAME) / SAMPLE_RATE
+        pulses = np.diff(np.floor(time * np.exp(voiceprint["log_pitch"][0])), prepend=0)
+        buzz = (pulses + rng.normal(0, 0.02, len(time))).astype(np.float32)
+        gains = np.sqrt(np.exp(codebooks.states[digit]) / analyse(buzz).bands.mean(axis=0))
+        filters, spectrum = mel_filters(BANDS, 512, SAMPLE_RATE, 80, 7400), stft(buzz, nperseg=512, noverlap=384)[2]
+        states = np.linspace(0, len(gains), spectrum.shape[1], endpoint=False, dtype=int)
+        words.append(istft(spectrum * (filters @ gains[states].T), nperseg=512, noverlap=384)[1])
+    return joined(words, rng)
+
+
+def stolen_store(gate: Gate, rng: np.random.Generator) -> Row:
+    codes = [(member.name, seeded_code(rng), seeded_code(rng)) for member in gate.members() for _ in range(2)]
+    results = [
+        attempt(gate, [(code, synthesised(gate.store.voiceprints(name)[0], code, rng).copy) for code in both])
+        for name, *both in codes
+    ]
+    return "digits synthesised from the store", share(sum(bool(each[-1].speaker) for each in results), len(results))
+
+
 def measure(root: Path, settings: Settings, only: Sequence[str], takes: int, trials: int) -> None:
     languages = ("arabic", "persian", "english")
     people, stage = People(settings, [each for it in languages for each in digit_speakers(root, it)]), Stage(root)
@@ -157,6 +185,8 @@ def measure(root: Path, settings: Settings, only: Sequence[str], takes: int, tri
         speed(doors["Arabic"], stage, people.answers(names[:DOOR], 2, stage.rng))
     if "second" in only:
         table([f"`{frontend}`: a second person", "refused", "they get in"], second_voices(people, stage, 20))
+    if "stolen" in only:
+        table([f"`{frontend}`: attack", "accepted"], [stolen_store(doors["Arabic"], stage.rng)])
     if "attacks" in only:
         own, others = (people.answers(part, 6, stage.rng) for part in (names[:DOOR], names[DOOR:20]))
         recordings = [
@@ -171,7 +201,7 @@ def measure(root: Path, settings: Settings, only: Sequence[str], takes: int, tri
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--only", nargs="+", default=["members", "second", "attacks", "strangers"])
+    arguments.add_argument("--only", nargs="+", default=["members", "second", "stolen", "attacks", "strangers"])
     arguments.add_argument("--frontends", nargs="+", default=list(get_args(Frontend)))
     arguments.add_argument("--takes", type=int, default=8, help="answers of each speaker")
     arguments.add_argument("--trials", type=int, default=500, help="of each attack")

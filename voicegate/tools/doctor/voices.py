@@ -104,7 +104,7 @@ def _check_stranger_rate(settings: Settings) -> str:
         else f"about {heard.attempts:.0f} recent attempts, {heard.total:.0f} of them near two members",
     ]
     line = (
-        f"The door is set to let in about 1 stranger's attempt in {float(f'{1 / estimate.rate:.2g}'):,.0f}, at a "
+        f"The door is set to let in about 1 stranger's visit in {float(f'{1 / estimate.rate:.2g}'):,.0f}, at a "
         f"threshold of {estimate.threshold:.1f}. That rests on the model's calibration; {'; and '.join(grounds)}."
     )
     if estimate.learnt_voices:

@@ -104,7 +104,7 @@ def test_near_misses_at_the_calibrated_rate_leave_a_door_as_it_is():
 
 def test_a_door_that_hears_near_misses_grows_stricter_until_the_owner_resets_it(door, gate):
     usual = gate.verify(ADA, 16_000).threshold
-    assert findings(gate)["strangers"].text.startswith("The door is set to let in about 1 stranger's attempt in 1,000,")
+    assert findings(gate)["strangers"].text.startswith("The door is set to let in about 1 stranger's visit in 1,000,")
     keep(gate, Verdict("no_match", observation=Observation(BOTH)), 40)
     keep(gate, Verdict("no_match", observation=Observation(frozenset())), 400)
     assert gate.verify(ADA, 16_000).threshold == pytest.approx(usual + MOST_CAUTION, abs=0.01)

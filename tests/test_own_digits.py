@@ -94,6 +94,13 @@ def test_a_recording_that_fits_the_first_code_does_not_carry_a_stranger_through_
         assert (first.reason, last.speaker) == ("second_code", speaker)
 
 
+def test_a_radio_that_was_on_before_does_not_choose_the_members_to_search(gate, monkeypatch):
+    monkeypatch.setattr("voicegate.recognition.digits.own.reader._MEMBERS_SEARCHED", 1)
+    answer = np.pad(said("amal", CODE), (7 * 16000, 0))
+    radio = np.resize(np.concatenate(people()["basim"].words("0123456789", np.random.default_rng(0))), len(answer))
+    assert decisions(gate, answer + radio * 0.003 / radio.std())[0].speaker == "amal"
+
+
 def test_both_readers_share_one_limit_on_readings(gate):
     reader = CombinedReader(OwnDigitReader(gate.door.roster().digits, 5), DigitRecogniser().begin(5))
     answer = Answer("40273", reader)

@@ -111,9 +111,10 @@ class Guide:
 
     def run(self) -> Iterator[Progress]:
         takes: list[_Take] = []
-        if not (rows := (yield from self._usual_rows(takes))):
-            for take in takes:
-                self._audio.speech.add_recording([take.samples])
+        if len(rows := (yield from self._usual_rows(takes))) < len(ROWS):
+            # If two rows agree, the other takes may have been someone else's.
+            for samples in [Utterance(row.blocks).samples() for row in rows] or [take.samples for take in takes]:
+                self._audio.speech.add_recording([samples])
             self._audio.notes.append(
                 "Note: no three rows of digits agreed, so codes must be answered in English. "
                 "Enrol again with --add to use another language."
@@ -132,14 +133,14 @@ class Guide:
         return GuidedStep(number, len(ROWS) + 1 + len(self._changed_rows), instruction, lines)
 
     def _usual_rows(self, takes: list[_Take]) -> _Guiding[list[RecordedRow]]:
-        """Returns three rows that agree, or none. Every take is added to `takes`."""
+        """Returns the rows that agree, which are three unless it gives up. Every take is added to `takes`."""
         rows: list[RecordedRow] = []
         unmatched: list[RecordedRow] = []  # until two rows agree, it is not known which is the bad one
         problem = None
         while len(rows) < len(ROWS):
             is_only_talk = not rows and self._speech_so_far >= WANTED_SPEECH
             if self._has_stopped or is_only_talk or len(takes) - len(rows) > _MOST_FAILURES:
-                return []
+                break
             digits = ROWS[index := len(rows) or min(len(unmatched), 1)]
             step = self._step(index + 1, _READ_ROW, " ".join(digits))
             step = replace(step, problem=problem, tries=len(takes) - index)

@@ -20,6 +20,8 @@ This is the statisticians' rule of three: no error in n trials shows a rate belo
 """
 ATTEMPTS_PER_PAIR = 5
 """At most this many attempts count for each pair of people. It was chosen, because further ones add little."""
+ATTEMPTS_PER_VISIT = 2
+"""The false accept rate is for a visit, and the recordings are single attempts."""
 LEAST_PAIRS = 20
 """A calibration needs this many ordered pairs of people, which five people give. It was chosen, not measured."""
 
@@ -35,20 +37,20 @@ class Advice:
 
 
 def advise(others: Scores, pairs: int, members: int, rate: float, calibrated: float) -> Advice:
-    """Recommends the threshold at which a door of `members` accepts a share `rate` of strangers' attempts.
+    """Recommends the threshold at which a door of `members` accepts a share `rate` of strangers' visits.
 
     `others` holds each attempt's highest score against each other person, from `pairs` pairs of people. `calibrated` is
     the threshold that the model's calibration gives for this rate.
     """
-    others = np.sort(others[np.isfinite(others)])[::-1]
+    others, chances = np.sort(others[np.isfinite(others)])[::-1], members * ATTEMPTS_PER_VISIT
     trials = min(len(others), ATTEMPTS_PER_PAIR * pairs)
-    supported = min(ERRORS_NEEDED * members / max(trials, 1), 1.0)
-    allowed = math.floor(len(others) * rate / members)
+    supported = min(ERRORS_NEEDED * chances / max(trials, 1), 1.0)
+    allowed = math.floor(len(others) * rate / chances)
     needed = float(others[allowed]) + 1e-3 if len(others) else -math.inf
     if supported > rate:
         return Advice(_round_up(needed) if needed > calibrated else None, supported)
     intercept, slope = fit_tail(others)
-    threshold = max(needed, intercept + slope * math.log10(members / rate), LOWEST_THRESHOLD + 1e-3)
+    threshold = max(needed, intercept + slope * math.log10(chances / rate), LOWEST_THRESHOLD + 1e-3)
     return Advice(_round_up(threshold), supported)
 
 
@@ -67,7 +69,8 @@ def fit_calibration(others: Scores, pairs: int) -> Calibration:
     if not slope > 0:
         raise VoicegateError("This model gives every voice the same similarity; correct [voice] model.")
     highest = float(others.max()) + slope * (SCORE_AT_OFFSET - math.log10(2 * len(others)))
-    return Calibration.linear(max(intercept + slope * SCORE_AT_OFFSET, highest), slope)
+    for_an_attempt = max(intercept + slope * SCORE_AT_OFFSET, highest)
+    return Calibration.linear(for_an_attempt + slope * math.log10(ATTEMPTS_PER_VISIT), slope)
 
 
 def _round_up(threshold: float) -> float:

@@ -18,8 +18,9 @@ from voicegate.recognition.digits.reading import Heard, Reading
 # These values were chosen for the share of codes that are read right in `own-digits/arabic`, in quiet and in a hall.
 _MEMBERS_SEARCHED = 5
 _FIRST_SEARCH: Seconds = 0.5
-_SEARCH_AGAIN = 1.6
-"""The noise and the likeliest members are judged after 0.5 s of speech, and whenever it has grown by this factor."""
+_GROWTH, _MOST_BETWEEN_SEARCHES = 0.6, 1.5
+"""The noise and the likeliest members are judged again when the speech has grown by this share, or by so many seconds.
+Otherwise a radio that was on before the member spoke would have chosen them."""
 _UNFINISHED_MARGIN = 3.0
 """After a long pause, a whole string may cost this much more than the best shorter one."""
 _RUNNER_UP_MARGIN = 6.0
@@ -58,7 +59,7 @@ class OwnDigitReader:
             self._keep_last(_LEAD_IN)
         elif len(self._powers) > _MOST_FRAMES or (heard.is_talk and heard.speech_seconds >= self._search_again_at):
             self._keep_last(_FRAMES_KEPT)
-            self._search_again_at = _SEARCH_AGAIN * heard.speech_seconds
+            self._search_again_at = heard.speech_seconds + min(_GROWTH * heard.speech_seconds, _MOST_BETWEEN_SEARCHES)
             self._search = _Search(self._roster, self._length, self._powers)
         return self._search.follow(self._powers, self._dropped) if self._search else Heard()
 

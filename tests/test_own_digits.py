@@ -188,7 +188,7 @@ def test_digits_outlast_a_move_to_another_model_and_an_export(door, speaker_mode
         assert decisions(other, said("amal", CODE))[0].speaker == "amal"
 
 
-def follow_the_guide(gate, speak):
+def follow_the_guide(gate, speak, hesitation):
     """Plays a person who says `speak(step)` at each step. Returns the steps, the seconds taken, and the result."""
     enrolment, steps, waiting, chunks = gate.begin_enrolment("amal"), [], [], []
 
@@ -200,7 +200,7 @@ def follow_the_guide(gate, speak):
     for progress in enrolment.listen(microphone()):
         if progress.step not in steps:
             steps.append(progress.step)
-            samples = speak(progress.step)
+            samples = np.concatenate((room_tone(hesitation.get(progress.step.number, 0)), speak(progress.step)))
             waiting[:] = np.split(samples, range(1600, len(samples), 1600))
     return steps, len(chunks) / 10, enrolment.finish()
 
@@ -214,7 +214,7 @@ def reading(step, name="amal"):
 
 def test_the_guide_keeps_rows_speech_and_two_more_states_within_a_minute(speech, site):
     with site.set(gate={"mode": "challenge"}).open() as gate:
-        steps, seconds, enrolled = follow_the_guide(gate, reading)
+        steps, seconds, enrolled = follow_the_guide(gate, reading, {})
         assert [(step.number, step.problem) for step in steps] == [(number, None) for number in range(1, 7)]
         assert (enrolled.has_digits, enrolled.notes, gate.member("amal").voiceprints) == (True, [], 3)
         assert seconds <= 60
@@ -228,7 +228,7 @@ def test_the_guide_asks_again_for_a_bad_row_and_keeps_no_second_voice(speech, si
         return reading(step, "stranger" if step.number >= 5 or (step.number, step.tries) == (3, 1) else "amal")
 
     with site.open() as gate:
-        steps, _, enrolled = follow_the_guide(gate, speak)
+        steps, _, enrolled = follow_the_guide(gate, speak, hesitation={4: 8})
         assert [step.number for step in steps] == [1, 2, 2, 3, 3, 4, 5, 5, 6, 6]
         assert [step.number for step in steps if step.problem] == [2, 3, 5, 6]
         assert (enrolled.has_digits, gate.member("amal").voiceprints) == (True, 1)

@@ -226,6 +226,7 @@ def test_rows_of_digits_enrol_from_memos(site, speech, page, visit, sees):
         page.get_by_label("Digits of row 3").fill(digits)
         press(page, "Enrol")
         sees(outcome)
+    sees("In their own digits")
     assert site.names() == ["amal"]
 
 

@@ -17,6 +17,7 @@ from voicegate.gate.moving import finish_move
 from voicegate.gate.recorder import lockout_waits
 from voicegate.gate.session import Outcome, RecordingSession, Session, as_decision
 from voicegate.protocol.events import Decision, Stamper
+from voicegate.recognition.digits.own.codebook import DigitCodebooks
 from voicegate.store import audit, clock, learnt
 from voicegate.store.database import Database
 from voicegate.store.members import Member, Members
@@ -142,6 +143,10 @@ class Gate:
 
     def member(self, name: str) -> Member:
         return self.store.get(name)
+
+    def has_digits(self, name: str) -> bool:
+        """Whether the member has digit codebooks, and so can answer codes in a language of their own."""
+        return bool(DigitCodebooks.of_voiceprints(self.store.voiceprints(self.member(name).name)))
 
     def remove(self, name: str) -> None:
         self.store.remove(name)

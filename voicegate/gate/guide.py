@@ -40,7 +40,7 @@ _PAUSE_AFTER_ROW: Seconds = 1.1
 _PAUSE_AFTER_SENTENCE: Seconds = 0.5
 GIVE_UP_AFTER: Seconds = 15
 _DONE_AFTER_PAUSE: Seconds = 5
-"""Recording ends after so much silence: the first if there is not yet enough speech, and else the second."""
+"""Recording ends after so much silence: the first if more is surely to come, and else the second."""
 _MOST_FAILURES = 4
 _CHANGED_ROW_TRIES = 2
 _FIRST_PAIR_GAIN = SAME_VOICE_GAIN - 0.07
@@ -106,12 +106,14 @@ class Guide:
         """What is worth keeping goes into `audio`."""
         self._chunks, self._audio = filter(len, chunks), audio
         self._changed_rows = _CHANGED_ROWS if asks_for_changed_voice else {}
+        self._rows: list[RecordedRow] = []
+        """The usual rows that agree with each other."""
         self._speech_so_far: Seconds = 0.0
         self._has_stopped = False
 
     def run(self) -> Iterator[Progress]:
-        takes: list[_Take] = []
-        if len(rows := (yield from self._usual_rows(takes))) < len(ROWS):
+        takes, rows = (yield from self._usual_rows()), self._rows
+        if len(rows) < len(ROWS):
             # If two rows agree, the other takes may have been someone else's.
             for samples in [Utterance(row.blocks).samples() for row in rows] or [take.samples for take in takes]:
                 self._audio.speech.add_recording([samples])
@@ -132,11 +134,11 @@ class Guide:
     def _step(self, number: int, instruction: str, *lines: str) -> GuidedStep:
         return GuidedStep(number, len(ROWS) + 1 + len(self._changed_rows), instruction, lines)
 
-    def _usual_rows(self, takes: list[_Take]) -> _Guiding[list[RecordedRow]]:
-        """Returns the rows that agree, which are three unless it gives up. Every take is added to `takes`."""
-        rows: list[RecordedRow] = []
+    def _usual_rows(self) -> _Guiding[list[_Take]]:
+        """Asks for rows until three agree, or it gives up. Returns every take."""
+        takes: list[_Take] = []
         unmatched: list[RecordedRow] = []  # until two rows agree, it is not known which is the bad one
-        problem = None
+        rows, problem = self._rows, None
         while len(rows) < len(ROWS):
             is_only_talk = not rows and self._speech_so_far >= WANTED_SPEECH
             if self._has_stopped or is_only_talk or len(takes) - len(rows) > _MOST_FAILURES:
@@ -153,10 +155,10 @@ class Guide:
                     rows.append(row)
                 else:
                     unmatched.append(row)
-                    rows = _agreeing_pair(row, unmatched[:-1])
+                    rows += _agreeing_pair(row, unmatched[:-1])
             except EnrolmentError as error:
                 problem = str(error)
-        return rows
+        return takes
 
     def _changed_row(self, title: str, step: GuidedStep, digits: str) -> _Guiding[None]:
         for _ in range(_CHANGED_ROW_TRIES):
@@ -164,7 +166,7 @@ class Guide:
                 break
             take = yield from self._record(step, _ROW_SPEECH, _row_has_ended)
             try:
-                _check(row := take.as_row(digits), self._audio.rows, _CHANGED_VOICE_GAIN)
+                _check(row := take.as_row(digits), self._rows, _CHANGED_VOICE_GAIN)
             except EnrolmentError as error:
                 step = replace(step, problem=str(error), tries=step.tries + 1)
             else:
@@ -188,7 +190,9 @@ class Guide:
                 pause += duration(samples)
             level = 10 * math.log10(float(np.var(samples)) + 1e-10)
             yield Progress(step, seconds, wanted, level, clipped_share(samples) > _TOO_LOUD)
-            if pause >= (_DONE_AFTER_PAUSE if self._speech_so_far + seconds >= LEAST_SPEECH else GIVE_UP_AFTER):
+            # Someone whose rows have agreed is following the steps, and may need time to read the next.
+            may_be_done = self._speech_so_far + seconds >= LEAST_SPEECH and (seconds or not self._rows)
+            if pause >= (_DONE_AFTER_PAUSE if may_be_done else GIVE_UP_AFTER):
                 self._has_stopped = True
             if self._has_stopped or has_ended(seconds, pause, longest_pause) or seconds >= 2 * WANTED_SPEECH:
                 break

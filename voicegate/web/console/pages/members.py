@@ -48,6 +48,7 @@ def show_member(context: PageContext, error: MemberError | None = None, rules: R
         "member",
         error,
         member=member,
+        has_digits=context.gate.has_digits(member.name),
         doors=context.building.doors_of(member),
         rules=rules or _rules_of(context, member),
         shown=_rules_of(context, member).digest,

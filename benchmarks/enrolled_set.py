@@ -92,7 +92,8 @@ class EnrolledSet:
 
 def _verdict(recording: CachedRecording, door: ModelGroup) -> Verdict:
     """Streams the recording, unless none of its looks comes near enough to be accepted or kept."""
-    if recording.peak_scores(door).max() < RULES.threshold_for(len(door.names)) - REACH - 0.1:
+    has_second_utterance = (np.diff(recording.measurements.get("seconds", [0])) < 0).any()
+    if recording.peak_scores(door).max() < RULES.threshold_for(len(door.names)) - REACH * has_second_utterance - 0.1:
         return Verdict("no_match")
     return recording.play(RULES, door).verdict
 

@@ -87,7 +87,7 @@ CHOICES = {
     ("mfcc", 1): Choices(0.00025, _MFCC_BOUNDS),
     ("mfcc", 4): Choices(0.00025, _MFCC_BOUNDS),
 }
-RELIEF = {"campplus": 1.5, "mfcc": 0.3}
+RELIEF = {"campplus": 1.0, "mfcc": 0.3}
 """`Calibration.most_relief`, in score. It was set by hand, with the mixed doors of `benchmarks.door` in view."""
 
 

@@ -81,7 +81,8 @@ class DigitGains:
         scores = np.full(len(group.names), -np.inf, np.float32) if self.are_required else voice_scores(group).copy()
         for name in self.by_name.keys() & group.names:
             alone, at = group.only([name]), group.names.index(name)
-            measures = alone.digit_measures(look.comparison, voice_scores(alone), np.array([self.by_name[name]]))
+            gain = np.array([self.by_name[name]], np.float32)
+            measures = alone.digit_measures(look.comparison, voice_scores(alone), gain)
             scores[at] = max(scores[at], fused_scores(group.model.digit_fusion, measures).item())
         return scores
 

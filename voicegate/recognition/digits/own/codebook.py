@@ -55,7 +55,7 @@ class DigitCodebooks:
 
     @functools.cached_property
     def _state_seconds(self) -> Vectors:
-        return self.frames[..., None, None] * np.float32(FRAME_SECONDS / self.states.shape[-2])
+        return np.asarray(self.frames[..., None, None] * np.float32(FRAME_SECONDS / self.states.shape[-2]))
 
     @functools.cached_property
     def _reverberant(self) -> Vectors:

@@ -133,6 +133,8 @@ def test_alignment_finds_each_digit_where_it_was_put(digits, seed):
         (lambda own: own, [int(row) for row in ROWS], "as text"),
         (lambda own: own, [*ROWS[:2], "0123456789"], "Recording 3 does not seem to hold those digits"),
         (lambda own: [*own[:2], rows("stranger")[2]], ROWS, "Recording 3 does not"),
+        (lambda own: [np.concatenate([rows("stranger")[0], *own[1:]])], ["".join(ROWS)], "Recording 1 does not"),
+        (lambda own: [np.concatenate(own)], ["".join(["0123456789", *ROWS[1:]])], "Recording 1 does not seem"),
         (lambda own: [*own[:2], own[2][:24_000]], ROWS, "Recording 3 does not hold 10 words"),
         (lambda own: [*own[:2], own[2][:0]], ROWS, "silent"),
         (lambda own: [*own[:2], (own[2] * 80).clip(-1, 1)], ROWS, "clipped"),

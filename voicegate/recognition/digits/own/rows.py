@@ -94,10 +94,10 @@ def enrol_digits(rows: Sequence[RecordedRow]) -> EnrolledDigits:
     found = {row: Agreement.of(row.said, codebooks_of([each for each in rows if each is not row])) for row in rows}
     # A short row says too little by itself, so all the short ones are judged as one.
     is_short = {row: len(row.words) < 5 for row in rows}
-    judged = {row.title: each for row, each in found.items() if not is_short[row]}
+    judged = [(row.title, each) for row, each in found.items() if not is_short[row]]
     if short := [each for row, each in found.items() if is_short[row]]:
-        judged["The set of short recordings"] = Agreement.joined(short)
-    for title, agreement in sorted(judged.items(), key=lambda each: each[1].gains.mean()):
+        judged.append(("The set of short recordings", Agreement.joined(short)))
+    for title, agreement in sorted(judged, key=lambda each: each[1].gains.mean()):
         if fault := agreement.fault(SAME_VOICE_GAIN, _MOST_DOUBTFUL):
             raise EnrolmentError(f"{title} {fault}; check its digits, or record it again by the same person.")
     utterances, left = [], Counter(word.digit for row in rows for word in row.words)

@@ -9,12 +9,11 @@ import numpy as np
 
 from fitting.digits.corpus import Labeller, digit_strings, held_out, is_accented, read
 from fitting.digits.moonshine import DIGIT_OF_WORD
+from fitting.own_digits import LEVEL
 from fitting.rooms import add_noise, convolve, reverberate
 from voicegate.audio.units import SAMPLE_RATE, Samples
 from voicegate.daemon.prompts import code_prompt
 
-LEVEL = 0.03
-"""The RMS of an answer, which is about -30 dBFS."""
 Choice = TypeVar("Choice")
 
 

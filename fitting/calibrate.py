@@ -144,7 +144,7 @@ def table_row(title: str, model: ShippedModel, populations: Mapping[str, Measure
     return [title, *worst, ", ".join(f"{each.members_in / each.members:.0%}" for each in counts[SIZES.index(4)])]
 
 
-def shipped_models(network: Path) -> list[ShippedModel]:
+def models_to_fit(network: Path) -> list[ShippedModel]:
     if not isinstance(neural := load_neural_model(network), CamPlusPlus):
         raise SystemExit(f"{network} is not CAM++; `voicegate tune` calibrates any other model.")
     return [neural, MfccModel()]
@@ -165,7 +165,7 @@ def save(model: ShippedModel) -> None:
 
 
 def main(root: Path, network: Path, cache: Path) -> None:
-    for model in shipped_models(network):
+    for model in models_to_fit(network):
         populations, voices = measure_all(root, model, cache)
         rows = []
         for title, family in FAMILIES.items():

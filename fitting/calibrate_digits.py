@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fitting.calibrate import ShippedModel, shipped_models
+from fitting.calibrate import ShippedModel, models_to_fit
 from fitting.likelihood_ratio import Comparisons, fit_weights
 from fitting.measurements import cached, stacked
 from fitting.output import save_in_bundle, table
@@ -146,7 +146,7 @@ def calibrate(model: ShippedModel, measured: Mapping[str, MeasuredAnswers]) -> W
 
 
 def main(root: Path, network: Path, cache: Path) -> None:
-    models, names = shipped_models(network), [name for family in (*FAMILIES.values(), MEASURED_ONLY) for name in family]
+    models, names = models_to_fit(network), [name for family in (*FAMILIES.values(), MEASURED_ONLY) for name in family]
     measured = {
         name: cached(cache / f"own digits {name}.pickle", lambda name=name: vars(measure(root, models, name)))
         for name in names

@@ -32,7 +32,7 @@ REACH = 2.5
 """Speech that falls short by at most this much is kept, and scored together with what the same voice says next."""
 
 _MEMBERS_ALIGNED = 2
-"""Besides the member whose codebooks read a code, it is aligned with those of so many who have the nearest voices."""
+"""The gain of an answer is measured for this many of the best-scoring members, and for the one whose digits read it."""
 _FIRST_LOOK_RARELY_PASSES = 5.0
 """The threshold of a door of 100, from which a costly model leaves out its first look."""
 _MOST_RISE, _MOST_RISE_PER_SECOND = 3.0, 3.0

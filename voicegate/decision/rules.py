@@ -36,10 +36,10 @@ class Rules:
 
 
 def visit_scores(together: Vectors, same_voice: Vectors, members: int) -> Vectors:
-    """What two utterances count for: their score together, but no more than the score for being one voice allows.
+    """Returns the scores of two utterances together, lowered if the two do not sound like one person.
 
-    The threshold allows for a chance against each of so many members. Someone who follows a near miss has a chance
-    against that one member alone, so that part of the threshold is not asked of `same_voice`.
+    `same_voice` scores the second utterance against the first. A door's threshold is raised by log10(members), because
+    a stranger is compared with every member. This is a single comparison, so that amount is added back to it.
     """
     return np.asarray(np.minimum(together, same_voice + math.log10(members)))
 

@@ -19,7 +19,8 @@ from voicegate.recognition.digits.own.search import AlignedDigit, Trellis
 LEAST_GAIN = -0.1
 """With less gain, digits do not count as the member's. Nearly all members' answers in a noisy hall have more."""
 _LOUD = 0.9
-"""A microphone's response is read from this quantile of each band, where the room and its noise count least."""
+"""A microphone's frequency response is estimated from this quantile of each band's power, since noise least affects
+the loudest sounds."""
 
 
 class Gains(NamedTuple):

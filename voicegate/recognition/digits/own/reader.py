@@ -16,6 +16,7 @@ from voicegate.recognition.digits.own.search import AlignedDigit, Trellis
 from voicegate.recognition.digits.reading import Heard, Reading
 
 # These values were chosen for the share of codes that are read right in `own-digits/arabic`, in quiet and in a hall.
+# The results for Persian and English were in view too.
 _MEMBERS_SEARCHED = 5
 _FIRST_SEARCH: Seconds = 0.5
 _GROWTH, _MOST_BETWEEN_SEARCHES = 0.6, 1.5

@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks import challenge
 from benchmarks.answers import Manner, Said, Stage, at_level, unheard_answers
 from benchmarks.common import parser, share
+from fitting.english_answers import strings_of
 from fitting.output import Row, table
 from voicegate.audio.files import read_file
 from voicegate.audio.units import SAMPLE_RATE, Samples
@@ -62,7 +63,7 @@ def listen_mode(root: Path, name: str, model: SpeakerModel) -> Iterator[Row]:
 def challenge_mode(root: Path, network: Path) -> Iterator[Row]:
     """The talk starts with the code, and the member answers so much later. They answer a second code at once."""
     speakers, stage = find_speakers(root / "office"), Stage(root)
-    usable = {(name, code) for name, code, _ in challenge.load_answers(root, speakers)}
+    usable = {(name, code) for name, code, _ in strings_of(root, "office", speakers) if len(code) >= 5}
     answers: Sequence[Said] = [said for said in unheard_answers(root)["adults"] if (said.speaker, said.code) in usable]
     members = sorted(speakers, key=lambda each: each.name not in {said.speaker for said in answers})[: challenge.DOOR]
 

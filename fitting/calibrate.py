@@ -80,14 +80,15 @@ _MFCC_BOUNDS = {
 """`mfcc` hardly tells members from strangers in most populations, so they say little about its weights. Without these
 bounds it admits several strangers in a hundred from a population that is left out."""
 CHOICES = {
-    # With no cohort, only the band shows how alike a door's strangers sound through it.
-    ("campplus", 1): Choices(0.0004, {"band_loss": (0.0042, np.inf)}),
+    # With no cohort, only these two show how alike a door's strangers sound. A population that the fit has not seen
+    # needs more of both than the fit would give, and a wide margin.
+    ("campplus", 1): Choices(0.0001, {"band_loss": (0.0036, np.inf), "self_similarity": (0.55, np.inf)}),
     ("campplus", 4): Choices(0.0009),
     # Nearly all of these strangers come from the few populations that `mfcc` can serve, so their mean must be lower.
     ("mfcc", 1): Choices(0.00025, _MFCC_BOUNDS),
     ("mfcc", 4): Choices(0.00025, _MFCC_BOUNDS),
 }
-RELIEF = {"campplus": 1.0, "mfcc": 0.3}
+RELIEF = {"campplus": 1.5, "mfcc": 0.3}
 """`Calibration.most_relief`, in score. It was set by hand, with the mixed doors of `benchmarks.door` in view."""
 
 

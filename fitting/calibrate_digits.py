@@ -47,8 +47,9 @@ ANSWERS = 8
 SIZES = (1, 4, 12)
 ANCHOR = 0.0002
 """The scale is pinned at the sum that this share of pairs of strangers reach. The data show no rarer strangers."""
-SHARE_OF_RATE = 0.8
-"""The part of the false accept rate that a first answer may use. The rest is left for a second."""
+SHARE_OF_RATE = {"campplus": 0.8, "mfcc": 0.2}
+"""The part of the false accept rate that a first answer may use. The rest is left for a second. They were set with
+`benchmarks.own_digits` in view, where a few alike speakers pass `mfcc` on their two answers together."""
 
 Weights = dict[str, float]
 
@@ -112,17 +113,17 @@ class ScoredAnswers:
         return scores[self._is_own], scores[~self._is_own]
 
 
-def fit(populations: Sequence[ScoredAnswers], names: Sequence[str]) -> Weights:
+def fit(populations: Sequence[ScoredAnswers], model: str) -> Weights:
     """The weights are a likelihood ratio's. They are then scaled so that strangers' scores mean what others' do."""
     comparisons = [each.comparisons() for each in populations]
     weights = np.array([1, *fit_weights(comparisons)])
     sums = np.concatenate([each.others @ weights for each in comparisons])
     commoner, level = np.quantile(sums, [1 - 20 * ANCHOR, 1 - ANCHOR])
     scale = math.log10(20) / (level - commoner)
-    constant = math.log10(SHARE_OF_RATE / ANCHOR) - scale * level
+    constant = math.log10(SHARE_OF_RATE[model] / ANCHOR) - scale * level
     return {
         name: round(float(each), 4)
-        for name, each in zip([*names, "constant"], [*scale * weights, constant], strict=True)
+        for name, each in zip([*MEASURES[model], "constant"], [*scale * weights, constant], strict=True)
     }
 
 
@@ -139,7 +140,7 @@ def calibrate(model: ShippedModel, measured: Mapping[str, MeasuredAnswers]) -> W
     scored, rows = {name: ScoredAnswers(model, people) for name, people in measured.items()}, []
     for left_out in (*FAMILIES.values(), MEASURED_ONLY):
         kept = [each for name, each in scored.items() if name not in (*left_out, *MEASURED_ONLY)]
-        weights = fit(kept, MEASURES[model.id.name])
+        weights = fit(kept, model.id.name)
         rows += [table_row(name, scored[name], weights) for name in left_out]
     table([f"`{model.id.frontend}`: members, strangers in", *(f"doors of {size}" for size in SIZES)], rows)
     return weights

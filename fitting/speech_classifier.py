@@ -13,6 +13,7 @@ import soxr
 from sklearn.neural_network import MLPClassifier
 
 from fitting.augment import raise_voice
+from fitting.output import network_arrays
 from fitting.rooms import add_noise, reverberate
 from voicegate.audio.files import read_file
 from voicegate.audio.spectrum import HOP, WINDOW, analyse
@@ -70,13 +71,7 @@ def fit(
     mean, spread = rows.mean(axis=0), rows.std(axis=0)
     net = MLPClassifier((64,), alpha=0.02, batch_size=512, max_iter=25, random_state=0)
     net.fit((rows - mean) / spread, np.arange(len(rows)) < len(speech))
-    hidden = net.coefs_[0] / spread[:, None]
-    return net, (mean, spread), {
-        "hidden": hidden,
-        "hidden_bias": net.intercepts_[0] - mean @ hidden,
-        "output": net.coefs_[1][:, 0],
-        "output_bias": net.intercepts_[1],
-    }  # fmt: skip
+    return net, (mean, spread), network_arrays(net, mean, spread)
 
 
 def main(root: Path) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.fft
+from numpy.typing import NDArray
 
 from voicegate.audio.units import SAMPLE_RATE, Samples, Vectors
 
@@ -13,6 +14,7 @@ WINDOW = 512
 """The samples in a frame. These 32 ms hold two periods of the lowest pitch that is looked for."""
 BANDS = 48
 """The number of mel bands. The fitted parameters and the stored `mfcc` voiceprints depend on it."""
+_BAND_RANGE = (80, 7400)
 _FFT = 1024
 """The FFT is twice as long as the window, so that the autocorrelation does not wrap around."""
 _PITCH_BINS = slice(6, 128)
@@ -21,9 +23,13 @@ _LAGS = np.arange(28, 256)
 """The pitch periods that are tried, in samples. They cover voices from 571 down to 63 Hz."""
 
 
+def _mel_edges(bands: int, low: float, high: float) -> NDArray[np.float64]:
+    return np.asarray(700 * np.expm1(np.linspace(np.log1p(low / 700), np.log1p(high / 700), bands + 2)))
+
+
 def mel_filters(bands: int, fft_size: int, rate: int, low: float, high: float) -> Vectors:
     """Returns triangular mel filters from `low` to `high` hertz, as a matrix from FFT bins to bands."""
-    edges = 700 * np.expm1(np.linspace(np.log1p(low / 700), np.log1p(high / 700), bands + 2))
+    edges = _mel_edges(bands, low, high)
     hertz = np.fft.rfftfreq(fft_size, 1 / rate)[:, None]
     rising = (hertz - edges[:-2]) / (edges[1:-1] - edges[:-2])
     falling = (edges[2:] - hertz) / (edges[2:] - edges[1:-1])
@@ -55,7 +61,9 @@ def _autocorrelation_matrix(window: Samples) -> Vectors:
 
 _HAMMING = np.hamming(WINDOW).astype(np.float32)
 _PRE_EMPHASIS = np.abs(1 - 0.97 * np.exp(-2j * np.pi * np.fft.rfftfreq(_FFT))).astype(np.float32) ** 2
-_FILTERS = mel_filters(BANDS, _FFT, SAMPLE_RATE, 80, 7400) * _PRE_EMPHASIS[:, None]
+BAND_CENTRES = _mel_edges(BANDS, *_BAND_RANGE)[1:-1]
+"""In hertz."""
+_FILTERS = mel_filters(BANDS, _FFT, SAMPLE_RATE, *_BAND_RANGE) * _PRE_EMPHASIS[:, None]
 _AUTOCORRELATION = _autocorrelation_matrix(_HAMMING)
 _LOG_PITCH = np.log(SAMPLE_RATE / _LAGS).astype(np.float32)
 

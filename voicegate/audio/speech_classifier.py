@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from voicegate.audio.parameters import load_parameters
+from voicegate.audio.parameters import network_log_odds
 from voicegate.audio.spectrum import BANDS, Frames, cosine_transform
 from voicegate.audio.units import Vectors
 
@@ -32,6 +32,4 @@ def frame_features(frames: Frames) -> Vectors:
 
 def speech_log_odds(features: Vectors) -> Vectors:
     """Returns the log odds that each row of `frame_features` is speech."""
-    net = load_parameters(FITTED)
-    hidden = np.maximum(features @ net["hidden"] + net["hidden_bias"], 0)
-    return np.asarray(hidden @ net["output"] + net["output_bias"])
+    return network_log_odds(FITTED, features)

@@ -43,6 +43,7 @@ class HealthMonitor:
             speech.score if speech else None,
             speech.threshold if speech else None,
             self._lockouts(),
+            status.playback_check,
         )
 
     def _lockouts(self) -> dict[str, float]:

@@ -46,6 +46,7 @@ class Health(Struct, frozen=True):
     threshold: Number | None = None
     lockouts: Annotated[dict[Short, Number], Meta(max_length=1000)] = field(default_factory=dict)
     """The seconds left for each claimed name. "" stands for attempts without a claim."""
+    playback_check: Short | None = None
 
 
 class Inventory(Struct, frozen=True):

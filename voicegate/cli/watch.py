@@ -35,9 +35,14 @@ def _describe_score(event: Decision | Speech) -> str:
 
 def _describe_status(status: Status) -> str:
     fault = f", {status.fault}" if status.fault else ""
-    return (
-        f"{status.state}{fault} · {status.mode} mode · {status.members} enrolled · {status.frontend or 'no front end'}"
-    )
+    parts = [
+        status.state + fault,
+        f"{status.mode} mode",
+        f"{status.members} enrolled",
+        status.frontend or "no front end",
+    ]
+    unchecked = {"off": ["playback check off"], "no_low_end": ["no low end, so playback is not noticed"]}
+    return " · ".join(parts + unchecked.get(status.playback_check, []))
 
 
 def _describe(event: Event) -> str:

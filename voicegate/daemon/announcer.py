@@ -15,7 +15,7 @@ from voicegate.system.clock import steady_time
 
 _REPEAT_ALERTS_AFTER: Seconds = 30
 """An alert is not repeated sooner than this. It was chosen so that a lasting fault does not flood the log."""
-_NEVER_HELD_BACK = ("lockout", "bad_config", "door_out_of_touch", "threshold_raised")
+_NEVER_HELD_BACK = ("lockout", "bad_config", "door_out_of_touch", "threshold_raised", "playback")
 """Each of these alerts is about something new, even if it comes straight after another of its name."""
 
 log = logging.getLogger(__name__)

@@ -91,5 +91,6 @@ class Heartbeat:
             challenge=open_code,
             retry_after=math.ceil(self._session.policy.lockout.stricter_for(None)) or None,
             synced=self._synced,
+            playback_check=self._door.playback_check,
         )
         self._announcer.publisher.send(status)

@@ -19,6 +19,7 @@ _CLIP_FOR_REASON = {
     "wrong_code": "wrong_code",
     "no_match": "no_match",
     "ambiguous": "no_match",
+    "playback": "no_match",
     "too_noisy": "too_noisy",
     "too_short": "too_short",
     "timeout": "timeout",

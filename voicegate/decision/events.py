@@ -49,6 +49,8 @@ class Observation:
     """Of a clear accept, if the member's model learns."""
     speech: Utterance | None = None
     """Of a clear accept. It can serve to enrol the member with another model, and is never stored."""
+    band_levels: Vectors | None = None
+    """Of any accept that passed the playback check."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class Verdict:
     """How far the speech stood above the noise."""
     go_on: bool = False
     """Whether this reject was so near that what the same voice says next is scored together with it."""
+    playback_checked: bool = False
+    """Whether the voice matched, and a small loudspeaker would have shown."""
 
     @property
     def accepted(self) -> bool:

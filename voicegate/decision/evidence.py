@@ -3,6 +3,7 @@
 A new piece of evidence belongs here. Measure it in `recognition/`, and weigh it in `_GroupEvidence.scores`.
 """
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from voicegate.decision.events import CoreEvent, Observation, SpeechProgress, Ve
 from voicegate.decision.rules import Rules, judge_scores, visit_scores
 from voicegate.protocol.events import Reason
 from voicegate.recognition.digits.own.gain import LEAST_GAIN, SaidDigits
+from voicegate.recognition.playback.check import LowEnd
 from voicegate.recognition.voice.calibration import fused_scores
 from voicegate.recognition.voice.codebook import unit
 from voicegate.recognition.voice.learning import NEAR_MISS_RATE
@@ -37,6 +39,8 @@ _FIRST_LOOK_RARELY_PASSES = 5.0
 """The threshold of a door of 100, from which a costly model leaves out its first look."""
 _MOST_RISE, _MOST_RISE_PER_SECOND = 3.0, 3.0
 """How far a member's score may climb from one look to the next, and how much further for each second between them."""
+_CLEARLY_LIVE = -2.0
+"""The log odds of playback under which a look before the last may accept. Each look is a chance for a played voice."""
 _CLEAR_MARGIN, _CLEAR_LEAD = 0.5, 2.0
 """How far an accept must pass the threshold, and lead the next member, for the door to learn from it."""
 
@@ -47,7 +51,9 @@ def is_capped(utterance: Utterance) -> bool:
 
 
 def is_within_reach(verdict: Verdict) -> bool:
-    """Whether the score passes the threshold, or nearly does."""
+    """Whether the score passes the threshold, or nearly does. A played voice counts for nothing, however it scores."""
+    if verdict.reason == "playback":
+        return False
     return verdict.score is not None and verdict.threshold is not None and verdict.score >= verdict.threshold - REACH
 
 
@@ -123,8 +129,9 @@ class _GroupEvidence:
         if not (earlier and group in earlier.looks):
             return alone
         before = earlier.looks[group]
-        together = gains.pooled_with(earlier.gains).fuse(group, look, lambda it: it.pool(before, look).scores)
-        same_voice = gains.fuse(group, look, lambda it: it.pool(before, look).same_voice)
+        pool = functools.cache(lambda it: it.pool(before, look))
+        together = gains.pooled_with(earlier.gains).fuse(group, look, lambda it: pool(it).scores)
+        same_voice = gains.fuse(group, look, lambda it: pool(it).same_voice)
         return np.maximum(alone, visit_scores(together, same_voice, members))
 
     def is_due(self, speech: Seconds) -> bool:
@@ -165,6 +172,8 @@ class Evidence:
         self._threshold = rules.threshold_for(self._members, roster.caution) + stricter_by
         self._parts = [_GroupEvidence(group, self._threshold, claim, earlier) for group in roster.groups]
         self._gains = DigitGains()
+        self._suspect: Verdict | None = None
+        """An early accept that was held back, because it may have been played."""
 
     @property
     def could_have_accepted(self) -> bool:
@@ -194,9 +203,28 @@ class Evidence:
             self._gains = DigitGains.of(answer.said_digits(), answer.reading.member, self.roster, likely)
         scores = np.concatenate([part.scores(self._gains, self._members) for part in self._parts])
         verdict = self._verdict(scores, voices, utterance, is_final)
+        if self.rules.check_playback and (verdict.accepted or (is_final and self._suspect)):
+            verdict = self._after_playback_check(verdict, utterance, is_final)
         progress = SpeechProgress("progress", speech, verdict.score, verdict.threshold, tuple(scores.tolist()))
         events: list[CoreEvent] = [progress] if updated and verdict.score is not None else []
         return [*events, verdict] if verdict.accepted or is_final else events
+
+    def _after_playback_check(self, verdict: Verdict, utterance: Utterance, is_final: bool) -> Verdict:
+        """An early accept must be clearly live, or it waits for more speech. Only the last look calls speech played."""
+        match = verdict if verdict.accepted else self._suspect
+        assert match and match.best
+        part = next(part for part in self._parts if match.best in part.group.names)
+        low_end, member = LowEnd.of(utterance), part.group.reference(match.best, part.look)
+        log_odds = low_end.playback_log_odds(member, self.roster.microphone)
+        if not log_odds < (0 if is_final else _CLEARLY_LIVE):
+            self._suspect = match
+            seconds = utterance.speech_seconds
+            return replace(match, reason="playback", speech_seconds=seconds, playback_checked=True, observation=None)
+        if not (verdict.accepted and verdict.observation):
+            return verdict
+        observation = replace(verdict.observation, band_levels=low_end.spectrum.levels)
+        is_checked = low_end.can_be_checked(member, self.roster.microphone)
+        return replace(verdict, playback_checked=is_checked, observation=observation)
 
     def _verdict(self, scores: Vectors, voices: Vectors, utterance: Utterance, is_final: bool) -> Verdict:
         claimed = self._names.index(self._claim) if self._claim else None

@@ -69,6 +69,7 @@ class ListenMode(Core):
         self._standing_claim, self._budget = claim, TryBudget()
         self._near_voice = NearVoice()
         self._near_miss: _NearMiss | None = None
+        self._has_reported_playback = False
 
     def request(self, claim: str | None) -> list[CoreEvent]:
         self.attempt = ListenAttempt(claim, self.rules.answer_seconds)
@@ -128,7 +129,10 @@ class ListenMode(Core):
         if verdict.reason != "ambiguous" and evidence.could_have_accepted and is_within_reach(verdict):
             self._near_miss = _NearMiss(evidence.kept(), self.now + GO_ON_WITHIN)
             events[-1] = replace(verdict, go_on=not self.rules.require_claim)  # that door waits for the badge again
-        if was_rejected:
+        # Later turns of talk that goes on give no rejects, except that the owner hears of a playback once.
+        is_news = verdict.reason == "playback" and not self._has_reported_playback
+        self._has_reported_playback = verdict.reason == "playback" or (was_rejected and self._has_reported_playback)
+        if was_rejected and not is_news:
             events.pop()
         elif verdict.speech_seconds >= evidence.roster.least_speech:
             self._budget.spend(self.now)

@@ -26,6 +26,7 @@ class Rules:
     require_claim: bool = False
     answer_seconds: Seconds = 15.0
     challenge_on_speech: bool = True
+    check_playback: bool = True
 
     def threshold_for(self, members: int, caution: float = 0.0) -> float:
         """The score to accept at. A stranger gets a chance against each member, so the members share the rate.

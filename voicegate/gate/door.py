@@ -6,7 +6,7 @@ from typing import NamedTuple
 from voicegate.decision.rules import LOWEST_THRESHOLD, Rules
 from voicegate.errors import Fault, ModelError
 from voicegate.gate.roster import RosterBuilder
-from voicegate.protocol.events import Reason
+from voicegate.protocol.events import PlaybackCheck, Reason
 from voicegate.protocol.names import join_names
 from voicegate.recognition.voice.roster import Roster
 from voicegate.store import doors
@@ -43,6 +43,7 @@ class Door(ABC):
                 require_claim=settings.gate.require_claim,
                 answer_seconds=settings.challenge.seconds,
                 challenge_on_speech=settings.challenge.on_speech,
+                check_playback=settings.decision.check_playback,
             ),
         )
 
@@ -126,6 +127,13 @@ class StoredDoor(Door):
     def trust_fault(self) -> Fault | None:
         """Why nobody may get in just now, at a follower that has not heard from its leader for too long."""
         return doors.trust_fault(self.members().database, self.settings.building.trust_hours)
+
+    @property
+    def playback_check(self) -> PlaybackCheck:
+        """Whether a played voice would be noticed here, as of the last roster."""
+        if not self.rules.check_playback:
+            return "off"
+        return "no_low_end" if self.last_roster and not self.last_roster.microphone.has_low_end else "on"
 
     def model_fault(self) -> Fault | None:
         """Why some members are not in the roster, although others are."""

@@ -22,6 +22,14 @@ _UNANSWERED_CODES = Fault(
 )
 
 
+def _played(name: str | None) -> Fault:
+    return Fault(
+        "playback",
+        f"The voice of {name!r} seemed to come through a small loudspeaker, and was turned away. If they were there "
+        "in person and this happens again, enrol them anew at this door's microphone.",
+    )
+
+
 class Policy:
     """Has the last word on each verdict. It applies the member's rules, counts guesses, and records the result."""
 
@@ -60,7 +68,7 @@ class Policy:
 
     def decide(self, verdict: Verdict) -> tuple[Verdict, list[Fault]]:
         """An accept stands only once it is on record. Also returns what to alert of."""
-        alerts: list[Fault] = []
+        alerts = [_played(verdict.best)] if verdict.reason == "playback" else []
         was_waiting = self.lockout.wait_for(verdict.claim) > 0
         was_short_of_tries = self.lockout.tries.wait > 0
         if not verdict.accepted:

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
-from voicegate.audio.units import Seconds
+from voicegate.audio.units import Seconds, Vectors
 from voicegate.audio.utterance import Utterance
 from voicegate.decision.allowances import AllowanceState
 from voicegate.decision.events import Observation, Verdict
@@ -11,12 +11,13 @@ from voicegate.errors import Fault
 from voicegate.gate.door import StoredDoor
 from voicegate.gate.moving import draft_from_answer
 from voicegate.protocol.events import round_score
+from voicegate.recognition.playback.reference import LiveSpectrum
 from voicegate.recognition.voice.learning import LearntVoice
 from voicegate.store import audit, learnt, lockouts, records
 from voicegate.store.database import Database
 from voicegate.store.members import Members
 
-_RECOGNISED = ("match", "disabled", "expired", "outside_hours", "wrong_door")
+_RECOGNISED = ("match", "playback", "disabled", "expired", "outside_hours", "wrong_door")
 """The reasons for which the log may name the best-scoring member. With any other it would name a guess."""
 _ACCEPTS_PER_REVISION = 16
 
@@ -93,6 +94,8 @@ class StoreRecorder(Recorder):
         # An accept in listen mode may be a recording, chosen to pull the voiceprint towards someone else.
         if verdict.live and verdict.speaker:
             self._learn_voice(verdict.speaker, observation)
+            if observation.band_levels is not None:
+                self._learn_spectrum(verdict.speaker, observation.band_levels)
         return [] if observation.near_both is None else self._count_attempt(observation.near_both)
 
     def _count_attempt(self, near_both: frozenset[str]) -> list[Fault]:
@@ -123,6 +126,14 @@ class StoreRecorder(Recorder):
                 database.mark_changed()
         if observation.speech and (record := records.by_name(database, name)):
             self._answers = [(record.uid, records.digests_of(database, record.uid), observation.speech)]
+
+    def _learn_spectrum(self, name: str, levels: Vectors) -> None:
+        database, roster = self._database, self._door.last_roster
+        assert roster
+        known = learnt.live_spectrum(database, name) or LiveSpectrum(levels, roster.references[name].levels, 0)
+        learnt.save_live_spectrum(database, name, spectrum := known.after(levels))
+        if spectrum.differs_from(known):
+            database.mark_changed()
 
     def catch_up(self) -> None:
         """Does the learning that is too slow to come before a decision is published."""

@@ -22,6 +22,7 @@ class _Source(NamedTuple):
     model: SpeakerModel
     digests: tuple[str, ...]
     learnt: bytes | None
+    live_spectrum: bytes | None
 
 
 class _Prepared(NamedTuple):
@@ -49,7 +50,7 @@ class RosterBuilder:
         It raises `ModelError` if there are members and none of them can be scored.
         """
         usable, problems = self._load_models(members.database, settings)
-        voices = learnt.voice_blobs(members.database)
+        voices, spectra = learnt.voice_blobs(members.database), learnt.live_spectrum_blobs(members.database)
         by_model: dict[SpeakerModel, list[tuple[str, _Source]]] = {model: [] for model, _ in usable.values()}
         sources, left_out = [], {}
         for (uid, name), digests in records.digests_by_model(members.database).items():
@@ -58,7 +59,7 @@ class RosterBuilder:
                 continue
             model, _ = min(choices, key=lambda choice: choice[1])
             own = tuple(digest for each in digests if usable.get(each, (None,))[0] is model for digest in digests[each])
-            sources.append(_Source(uid, model, own, voices.get(uid) if model.learns else None))
+            sources.append(_Source(uid, model, own, voices.get(uid) if model.learns else None, spectra.get(uid)))
             by_model[model].append((name, sources[-1]))
         if left_out and not sources:
             raise next(iter(left_out.values()))
@@ -99,4 +100,7 @@ def _prepare(members: Members, source: _Source) -> _Prepared:
     stored = [each for each in records.voiceprints_of(database, source.uid) if each.digest in source.digests]
     voice = learnt.decode_voice(database, source.learnt) if source.learnt else None
     voiceprints = [members.decode(each) for each in stored]
-    return _Prepared(source.model.codebooks(voiceprints, voice), DigitCodebooks.of_voiceprints(voiceprints))
+    usual, *_ = codebooks = source.model.codebooks(voiceprints, voice)
+    if source.live_spectrum:
+        usual.reference = learnt.decode_live_spectrum(database, source.live_spectrum).applied_to(usual.reference)
+    return _Prepared(codebooks, DigitCodebooks.of_voiceprints(voiceprints))

@@ -211,6 +211,7 @@ def as_decision(verdict: Verdict) -> Decision:
         claim=verdict.claim,
         retry_after=None if verdict.retry_after is None else math.ceil(verdict.retry_after),
         go_on=verdict.go_on,
+        playback_checked=verdict.playback_checked,
     )
 
 
@@ -243,7 +244,7 @@ class RecordingSession(Session):
         return None
 
     def judge(self, chunks: Iterable[Samples]) -> Outcome:
-        """A recording with long pauses holds several attempts. The first match stands, or else the longest attempt."""
+        """Long pauses part a recording into attempts. The first match stands, or a playback, or else the longest."""
         for chunk in chunks:
             self.hear(chunk)
         self.finish()
@@ -252,7 +253,11 @@ class RecordingSession(Session):
     @property
     def outcome(self) -> Outcome:
         silence = Outcome(Verdict("no_speech"), [])
-        return self.first_match or max(self._outcomes, key=lambda each: each.verdict.speech_seconds, default=silence)
+        return self.first_match or max(
+            self._outcomes,
+            key=lambda each: (each.verdict.reason == "playback", each.verdict.speech_seconds),
+            default=silence,
+        )
 
     def _publish(self, happened: list[CoreEvent]) -> list[Event]:
         for event in happened:

@@ -16,6 +16,10 @@ OUT_OF_TOUCH_AFTER: Seconds = 15 * 60
 """Three times as long as a leader takes to record that a door is in step, and longer than a reboot."""
 UNHEARD_FOR: Seconds = 60
 """A door that is in touch confirms a change within seconds."""
+NO_LOW_END = (
+    "Voices here have no low end, as through many doorbells, so the gate cannot tell them from a phone's loudspeaker. "
+    "Use challenge mode, or enrol through a microphone that passes bass."
+)
 
 
 def lasting_warnings(door: StoredDoor, running_since: float) -> list[Fault]:

@@ -20,10 +20,12 @@ It was chosen as the time of three heartbeats.
 """
 
 Mode = Literal["listen", "challenge"]
+PlaybackCheck = Literal["on", "no_low_end", "off"]
 Reason = Literal[
     "match",
     "no_match",
     "ambiguous",
+    "playback",
     "no_speech",
     "too_short",
     "too_noisy",
@@ -74,6 +76,8 @@ class Decision(Event):
     claim: str | None = None
     retry_after: float | None = None
     go_on: bool = False
+    playback_checked: bool = False
+    """This is true if the voice matched, and a small loudspeaker would have shown."""
 
     @property
     def accepted(self) -> bool:
@@ -121,6 +125,8 @@ class Status(Event):
     """This many seconds are left of a lockout of attempts without a claim."""
     synced: float | None = None
     """This is when a follower last knew that its members were the same as the leader's."""
+    playback_check: PlaybackCheck = "off"
+    """This is `no_low_end` if the microphone is too thin for the check to work."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +153,7 @@ class Challenge(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class Alert(Event):
-    """An alert reports a fault, or a door that is now stricter: `lockout`, `unanswered_codes`, `threshold_raised`."""
+    """An alert reports a fault, a member's voice that was played back, or a door that is now stricter."""
 
     alert: str
     detail: str

@@ -5,14 +5,17 @@ from collections.abc import Collection
 import msgspec
 import numpy as np
 
+from voicegate.audio.spectrum import BANDS
 from voicegate.audio.units import Seconds
 from voicegate.errors import StoreError
 from voicegate.protocol.names import name_key
+from voicegate.recognition.playback.reference import LiveSpectrum
 from voicegate.recognition.voice.learning import LearntVoice, NearMisses
 from voicegate.recognition.voice.model import Voiceprint
 from voicegate.store import arrays, audit
 from voicegate.store.database import Database
 
+TABLES_BY_MEMBER = ("learnt", "live_spectra", "drafts")
 _UNREADABLE = "what the door has learnt cannot be read"
 
 
@@ -39,6 +42,41 @@ def voices(database: Database, name: str | None = None) -> dict[str, LearntVoice
 def save_voice(database: Database, name: str, voice: LearntVoice) -> None:
     blob = arrays.pack({"mean": voice.mean, "lessons": np.array(voice.accepts, np.float32)})
     database.query("INSERT OR REPLACE INTO learnt SELECT uid, ? FROM members WHERE key = ?", [blob, name_key(name)])
+
+
+def live_spectrum_blobs(database: Database) -> dict[str, bytes]:
+    """As `voice_blobs`, for how each member sounds at this door's microphone."""
+    return dict(database.query("SELECT member, arrays FROM live_spectra"))
+
+
+def decode_live_spectrum(database: Database, blob: bytes) -> LiveSpectrum:
+    found = arrays.unpack(blob)
+    shapes = {name: array.shape for name, array in found.items()}
+    if shapes != {"mean": (BANDS,), "fullest": (BANDS,), "accepts": ()}:
+        raise database.damaged(_UNREADABLE)
+    return LiveSpectrum(found["mean"], found["fullest"], max(int(found["accepts"]), 1))
+
+
+def live_spectrum(database: Database, name: str) -> LiveSpectrum | None:
+    rows = database.query(
+        "SELECT arrays FROM live_spectra JOIN members ON member = uid WHERE key = ?", [name_key(name)]
+    )
+    return decode_live_spectrum(database, rows[0][0]) if rows else None
+
+
+def save_live_spectrum(database: Database, name: str, spectrum: LiveSpectrum) -> None:
+    blob = arrays.pack({key: np.asarray(value, np.float32) for key, value in vars(spectrum).items()})
+    database.query(
+        "INSERT OR REPLACE INTO live_spectra SELECT uid, ? FROM members WHERE key = ?", [blob, name_key(name)]
+    )
+
+
+def check_integrity(database: Database) -> None:
+    """Raises `StoreError` if anything that the door has learnt cannot be read."""
+    near_misses(database)
+    voices(database)
+    for blob in live_spectrum_blobs(database).values():
+        decode_live_spectrum(database, blob)
 
 
 def near_misses(database: Database) -> NearMisses:
@@ -80,7 +118,7 @@ def forget(database: Database, name: str | None) -> None:
     """Erases what was learnt of one member, or with no name, everything. It also clears a row that is damaged."""
     if name is None:
         database.query("DELETE FROM near_misses")
-    for table in ("learnt", "drafts"):
+    for table in TABLES_BY_MEMBER:
         database.query(
             f"DELETE FROM {table} WHERE ?1 IS NULL OR member IN (SELECT uid FROM members WHERE key = ?1)",
             [name and name_key(name)],
@@ -89,7 +127,7 @@ def forget(database: Database, name: str | None) -> None:
 
 def adopt(source: Database, target: Database, uids: Collection[str], with_caution: bool) -> None:
     """Takes what a backup has learnt of these members, and perhaps its caution, unless the store's own is greater."""
-    rows = [row for row in voice_blobs(source).items() if row[0] in uids]
-    target.query_each("INSERT OR IGNORE INTO learnt VALUES (?, ?)", rows)
+    for table, blobs in {"learnt": voice_blobs(source), "live_spectra": live_spectrum_blobs(source)}.items():
+        target.query_each(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", [it for it in blobs.items() if it[0] in uids])
     if with_caution and (theirs := near_misses(source)).caution >= near_misses(target).caution:
         save_near_misses(target, theirs)

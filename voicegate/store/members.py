@@ -109,8 +109,7 @@ class Members:
         """Reads every record and voiceprint, and raises `StoreError` if any is damaged."""
         self.database.check_integrity()
         records.everyone(self.database)
-        learnt.near_misses(self.database)
-        learnt.voices(self.database)
+        learnt.check_integrity(self.database)
         for member in self.all():
             self.voiceprints(member.name)
         if len(self.all()) != len(records.enrolled(self.database)):

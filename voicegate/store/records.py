@@ -145,6 +145,7 @@ def _keep_only(database: Database, listed: dict[str, tuple[str, ...]], offered: 
             # a move replaces no voice, so there it is kept.
             if len(gone) == len(held) or any(model == CAMPPLUS.name for _, model in gone):
                 query("DELETE FROM learnt WHERE member = ?", [uid])
+                query("DELETE FROM live_spectra WHERE member = ?", [uid])
     for voiceprint in offered:
         uid, digest = voiceprint.member, voiceprint.digest
         if digest in listed.get(uid, ()):

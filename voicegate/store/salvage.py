@@ -14,7 +14,7 @@ from voicegate.store.migrations import FORMAT_VERSION
 from voicegate.store.transfer import BEGUN
 from voicegate.system.files import write_atomically
 
-_EXPENDABLE = ("voiceprints", "models", "learnt", "near_misses", "drafts", "lockouts")
+_EXPENDABLE = ("voiceprints", "models", "near_misses", "lockouts", *learnt.TABLES_BY_MEMBER)
 """The tables whose loss brings back nobody who was shut out. The restore then takes the backup's caution."""
 
 
@@ -82,7 +82,7 @@ def _drop_unreadable(database: Database) -> bool:
             query("DELETE FROM members WHERE uid = ?", [uid])
             is_whole = False
     query("DELETE FROM voiceprints WHERE model NOT IN (SELECT name FROM models)")
-    for table in ("voiceprints", "learnt", "drafts"):
+    for table in ("voiceprints", *learnt.TABLES_BY_MEMBER):
         query(f"DELETE FROM {table} WHERE member NOT IN (SELECT uid FROM members)")
         for (row,) in query(f"SELECT rowid FROM {table}"):
             if not arrays.unpack(query(f"SELECT arrays FROM {table} WHERE rowid = ?", [row])[0][0]):

@@ -61,6 +61,7 @@ class DecisionSettings(Section, frozen=True):
     false_accept_rate: Annotated[float, Meta(ge=1e-9, le=0.1)] = 0.001
     threshold: Annotated[float, Meta(ge=-1e12, le=1e12)] | None = None
     learn: bool = True
+    check_playback: bool = True
 
 
 class GateSettings(Section, frozen=True):

@@ -10,7 +10,9 @@ import numpy as np
 from voicegate.audio.units import Vectors
 from voicegate.audio.utterance import Utterance
 
-_MID_BANDS = slice(8, 35)  # 450 Hz to 3.4 kHz, which every microphone passes
+MID_BANDS = slice(8, 35)  # 450 Hz to 3.4 kHz, which every microphone passes
+LOUD_QUANTILE = 0.95
+"""A band's level is this quantile of its power, which depends less on the words and the noise than its mean does."""
 
 
 def band_powers(utterances: Sequence[Utterance]) -> Vectors:
@@ -21,8 +23,8 @@ def band_powers(utterances: Sequence[Utterance]) -> Vectors:
 
 def band_levels(utterances: Sequence[Utterance]) -> Vectors:
     """How loud each band gets, in dB against the middle of the spectrum."""
-    levels = 10 * np.log10(np.quantile(band_powers(utterances), 0.95, axis=0))
-    return np.asarray(levels - levels[_MID_BANDS].mean(), np.float32)
+    levels = 10 * np.log10(np.quantile(band_powers(utterances), LOUD_QUANTILE, axis=0))
+    return np.asarray(levels - levels[MID_BANDS].mean(), np.float32)
 
 
 def dead_bands(levels: Vectors) -> float:

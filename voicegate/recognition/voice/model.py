@@ -16,6 +16,7 @@ import numpy as np
 from voicegate.audio.parameters import load_parameters
 from voicegate.audio.units import Seconds, Vectors
 from voicegate.audio.utterance import Utterance
+from voicegate.recognition.playback.reference import Reference
 from voicegate.recognition.voice.calibration import Calibration, Quality
 from voicegate.recognition.voice.codebook import unit
 from voicegate.recognition.voice.learning import LearntVoice
@@ -111,6 +112,8 @@ class Codebook:
     """The enrolment's quality measures."""
     voiceprints: int
     """How many voiceprints a stranger gets a chance against through this codebook and those before it."""
+    reference: Reference
+    """What the playback check expects of speech that matches this codebook."""
     offset: float = 0.0
     """What is taken off every similarity to this codebook."""
 

@@ -1,6 +1,7 @@
 """A door's members, ready to be scored, and the score normalisation that uses them as each other's cohort."""
 
 import copy
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -10,6 +11,7 @@ import numpy as np
 from voicegate.audio.units import Seconds, Vectors
 from voicegate.audio.utterance import Utterance
 from voicegate.recognition.digits.own.codebook import DigitRoster
+from voicegate.recognition.playback.reference import DoorMicrophone, Reference
 from voicegate.recognition.voice.calibration import Quality
 from voicegate.recognition.voice.model import Codebook, Comparison, Measurements, SpeakerModel, Voiceprint, pooled
 
@@ -103,10 +105,21 @@ class ModelGroup:
 
     def scores(self, comparison: Comparison) -> Vectors:
         """The calibrated score of each look (row) against each member (column)."""
+        return self.model.calibration.scores(self.best_of_each(self._excess(comparison)))
+
+    def _excess(self, comparison: Comparison) -> Vectors:
+        """How far the similarity of each look to each codebook lies above what strangers are expected to reach."""
         calibration = self.model.calibration
         offsets = calibration.offsets(self.quality(comparison), len(self.names) - 1)
-        offsets = offsets + calibration.slope * self._further_chances
-        return calibration.scores(self.best_of_each(self.similarity(comparison) - offsets))
+        return np.asarray(self.similarity(comparison) - offsets - calibration.slope * self._further_chances)
+
+    def reference(self, name: str, look: Look | None = None) -> Reference:
+        """What the playback check expects of a member: in their usual voice, or in the one that a look fits best."""
+        columns = self._columns_of[name]
+        if look is None or len(columns) == 1:
+            return self._codebooks[columns[0]].reference
+        own = self._excess(look.comparison)[0, self._owners == self.names.index(name)]
+        return self._codebooks[columns[int(own.argmax())]].reference
 
     def digit_measures(self, comparison: Comparison, scores: Vectors, gains: Vectors) -> Quality:
         """What `fused_scores` weighs, for each look (row) and member (column)."""
@@ -148,6 +161,15 @@ class Roster:
     @property
     def names(self) -> list[str]:
         return [name for group in self.groups for name in group.names]
+
+    @functools.cached_property
+    def references(self) -> dict[str, Reference]:
+        """What the playback check expects of each member's usual voice."""
+        return {name: group.reference(name) for group in self.groups for name in group.names}
+
+    @functools.cached_property
+    def microphone(self) -> DoorMicrophone:
+        return DoorMicrophone.of(list(self.references.values()))
 
     @property
     def least_speech(self) -> Seconds:

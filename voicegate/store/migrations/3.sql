@@ -67,5 +67,8 @@ CREATE INDEX voiceprints_by_member ON voiceprints (member, digest, model);
 CREATE TABLE drafts (
     member TEXT NOT NULL REFERENCES members, model TEXT NOT NULL, speech_seconds REAL NOT NULL, arrays BLOB NOT NULL);
 
+-- How each member has sounded at this door's microphone, for the playback check.
+CREATE TABLE live_spectra (member TEXT NOT NULL UNIQUE REFERENCES members, arrays BLOB NOT NULL);
+
 -- The public keys of revoked subscribers, so that no backup brings one back.
 CREATE TABLE revoked_clients (public_key TEXT PRIMARY KEY) WITHOUT ROWID;

@@ -1,4 +1,4 @@
-"""These checks look at the speaker model, at how often a stranger would get in, and at members who sound alike."""
+"""These checks look at the speaker model, how often a stranger would get in, look-alikes and the playback check."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from voicegate.gate.door import StoredDoor
 from voicegate.gate.gate import Gate
 from voicegate.gate.models import model_at_hand, usable_model
 from voicegate.gate.moving import built_in_model_advice
+from voicegate.gate.warnings import NO_LOW_END
 from voicegate.protocol.names import join_names
 from voicegate.recognition.voice.learning import NearMisses
 from voicegate.store import learnt, models
@@ -129,9 +130,23 @@ def _check_look_alikes(settings: Settings) -> str:
     raise Notice(f"Easily confused: {shown}{more}. Remove a double enrolment, or have them claim their names.")
 
 
+def _check_playback(settings: Settings) -> str:
+    if _estimate_or_none(settings) is None:
+        return _UNKNOWN
+    with Gate(settings) as gate:
+        gate.door.roster()
+        state = gate.door.playback_check
+    if state == "off":
+        raise Notice("A voice that is played from a phone is not noticed, since [decision] check_playback is false.")
+    if state == "no_low_end":
+        raise Notice(NO_LOW_END)
+    return "members' voices have a low end, so a small loudspeaker shows"
+
+
 CHECKS: dict[str, Callable[[Settings], str]] = {
     "model": _check_model,
     "strangers": _check_stranger_rate,
     "look-alikes": _check_look_alikes,
+    "playback": _check_playback,
 }
 """These are the checks by title, in the order in which doctor runs them."""

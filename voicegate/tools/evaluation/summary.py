@@ -23,6 +23,10 @@ _CAUSES = {
         "the voice fitted two members",
         "Remove a double enrolment, or have look-alikes claim their name with a badge or the kiosk.",
     ),
+    "playback": (
+        "the voice was taken for a playback",
+        "It had far less bass than the enrolment. Enrol and try through the same microphone, the door's.",
+    ),
     "near": (
         "the score fell just short",
         "Speak a little longer, and add speech recorded at the door: voicegate enroll NAME --add.",

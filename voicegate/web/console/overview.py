@@ -11,6 +11,7 @@ from voicegate.building.messages import Health
 from voicegate.errors import VoicegateError
 from voicegate.gate.gate import Gate
 from voicegate.gate.moving import built_in_model_advice
+from voicegate.gate.warnings import NO_LOW_END
 from voicegate.store.audit import Entry
 from voicegate.store.clock import clock_fault
 from voicegate.system.clock import steady_time
@@ -89,6 +90,8 @@ def _card(door: DoorStatus) -> DoorCard:
         if health.fault:
             style, headline = "bad", health.fault.replace("_", " ").capitalize()
             problems.append(_REMEDIES.get(health.fault, "Run `voicegate doctor` at this door."))
+        if health.playback_check == "no_low_end":
+            problems.append(NO_LOW_END)
     has_meters = health is not None and health.state == "listening"
     facts = [as_sentence(fact) for fact in facts if fact]
     return DoorCard(door.name, style, headline, facts, problems, has_meters)

@@ -21,6 +21,7 @@ REASONS = {
     "match": "voice matched",
     "no_match": "voice not recognised",
     "ambiguous": "voice fits two members",
+    "playback": "voice seemed to be played back",
     "too_short": "too little speech",
     "too_noisy": "too noisy",
     "wrong_code": "wrong code",

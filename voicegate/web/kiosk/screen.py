@@ -16,6 +16,7 @@ _MIN_RESULT_SECONDS = 2.0
 _OTHER_WAY = "Please use another way in"
 _TRY_AGAIN = {
     "no_match": "Your voice was not recognised",
+    "playback": "Your voice was not recognised",  # An attacker should not learn that the recording matched.
     "ambiguous": "Please speak a little longer",
     "too_short": "Please speak a little longer",
     "too_noisy": "Too noisy. Please come closer",

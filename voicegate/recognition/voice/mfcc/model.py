@@ -11,6 +11,7 @@ import numpy as np
 
 from voicegate.audio.units import Seconds, Vectors
 from voicegate.audio.utterance import Utterance
+from voicegate.recognition.playback.reference import Reference
 from voicegate.recognition.voice.channel import band_levels, dead_bands
 from voicegate.recognition.voice.codebook import CodebookMatrix, squared_distances, unit
 from voicegate.recognition.voice.learning import LearntVoice
@@ -75,7 +76,7 @@ class MfccModel(SpeakerModel):
         means = np.vstack((unit(embeddings), unit(embeddings.sum(axis=0))))
         each_quality = [self._quality(each) for each in voiceprints]
         worst = {name: max(quality[name] for quality in each_quality) for name in each_quality[0]}
-        return Codebook(_shifts(voiceprints), means, worst, len(voiceprints))
+        return Codebook(_shifts(voiceprints), means, worst, len(voiceprints), Reference.of_voiceprint(voiceprints[0]))
 
     def _quality(self, voiceprint: Voiceprint) -> dict[str, float]:
         cohort_gain = float(voiceprint["stranger_gains"][-_CLOSEST_OF_COHORT:].mean())

@@ -7,6 +7,7 @@ import numpy as np
 
 from voicegate.audio.units import Seconds, Vectors
 from voicegate.audio.utterance import Utterance
+from voicegate.recognition.playback.reference import Reference
 from voicegate.recognition.voice.calibration import UNFITTED
 from voicegate.recognition.voice.channel import band_levels, dead_bands
 from voicegate.recognition.voice.codebook import unit
@@ -75,7 +76,7 @@ class NeuralModel(SpeakerModel):
 
     def _codebook(self, voiceprint: Voiceprint, voiceprints: int, learnt: LearntVoice | None) -> Codebook:
         centre = unit(unit(voiceprint["embeddings"]).mean(axis=0))
-        return Codebook(centre, centre[None], {}, voiceprints)
+        return Codebook(centre, centre[None], {}, voiceprints, Reference.of_voiceprint(voiceprint))
 
     def scorer(self, codebooks: Sequence[Codebook]) -> Scorer:
         return _NeuralScorer(self, codebooks)
@@ -112,7 +113,7 @@ class CamPlusPlus(NeuralModel):
             "atypicality": atypicality(unit(mean), self.population),
             "mean_voice_similarity": float(mean @ unit(self.population["usual"])),
         }
-        codebook = Codebook(codeword, unit(codeword)[None], quality, voiceprints)
+        codebook = Codebook(codeword, unit(codeword)[None], quality, voiceprints, Reference.of_voiceprint(voiceprint))
         if learnt:
             accepted = self.project(learnt.mean) / np.linalg.norm(windows, axis=1).mean()
             codebook.codewords = codeword + learnt.share * (accepted - codeword)

@@ -195,7 +195,9 @@ def cost(root: Path, settings: Settings) -> str:
             began = time.process_time()
             LowEnd.of(utterance).playback_log_odds(roster.references["member"], roster.microphone)
             times.append(1000 * (time.process_time() - began))
-    return f"One check takes {np.median(times):.2f} ms of CPU, and {np.quantile(times, 0.95):.2f} ms at the 95th percentile."
+    return "One check takes {:.2f} ms of CPU, and {:.2f} ms at the 95th percentile.".format(
+        *np.percentile(times, [50, 95])
+    )
 
 
 def main() -> None:

@@ -83,8 +83,8 @@ class LowEnd:
 def _low_against_middle(levels: Vectors, usable: NDArray[np.intp]) -> list[Vectors]:
     """Shows whether the low end belongs to the voice. `levels` has a row for each frame, of speech or not.
 
-    It returns the low bands in the pauses, the rest of the spectrum there, the low bands in the loud half of the speech,
-    and each low band's correlation with the middle of the spectrum.
+    It returns the low bands in the pauses, the rest of the spectrum there, the low bands in the loud half of the
+    speech, and each low band's correlation with the middle of the spectrum.
     """
     middle = 10 * np.log10((10 ** (levels[:, MID_BANDS] / 10)).mean(axis=1))
     (pauses,) = _quantiles(levels[middle.argsort()[: len(levels) // 5 + 1]], 0.8)

@@ -12,7 +12,7 @@ from fitting.digits.moonshine import DIGIT_OF_WORD
 from fitting.own_digits import LEVEL
 from fitting.rooms import add_noise, convolve, reverberate
 from voicegate.audio.units import SAMPLE_RATE, Samples
-from voicegate.daemon.prompts import code_prompt
+from voicegate.daemon.prompts import shipped_prompts
 
 Choice = TypeVar("Choice")
 
@@ -97,7 +97,9 @@ class Stage:
         }
 
     def during_the_prompt(self, said: Said, start: float) -> Samples:
-        return (heard := self.quietly(said.samples, lead=start)) + self.echo(code_prompt(said.code).samples, len(heard))
+        return (heard := self.quietly(said.samples, lead=start)) + self.echo(
+            shipped_prompts().code(said.code).samples, len(heard)
+        )
 
     def _over_talk(self, said: Said) -> Samples:
         return (heard := self.quietly(said.samples, lead=1.5)) + self.talk(len(heard)) / 10

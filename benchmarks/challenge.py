@@ -26,7 +26,7 @@ from voicegate.audio.units import SAMPLE_RATE, Samples
 from voicegate.audio.voice_activity import BLOCK
 from voicegate.daemon.echo import EchoFilter
 from voicegate.daemon.echo_canceller import FRAME, EchoCanceller
-from voicegate.daemon.prompts import code_prompt
+from voicegate.daemon.prompts import shipped_prompts
 from voicegate.decision.allowances import Charge, CodeAllowance
 from voicegate.gate.session import DaemonHooks, Session
 from voicegate.recognition.digits.codes import random_code
@@ -64,7 +64,9 @@ def attempt(gate: Gate, turns: Sequence[Reply], spoken: bool = False) -> list[Re
     """Gives a result for each code. With `spoken`, the audio goes through the daemon's echo filter."""
     codes = itertools.cycle([code for code, _ in turns])
     echo, outcomes = EchoFilter(), []
-    hooks = DaemonHooks(say_code=lambda code, _: echo.expect_code(code_prompt(code)) or 0, is_prompt=echo.is_prompt)
+    hooks = DaemonHooks(
+        say_code=lambda code, _: echo.expect_code(shipped_prompts().code(code)) or 0, is_prompt=echo.is_prompt
+    )
     session = Session(gate.door, SAMPLE_RATE, lambda: next(codes), hooks if spoken else None)
     session.request()
     for _, make_audio in turns:
@@ -171,7 +173,7 @@ def cancellers(gate: Gate, stage: Stage, answers: list[Said]) -> None:
 
 
 def _prompt_seconds(said: Said) -> float:
-    return len(code_prompt(said.code).samples) / SAMPLE_RATE
+    return len(shipped_prompts().code(said.code).samples) / SAMPLE_RATE
 
 
 def speed(gate: Gate, stage: Stage, answers: list[Said]) -> None:
@@ -209,7 +211,7 @@ def attacks(
 
     def prompt(code: str) -> Samples:
         heard = stage.quietly(silence(delay := stage.pick([0.05, 0.3, 2.0, 2.0, 4.0])), lead=0.6)
-        heard += stage.echo(code_prompt(code).samples, len(heard), delay, stage.rng.uniform(-5, 10))
+        heard += stage.echo(shipped_prompts().code(code).samples, len(heard), delay, stage.rng.uniform(-5, 10))
         return heard + recording(len(heard)) * stage.pick([0, 0.3, 1])
 
     def joined(said: Said) -> Samples:

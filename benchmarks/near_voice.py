@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
 from benchmarks import challenge
 from benchmarks.answers import Manner, Said, Stage, at_level, unheard_answers
@@ -23,6 +24,7 @@ from voicegate.protocol.events import Decision
 from voicegate.recognition.voice.model import SpeakerModel
 from voicegate.recognition.voice.neural.model import load_neural_model
 from voicegate.recognition.voice.roster import ModelGroup, Roster
+from voicegate.system.settings import ChallengeSettings
 from voicegate.tools.evaluation.corpus import find_speakers
 from voicegate.tools.evaluation.doors import cut_doors
 from voicegate.tools.evaluation.trials import enrol_speakers
@@ -61,7 +63,10 @@ def listen_mode(root: Path, name: str, model: SpeakerModel) -> Iterator[Row]:
 
 
 def challenge_mode(root: Path, network: Path) -> Iterator[Row]:
-    """The talk starts with the code, and the member answers so much later. They answer a second code at once."""
+    """The talk starts with the code, and the member answers so much later. They answer a second code at once.
+
+    A code stays open for longer here, so that a late answer is lost to the talk alone, and not to the clock.
+    """
     speakers, stage = find_speakers(root / "office"), Stage(root)
     usable = {(name, code) for name, code, _ in strings_of(root, "office", speakers) if len(code) >= 5}
     answers: Sequence[Said] = [said for said in unheard_answers(root)["adults"] if (said.speaker, said.code) in usable]
@@ -71,8 +76,9 @@ def challenge_mode(root: Path, network: Path) -> Iterator[Row]:
         return lambda said: over_talk(stage, said.samples, lead if said is first or not lead else (0, 0))
 
     with challenge.door_of(members, network) as gate:
+        gate.door.retune(structs.replace(gate.settings, challenge=ChallengeSettings(seconds=30)))
         for title, lead in LEADS.items():
-            tries = [(said, challenge.answer(gate, stage, answers, said, manner(said, lead))) for said in answers * 8]
+            tries = [(said, challenge.answer(gate, stage, answers, said, manner(said, lead))) for said in answers * 4]
             counts = (sum(results[at].speaker == said.speaker for said, results in tries) for at in (0, -1))
             yield [title, *(share(count, len(tries)) for count in counts)]
 

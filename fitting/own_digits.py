@@ -92,7 +92,7 @@ def _noises(root: Path) -> list[Samples]:
 
 
 @functools.cache
-def _takes(folder: Path) -> list[list[Samples]]:
+def takes_in(folder: Path) -> list[list[Samples]]:
     return [[read_file(folder / f"{digit}-{take}.flac") for take in range(TAKES)] for digit in range(10)]
 
 
@@ -109,7 +109,7 @@ def digit_speakers(root: Path, population: str) -> list[DigitSpeaker]:
     """The speakers of a named population. With "+hall" they enrol in the hall while it is quiet."""
     language, sign, channel = re.fullmatch(r"(\w+)([+>]?)(.*)", population).groups()
     folders = sorted((root / "own-digits" / language).iterdir())
-    takes = [_takes(folder) for folder in folders]
+    takes = [takes_in(folder) for folder in folders]
     if channel == "one microphone":
         takes, channel = list(_at_one_microphone(takes)), ""
     elif channel == "reversed":  # each word by itself, which makes a language that no model has heard

@@ -1,4 +1,4 @@
-"""This script makes the spoken prompts and the demo voices with Piper.
+"""This script makes the English prompts and the demo voices with Piper.
 
     python -m fitting.synthesise_audio
 
@@ -19,7 +19,7 @@ from piper import PiperVoice, SynthesisConfig
 
 from fitting.digits.moonshine import DIGIT_NAMES, Transcriber
 from voicegate.audio.units import SAMPLE_RATE, Decibels, Samples, Seconds
-from voicegate.daemon.prompts import PROMPTS
+from voicegate.daemon.prompts import PHRASES, PROMPTS
 
 DEMO_VOICES = Path(__file__).parent.parent / "voicegate/tools/demo/voices"
 VOICE_REPO = "rhasspy/piper-voices"
@@ -49,18 +49,6 @@ DEMO_TEXTS = {
     "ada-try": "Good morning, I have come to open the workshop and switch on the lights.",
     "ben-try": "I left my umbrella upstairs and would like to fetch it before it rains.",
     "stranger-try": "I have a parcel for the office upstairs and I need somebody to let me in.",
-}
-PHRASES = {
-    "say": "Say:",
-    "again": "Now say:",
-    "wrong_code": "Wrong code. Try again.",
-    "no_match": "Voice not known. Try again.",
-    "too_noisy": "Too noisy. Come closer.",
-    "too_short": "Too short. Speak slowly.",
-    "timeout": "Too late. Try again.",
-    "locked_out": "Too many tries. Please wait.",
-    "barred": "No entry now. Ask the owner.",
-    "fault": "Something went wrong. Try again.",
 }
 LONGEST = {"say": 0.3, "again": 0.4} | dict.fromkeys("0123456789", 0.39)
 """The longest that these clips may be, in seconds. They were chosen so that a code of six digits takes under 3 s."""
@@ -140,7 +128,7 @@ def main() -> None:
     voices = {name: load_voice(name) for name in VOICES}
     transcriber = Transcriber()
     for stem, text in (PHRASES | {str(digit): f"{name}." for digit, name in enumerate(DIGIT_NAMES)}).items():
-        make_prompt(voices["ada"], transcriber, PROMPTS / f"{stem}.ogg", text)
+        make_prompt(voices["ada"], transcriber, PROMPTS / f"en/{stem}.ogg", text)
     for stem, text in DEMO_TEXTS.items():
         save(DEMO_VOICES / f"{stem}.ogg", speak(voices[stem.partition("-")[0]], text, DEMO_LEVEL))
 

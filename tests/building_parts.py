@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from tests.test_mqtt import Mosquitto
+from tests.broker import Mosquitto
 from voicegate.building import joining, links
 from voicegate.building.building import Building
 from voicegate.building.encryption import FollowerKeys

@@ -16,7 +16,7 @@ from tests.parts import PROJECT, SHARED, Site, audio, need, pcm, program, roster
 from voicegate.recognition.voice.mfcc.model import MfccModel
 from voicegate.tools.evaluation.trials import voiceprints_from
 
-pytest_plugins = ["tests.building_parts"]
+pytest_plugins = ["tests.broker", "tests.building_parts"]
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 hypothesis.settings.load_profile("seeded")
 

@@ -1,5 +1,6 @@
 """The real parts that tests put together: a site with its processes, and a plain pyzmq subscriber."""
 
+import contextlib
 import functools
 import json
 import os
@@ -102,7 +103,7 @@ class Process:
     def __init__(self, command, env):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         self._child = Forked(command, env) if can_fork(command, env) else subprocess.Popen(command, env=env, **pipes)
-        self.output = ""
+        self.output, self._writing = "", threading.Lock()
         self._reader = threading.Thread(target=self._collect, daemon=True)
         self._reader.start()
 
@@ -119,8 +120,19 @@ class Process:
         return self
 
     def hear(self, *items, pause=1.3):
-        self.stdin.write(pcm(np.concatenate([*map(audio, items), room_tone(pause)])))
-        self.stdin.flush()
+        with self._writing:
+            self.stdin.write(pcm(np.concatenate([*map(audio, items), room_tone(pause)])))
+            self.stdin.flush()
+
+    def keep_fed(self):
+        """Sends a little room tone every second, so that the gate does not take its pipe for stalled."""
+
+        def feed():
+            with contextlib.suppress(OSError, ValueError):
+                while not time.sleep(1):
+                    self.hear(pause=0.1)
+
+        threading.Thread(target=feed, daemon=True).start()
 
     def finished(self):
         code = self.wait(PATIENCE)
@@ -243,11 +255,11 @@ class Site:
     def start(self, *arguments):
         return self.spawn(*self.command(*arguments))
 
-    def subscribe(self, keys=None):
-        self._subscribers.append(Subscriber(self.endpoint, keys))
+    def subscribe(self, keys=None, endpoint=None):
+        self._subscribers.append(Subscriber(endpoint or self.endpoint, keys))
         return self._subscribers[-1]
 
-    def gate(self, *, microphone=False, codes=()):
+    def gate(self, *, microphone=False, codes=(), keep_fed=True):
         """A running daemon, and a subscriber that has heard from it."""
         subscriber = self.subscribe()
         if codes:
@@ -256,6 +268,8 @@ class Site:
         else:
             process = self.start("run", *([] if microphone else ["--input", "-"]))
         process.expect("Ready")
+        if keep_fed and not microphone:
+            process.keep_fed()
         subscriber.next("status")
         return process, subscriber
 

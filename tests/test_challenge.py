@@ -12,7 +12,7 @@ from fitting.rooms import convolve
 from tests.parts import Site, audio, eventually, room_tone, validator
 from voicegate.client import request_attempt
 from voicegate.daemon.echo import EchoFilter
-from voicegate.daemon.prompts import code_prompt, feedback_for
+from voicegate.daemon.prompts import shipped_prompts
 from voicegate.decision.allowances import DAILY_CHANCE, AllowanceState
 from voicegate.gate.moving import ANSWERS_TO_MOVE
 from voicegate.protocol.events import Decision
@@ -201,7 +201,7 @@ def test_a_loudspeaker_is_found_late_and_the_gate_hears_a_member_over_it_but_not
 
 @pytest.mark.parametrize("delay", [0.1, 2.0])
 def test_the_prompt_is_cancelled_and_never_answers_even_under_a_members_recording(library, said, speech, delay):
-    prompt, echo = code_prompt(MEMBER_CODE), EchoFilter()
+    prompt, echo = shipped_prompts().code(MEMBER_CODE), EchoFilter()
     late = np.pad(prompt.samples, (int(delay * 16_000), 12_000))
     heard = convolve(late, audio(speech / "rooms/colonial-bedroom-no-treatment.flac"))
     heard = heard * 0.05 / heard.std() + room_tone(6)[: len(heard)]
@@ -219,17 +219,17 @@ def test_the_prompt_is_cancelled_and_never_answers_even_under_a_members_recordin
 
 def test_audio_without_an_echo_passes_untouched(said):
     echo = EchoFilter()
-    echo.expect_code(code_prompt(MEMBER_CODE))
+    echo.expect_code(shipped_prompts().code(MEMBER_CODE))
     chunks = np.array_split(said["member"], 30)
     assert np.array_equal(np.concatenate(list(map(echo.clean, chunks))), said["member"])
 
 
 def test_a_prompt_takes_three_seconds_at_most_and_each_failure_is_explained():
     for digit, length, second in itertools.product("0123456789", (5, 6, 7), (False, True)):
-        assert len(code_prompt(digit * length, second).samples) <= 3 * 16_000
+        assert len(shipped_prompts().code(digit * length, second).samples) <= 3 * 16_000
 
     def remark(reason, **fields):
-        return feedback_for(Decision(decision="reject", speaker=None, reason=reason, **fields))
+        return shipped_prompts().feedback(Decision(decision="reject", speaker=None, reason=reason, **fields))
 
     remarks = [remark(reason, speech_seconds=1) for reason in ("wrong_code", "no_match", "too_noisy", "expired")]
     assert len({each.tobytes() for each in [*remarks, remark("no_match", speech_seconds=1, retry_after=30)]}) == 5

@@ -329,7 +329,7 @@ def test_an_objection_or_a_failed_record_turns_an_accept_into_a_reject():
 @given(failures=st.integers(5, 40), step=st.floats(-1e9, 0))
 def test_a_lockout_always_lapses_whatever_the_clock_did(tmp_path_factory, failures, step):
     with Database.open(tmp_path_factory.getbasetemp() / "absent") as database:
-        database.query("INSERT INTO lockouts VALUES ('', ?, ?)", [failures, time.time() - step])
+        database.query("INSERT INTO lockouts VALUES ('', ?, ?, '')", [failures, time.time() - step])
         lockout = Lockout(clock := Clock())
         lockout.follow(lockouts.stored(database))
         assert lockout.wait_for(None) > 0 == lockout.wait_for("ada")

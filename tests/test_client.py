@@ -1,13 +1,14 @@
 """These tests run the client and the lock against a publisher that the test controls, and against the real daemon."""
 
+import asyncio
 import sys
 import time
 
 import pytest
 
 from tests.fake_gate import FakeGate
-from tests.parts import assert_refused, eventually, voice
-from voicegate.client import Client, Decision, Quiet
+from tests.parts import PROJECT, assert_refused, eventually, need, program, voice
+from voicegate.client import AsyncClient, Client, Decision, Quiet, Status
 
 
 @pytest.fixture
@@ -150,3 +151,32 @@ def test_the_lock_refuses_an_endpoint_where_anyone_could_pose_as_the_gate(site, 
     (site.folder / "run").chmod(0o777)
     assert_refused(site.run("lock"), "Other users can write")
     assert_refused(site.set(publish={"endpoint": "tcp://127.0.0.1:1"}).run("lock"), "CURVE")
+
+
+def test_the_asyncio_client_lets_other_tasks_run_and_asks_for_a_code(door):
+    door.set(gate={"mode": "challenge"}, challenge={"seconds": 2}).gate(codes=["402738"])
+
+    async def visit():
+        async with AsyncClient(door.endpoint) as client:
+            assert isinstance(await client.receive(), Status)
+            assert await client.request_attempt() == {"ok": True}
+            waiting, ticks = asyncio.ensure_future(anext(client.decisions())), 0
+            while not waiting.done():
+                ticks += await asyncio.sleep(0.05, 1)
+            return waiting.result().reason, ticks
+
+    reason, ticks = asyncio.run(visit())
+    assert (reason, ticks > 10) == ("timeout", True)
+
+
+def test_the_node_example_unlocks_only_for_a_fresh_live_accept(site):
+    example = PROJECT / "examples/node/subscriber.mjs"
+    need((example.parent / "node_modules").is_dir(), "`npm install` in examples/node")
+    with FakeGate(site) as gate:
+        node = site.spawn(program("node"), example, site.endpoint)
+        assert gate.socket.poll(40_000)
+        for fields in ({"age": 60}, {"live": False}, {"speaker": "ben"}):
+            gate.decide(**fields)
+        lines = node.expect("unlock").output.splitlines()
+    assert [line.split()[0] for line in lines] == ["ignored:", "recognised", "unlock"]
+    assert lines[-1] == "unlock for ben"

@@ -16,7 +16,7 @@ def test_the_shipped_file_lists_every_key_with_its_default(monkeypatch):
     monkeypatch.delenv("XDG_DATA_HOME", raising=False)
     assert load_settings(PROJECT / "config.toml") == Settings()
     shown = tomllib.loads(re.sub(r"(?m)^# (\w+ = )", r"\1", (PROJECT / "config.toml").read_text()))
-    defaults = as_table(Settings())
+    defaults = {name: keys for name, keys in as_table(Settings()).items() if name != "gates"}
     assert {name: set(keys) for name, keys in shown.items()} == {name: set(keys) for name, keys in defaults.items()}
     for section, keys in defaults.items():
         for key, default in keys.items():

@@ -154,3 +154,30 @@ def test_an_earlier_install_keeps_its_safe_pin_and_doctors_remedy_reverses_it(si
         ["gpio=17=op,dl,pd"],
     )
     assert "GPIO 22, which is pin 15 of the header" in site.ok(*install, "--relay-pin", 22, "--active-high")
+
+
+def test_the_gate_gets_the_network_only_for_a_doorbell_and_each_further_one_gets_its_services(site, root):
+    need(os.geteuid() == 0, "root, to own the service's files")
+    site.ok("service", "install", "--root", root, "--mqtt")
+    units, config = root / "etc/systemd/system", root / "etc/voicegate/config.toml"
+    closed = "\nRestrictAddressFamilies=AF_UNIX AF_NETLINK\n"
+    assert closed in (units / "voicegate.service").read_text()
+    (password := config.with_name("password")).write_text("secret")
+    plain = config.read_text()
+    config.write_text(f'{plain}[gates.back-door]\nsource = "rtsp://me@cam/a"\npassword_file = "password"\n')
+    site.ok("service", "install", "--root", root)
+    assert (
+        closed in (units / "voicegate.service").read_text(),
+        closed in (units / "voicegate@.service").read_text(),
+    ) == (True, False)
+    assert f"voicegate:x:{password.stat().st_uid}:" in (root / "etc/passwd").read_text()
+    assert password.stat().st_mode & 0o777 == 0o400
+    enabled = sorted(link.name for link in units.glob("*.wants/*@*"))
+    assert enabled == [rf"voicegate{kind}@back\x2ddoor.service" for kind in ("-mqtt", "")]
+    verified = subprocess.run(
+        ["systemd-analyze", "verify", "--recursive-errors=no", *units.glob("*@.service")], capture_output=True
+    )
+    assert (verified.returncode, verified.stderr) == (0, b"")
+    config.write_text(plain.replace("[audio]\n", '[audio]\nsource = "rtsp://cam/a"\n'))
+    site.ok("service", "install", "--root", root)
+    assert (closed in (units / "voicegate.service").read_text(), list(units.glob("*.wants/*@*"))) == (False, [])

@@ -1,5 +1,6 @@
 """The library, as a program uses it."""
 
+import importlib.resources
 import json
 import pickle
 import re
@@ -16,7 +17,8 @@ import soxr
 import voicegate
 from scripts.write_schema import schema
 from tests.parts import PROJECT, SCHEMA, audio, room_tone, validator, voice
-from voicegate import Gate, client
+from voicegate import ConfigError, EnrolmentError, Gate, client
+from voicegate.protocol.requests import BadRequest, parse_request
 
 ADA, BEN, STRANGER = (audio(voice(f"{name}-try")) for name in ("ada", "ben", "stranger"))
 PAUSE = room_tone(1.5)
@@ -133,6 +135,32 @@ def test_threads_may_share_a_gate(gate):
 
 def test_the_published_schema_is_the_generated_one():
     assert schema() == SCHEMA, "run python -m scripts.write_schema"
+    assert json.loads(importlib.resources.files("voicegate.protocol").joinpath("schema.json").read_text()) == SCHEMA
+
+
+def test_the_schema_is_open_to_new_reasons_and_agrees_with_the_gate_on_requests(gate):
+    decision = gate.verify(voice("stranger-try")).payload
+    assert validator("decision").is_valid(decision | {"reason": "from_a_later_release"})
+    assert not validator("decision").is_valid(decision | {"decision": "maybe"})
+    good = [{"op": "attempt"}, {"op": "attempt", "claim": "ada"}, {"op": "enable", "uid": "1", "enabled": True}]
+    bad = [{}, {"op": "open"}, {"op": "attempt", "claim": 1}, {"op": "attempt", "x": 1}, {"op": "enable", "uid": "1"}]
+    for message in good:
+        assert (validator("request").is_valid(message), parse_request(message).op) == (True, message["op"])
+    for message in bad:
+        assert not validator("request").is_valid(message)
+        with pytest.raises(BadRequest):
+            parse_request(message)
+
+
+def test_settings_can_be_given_in_code_and_an_enrolment_error_has_a_code(tmp_path):
+    with Gate.open(settings={"store": {"dir": tmp_path}, "voice": {"frontend": "MFCC"}}) as gate:
+        assert (gate.settings.store.dir, gate.settings.voice.frontend) == (tmp_path, "mfcc")
+        for code, samples in {"silent": np.zeros(16000), "too_short": audio(voice("ada-try"))}.items():
+            with pytest.raises(EnrolmentError) as refused:
+                gate.enroll("ada", samples, 16000)
+            assert pickle.loads(pickle.dumps(refused.value)).code == code
+    with pytest.raises(ConfigError, match=r"did you mean \[gate\] mode"):
+        Gate.open(settings={"gate": {"mod": "listen"}})
 
 
 def test_the_demo_and_the_documented_examples_run_from_a_wheel_outside_the_checkout(site, wheel):

@@ -1,91 +1,30 @@
 """These tests run the MQTT bridge between gates and a real mosquitto."""
 
-import getpass
 import json
 import re
 import select
 import socket
 import subprocess
-import threading
 import time
 from contextlib import closing
 from types import SimpleNamespace
 
 import jinja2
 import pytest
-from paho.mqtt import client as paho
 
+from tests.broker import Mosquitto, await_availability, events, payloads
 from tests.fake_gate import FakeGate
 from tests.parts import PROJECT, eventually, free_port, program, voice
-from voicegate.client import Decision
-from voicegate.consumers.mqtt.bridge import BrokerConnection
-from voicegate.consumers.mqtt.home_assistant import EventEntity, event_payload
+from voicegate.client import Decision, send_request
+from voicegate.consumers.mqtt.connection import BrokerConnection
+from voicegate.consumers.mqtt.home_assistant import Device, event_payloads, switch_key
+from voicegate.protocol.requests import MembersRequest
 from voicegate.system.clock import steady_time
 from voicegate.system.settings import MqttSettings
 
 # These keys are from Home Assistant's page on the MQTT event integration.
 EVENT_KEYS = {"availability_topic", "device", "device_class", "event_types", "name", "qos", "state_topic", "unique_id"}
 DEVICE_KEYS = {"identifiers", "manufacturer", "model", "name", "sw_version"}
-
-
-class Mosquitto:
-    """This is a real broker on a free port of loopback. `extra` is added to its config."""
-
-    def __init__(self, site, extra=""):
-        self.port, self._site, self._clients = free_port(), site, []
-        (site.folder / "mosquitto.conf").write_text(
-            f"user {getpass.getuser()}\nper_listener_settings true\n"
-            f"listener {self.port} 127.0.0.1\nallow_anonymous true\n{extra}"
-        )
-        self.start()
-
-    def start(self):
-        self.process = self._site.spawn(program("mosquitto"), "-c", self._site.folder / "mosquitto.conf").expect(
-            "running"
-        )
-
-    def listen(self):
-        """Subscribes to every topic, and returns a list to which the messages are added as they come."""
-        messages = []
-        client = paho.Client(paho.CallbackAPIVersion.VERSION2)
-        client.on_message = lambda _client, _data, message: messages.append(message)
-        subscribed = threading.Event()
-        client.on_subscribe = lambda *_: subscribed.set()
-        client.connect("127.0.0.1", self.port)
-        client.subscribe("#", 1)
-        client.loop_start()
-        assert subscribed.wait(20)
-        self._clients.append(client)
-        return messages
-
-    def stop_listening(self):
-        while self._clients:
-            client = self._clients.pop()
-            client.disconnect()
-            client.loop_stop()
-
-
-@pytest.fixture
-def broker(site):
-    mosquitto = Mosquitto(site)
-    site.set(mqtt={"host": "127.0.0.1", "port": mosquitto.port})
-    yield mosquitto
-    mosquitto.stop_listening()
-
-
-def payloads(messages, topic):
-    return [message.payload.decode() for message in messages if message.topic == topic]
-
-
-def events(messages, gate="front"):
-    return [
-        (event["event_type"], event["speaker"])
-        for event in map(json.loads, payloads(messages, f"voicegate/{gate}/event"))
-    ]
-
-
-def await_availability(messages, state, gate="front"):
-    eventually(lambda: payloads(messages, f"voicegate/{gate}/availability")[-1:] == [state])
 
 
 def test_two_gates_appear_in_home_assistant_and_keep_apart(door, new_site, broker, request):
@@ -105,8 +44,8 @@ def test_two_gates_appear_in_home_assistant_and_keep_apart(door, new_site, broke
     assert (events(messages), events(messages, "back")) == ([("accept_not_live", "ada")], [("reject", None)])
 
     later = broker.listen()
-    eventually(lambda: len(later) >= 4)
-    found = {message.topic: json.loads(message.payload) for message in later if message.topic.endswith("/config")}
+    eventually(lambda: len(later) >= 14)
+    found = {message.topic: json.loads(message.payload) for message in later if "/event/" in message.topic}
     assert len({config["unique_id"] for config in found.values()}) == 2
     for topic, config in found.items():
         assert re.fullmatch(r"homeassistant/event/[\w-]+/config", topic)
@@ -123,7 +62,7 @@ def test_two_gates_appear_in_home_assistant_and_keep_apart(door, new_site, broke
 
 def connected(port, **settings):
     settings = MqttSettings(host="127.0.0.1", port=port, **settings)
-    bridge = BrokerConnection(settings, EventEntity("front", settings))
+    bridge = BrokerConnection(settings, Device("front", settings))
     bridge.set_available(True)
     return closing(bridge)
 
@@ -203,11 +142,11 @@ def test_tls_and_credentials(site, caplog):
 
 
 @pytest.mark.parametrize(("lead", "unlocks"), [(0.1, True), (-0.5, True), (2.1, False), (-2.1, False), (-3600, False)])
-def test_the_documented_automation_stays_locked_if_home_assistants_clock_is_wrong_either_way(lead, unlocks):
-    conditions = re.findall(r'(?m)^  - "(\{\{.*\}\})"', (PROJECT / "docs/mqtt.md").read_text())
+def test_the_blueprint_stays_locked_if_home_assistants_clock_is_wrong_either_way(lead, unlocks):
+    conditions = re.findall(r'(?m)^  - "(\{\{.*\}\})"', (PROJECT / "examples/home-assistant/unlock.yaml").read_text())
     event = Decision(payload={"time": 1000, "expires": 1002}, decision="accept", speaker="a", reason="match", live=True)
     known = {
-        "trigger": {"to_state": {"attributes": event_payload(event)}},
+        "trigger": {"to_state": {"attributes": event_payloads(event)[0]}},
         "now": lambda: SimpleNamespace(timestamp=lambda: 1000 + lead),
     }
     assert all(jinja2.Template(condition).render(known) == "True" for condition in conditions) == unlocks
@@ -215,7 +154,61 @@ def test_the_documented_automation_stays_locked_if_home_assistants_clock_is_wron
 
 def test_only_a_live_accept_is_called_accept_and_names_stay_out_of_topics():
     fields = {"gate": "g", "boot": "b", "seq": 1, "time": 0, "expires": 2, "speaker": "ada", "reason": "match"}
-    assert event_payload(Decision(decision="accept", live=True, **fields))["event_type"] == "accept"
-    topics = {EventEntity(name, MqttSettings()).event_topic for name in ("a/#", "a/+", "a_", "A_")}
+    assert event_payloads(Decision(decision="accept", live=True, **fields))[0]["event_type"] == "accept"
+    topics = {Device(name, MqttSettings()).event_topic for name in ("a/#", "a/+", "a_", "A_")}
     assert len(topics) == 4
     assert all(re.fullmatch(r"voicegate/\w+/event", topic) for topic in topics)
+
+
+def test_a_name_with_an_umlaut_keeps_a_readable_topic_and_its_entity():
+    device = Device("Haustür", MqttSettings())
+    assert re.fullmatch(r"voicegate/haustür_\w{6}/event", device.event_topic)
+    assert re.fullmatch(r"voicegate_haust_r_\w{6}", device.unique_id)
+
+
+def latest(messages, topic):
+    return (payloads(messages, topic) or [None])[-1]
+
+
+def test_the_button_asks_for_a_code_but_a_retained_press_does_not(door, broker):
+    messages, request = broker.listen(), "voicegate/front/request"
+    broker.publish(request, "PRESS", retain=True)
+    _, subscriber = door.set(gate={"mode": "challenge"}).gate(codes=["012945"])
+    bridge = door.start("mqtt").expect("Ignored a retained command")
+    broker.publish(request, "PRESS", retain=True)
+    bridge.expect("Ignored a retained command", 2)
+    for payload in ('{"op": "attempt", "claim": "ada"}', "OPEN", b"\xff" * 100_000):
+        broker.publish(request, payload)
+    assert subscriber.during(0.5, "challenge") == []
+    broker.publish(request, "PRESS")
+    state = {"last_person": None, "code": "0 1 2 9 4 5", "fault": None, "lockout": False}
+    eventually(lambda: json.loads(latest(messages, "voicegate/front/state")) == state)
+    count = len(payloads(messages, "voicegate/front/state"))
+    broker.publish("homeassistant/status", "online")
+    eventually(lambda: len(payloads(messages, "voicegate/front/state")) > count)
+    assert not any("switch" in message.topic for message in messages)
+    assert send_request(door.endpoint, MembersRequest(), 9)["error"] == "not_allowed"
+
+
+def test_a_switch_bars_a_member_who_is_then_named_and_goes_when_they_do(door, gate, broker):
+    messages, key = broker.listen(), switch_key(gate.member("ada").uid)
+    state, entity = f"voicegate/front/member/{key}", f"homeassistant/switch/voicegate_front/{key}/config"
+    daemon, _ = door.set(mqtt={"member_switches": True}).gate()
+    bridge = door.start("mqtt")
+    eventually(lambda: latest(messages, state) == "ON")
+    daemon.hear(voice("ben-try"))
+    eventually(lambda: json.loads(latest(messages, "voicegate/front/state"))["last_person"] == "ben")
+    broker.publish(f"{state}/set", "OFF")
+    eventually(lambda: latest(messages, state) == "OFF")
+    assert [(entry.what, entry.actor) for entry in gate.log(name="ada")][-1] == ("disabled", "a switch")
+    broker.publish(f"{state}/set", "ON", retain=True)
+    bridge.expect("Ignored a retained command")
+    daemon.hear(voice("ada-try"))
+    eventually(lambda: events(messages)[1:] == [("reject", None), ("barred", None)])
+    assert json.loads(latest(messages, "voicegate/front/event"))["barred"] == "ada"
+
+    bridge.terminate()
+    bridge.finished()
+    gate.remove("ada")
+    door.start("mqtt")
+    eventually(lambda: (latest(messages, entity), latest(messages, state)) == ("", ""))

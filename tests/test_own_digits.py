@@ -9,7 +9,7 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fitting.own_digits import digit_speakers, joined
+from fitting.own_digits import DigitSpeaker, joined, takes_in
 from tests.parts import SHARED, Site, assert_refused, room_tone, voice
 from voicegate import EnrolmentError
 from voicegate.audio.spectrum import BANDS
@@ -28,8 +28,9 @@ CODE, SECOND = "402738", "951627"
 @functools.cache
 def people():
     """Two who speak Arabic, a third as a stranger, and one who speaks Persian."""
-    arabic, persian = (digit_speakers(SHARED / "speech", language) for language in ("arabic", "persian"))
-    return {"amal": arabic[1], "basim": arabic[4], "stranger": arabic[7], "cyrus": persian[6]}
+    chosen = {"amal": ("arabic", 1), "basim": ("arabic", 4), "stranger": ("arabic", 7), "cyrus": ("persian", 6)}
+    folders = {name: sorted(SHARED.glob(f"speech/own-digits/{it}/*"))[at] for name, (it, at) in chosen.items()}
+    return {name: DigitSpeaker(name, takes_in(folder), SHARED / "speech") for name, folder in folders.items()}
 
 
 @functools.cache

@@ -8,13 +8,14 @@ For example:
                 open_the_door(decision.speaker)
 """
 
+import asyncio
 import contextlib
 import json
 import logging
 import math
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -23,7 +24,7 @@ import zmq
 
 from voicegate.errors import VoicegateError
 from voicegate.protocol.events import QUIET_SECONDS, Alert, Challenge, Decision, Event, Level, Speech, Status, decode
-from voicegate.protocol.requests import attempt_request
+from voicegate.protocol.requests import AttemptRequest, ControlRequest, as_message
 from voicegate.system.clock import steady_time
 from voicegate.system.endpoints import control_endpoint, default_endpoint
 
@@ -31,6 +32,7 @@ __all__ = [
     "QUIET_SECONDS",
     "TOPICS",
     "Alert",
+    "AsyncClient",
     "Challenge",
     "Client",
     "Decision",
@@ -137,11 +139,8 @@ def _read_keys(path: Path) -> dict[zmq.SocketOption, bytes]:
     return keys
 
 
-class Client:
-    """A client receives one gate's events, and drops those that are expired, repeated or malformed.
-
-    It connects and reconnects by itself. Use it from one thread only.
-    """
+class _Subscription:
+    """This is all of a client but its way of waiting."""
 
     def __init__(
         self,
@@ -191,32 +190,19 @@ class Client:
         self._socket.close()
         self._connect()
 
-    def receive(self, timeout: float | None = None) -> Event | Quiet | None:
-        """Returns the next event, `Quiet` at the start of an outage, or None once `timeout` seconds have passed."""
-        give_up = math.inf if timeout is None else steady_time() + timeout
-        while True:
-            ready = self._socket.poll(round(1000 * max(min(give_up - steady_time(), _POLL_SECONDS), 0)))
-            self._ages.tick()
-            if ready:
-                self._reconnect_at = steady_time() + _RECONNECT_SECONDS
-                if event := self._fresh_event(self._socket.recv_multipart()):
-                    return event
-            elif steady_time() > self._reconnect_at:
-                self._reconnect()
-            if not self.quiet and steady_time() - self._last_heard > QUIET_SECONDS:
-                self.quiet = True
-                return Quiet()
-            if steady_time() >= give_up:
-                return None
-
-    def __iter__(self) -> Iterator[Event | Quiet]:
-        while True:
-            if event := self.receive():
-                yield event
-
-    def decisions(self) -> Iterator[Decision]:
-        """Yields the decisions for ever, and skips all other events."""
-        return (event for event in self if isinstance(event, Decision))
+    def _take(self, is_ready: object) -> Event | Quiet | None:
+        """Takes the result of one poll of the socket, and returns what there is to report."""
+        self._ages.tick()
+        if is_ready:
+            self._reconnect_at = steady_time() + _RECONNECT_SECONDS
+            if event := self._fresh_event(self._socket.recv_multipart()):
+                return event
+        elif steady_time() > self._reconnect_at:
+            self._reconnect()
+        if not self.quiet and steady_time() - self._last_heard > QUIET_SECONDS:
+            self.quiet = True
+            return Quiet()
+        return None
 
     def _fresh_event(self, frames: list[bytes]) -> Event | None:
         """Returns a message's event, or None if it is malformed, repeated, expired or on a topic not asked for."""
@@ -246,6 +232,34 @@ class Client:
     def close(self) -> None:
         self._socket.close()
 
+
+def _poll_seconds(give_up: float) -> float:
+    return max(min(give_up - steady_time(), _POLL_SECONDS), 0)
+
+
+class Client(_Subscription):
+    """A client receives one gate's events, and drops those that are expired, repeated or malformed.
+
+    It connects and reconnects by itself. Use it from one thread only.
+    """
+
+    def receive(self, timeout: float | None = None) -> Event | Quiet | None:
+        """Returns the next event, `Quiet` at the start of an outage, or None once `timeout` seconds have passed."""
+        give_up = math.inf if timeout is None else steady_time() + timeout
+        while True:
+            is_ready = self._socket.poll(round(1000 * _poll_seconds(give_up)))
+            if (found := self._take(is_ready)) or steady_time() >= give_up:
+                return found
+
+    def __iter__(self) -> Iterator[Event | Quiet]:
+        while True:
+            if event := self.receive():
+                yield event
+
+    def decisions(self) -> Iterator[Decision]:
+        """Yields the decisions for ever, and skips all other events."""
+        return (event for event in self if isinstance(event, Decision))
+
     def __enter__(self) -> Self:
         return self
 
@@ -253,13 +267,62 @@ class Client:
         self.close()
 
 
+class AsyncClient(_Subscription):
+    """This is `Client` for asyncio. It takes the same arguments, and its calls are awaited."""
+
+    async def receive(self, timeout: float | None = None) -> Event | Quiet | None:
+        """Returns the next event, `Quiet` at the start of an outage, or None once `timeout` seconds have passed."""
+        give_up = math.inf if timeout is None else steady_time() + timeout
+        while True:
+            await self._readable(_poll_seconds(give_up))
+            if (found := self._take(self._socket.poll(0))) or steady_time() >= give_up:
+                return found
+
+    async def _readable(self, seconds: float) -> None:
+        """Waits until a message may have come. It lets other tasks run even if one is there already."""
+        if self._socket.poll(0):
+            return await asyncio.sleep(0)
+        loop, descriptor, woken = asyncio.get_running_loop(), self._socket.fileno(), asyncio.Event()
+        loop.add_reader(descriptor, woken.set)
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await woken.wait()
+        finally:
+            loop.remove_reader(descriptor)
+
+    async def __aiter__(self) -> AsyncIterator[Event | Quiet]:
+        while True:
+            if event := await self.receive():
+                yield event
+
+    def decisions(self) -> AsyncIterator[Decision]:
+        """Yields the decisions for ever, and skips all other events."""
+        return (event async for event in self if isinstance(event, Decision))
+
+    async def request_attempt(self, claim: str | None = None, timeout: float = 3.0) -> dict[str, Any]:
+        """Asks this client's gate, which must be on this machine, to start an attempt. Returns its reply."""
+        return await asyncio.to_thread(request_attempt, self.endpoint, claim, timeout)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+
 def request_attempt(endpoint: str | None = None, claim: str | None = None, timeout: float = 3.0) -> dict[str, Any]:
     """Asks the gate on this machine that publishes at `endpoint` to start an attempt, and returns its reply."""
-    address = control_endpoint(endpoint or default_endpoint())
+    return send_request(endpoint or default_endpoint(), AttemptRequest(claim), timeout)
+
+
+def send_request(endpoint: str, request: ControlRequest, timeout: float) -> dict[str, Any]:
+    """Sends any request to the control socket of the gate that publishes at `endpoint`, and returns its reply."""
+    address = control_endpoint(endpoint)
     with shared_context().socket(zmq.REQ) as socket:
         socket.linger = 0
         socket.connect(address)
-        socket.send_json(attempt_request(claim))
+        socket.send_json(as_message(request))
         if not socket.poll(round(1000 * timeout)):
             raise VoicegateError(f"No gate answers at {address}; start it, or join its group.")
         reply: dict[str, Any] = json.loads(socket.recv())

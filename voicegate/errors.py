@@ -1,5 +1,25 @@
 """This module defines the errors that a person is meant to read. Each is one line with the cause and the remedy."""
 
+from typing import Literal
+
+EnrolmentCode = Literal[
+    "silent",
+    "clipped",
+    "no_speech",
+    "too_short",
+    "too_long",
+    "two_voices",
+    "other_voice",
+    "bad_digits",
+    "too_few_words",
+    "wrong_digits",
+    "no_recordings",
+    "too_many_people",
+    "no_consent",
+    "busy",
+    "stopped",
+]
+
 
 class VoicegateError(Exception):
     """This is the base of all voicegate's errors. The commands print it without a traceback."""
@@ -22,7 +42,11 @@ class AudioError(VoicegateError):
 
 
 class EnrolmentError(VoicegateError):
-    """The recordings would make a bad voiceprint."""
+    """The recordings would make a bad voiceprint. `code` names the cause, for a program that words it itself."""
+
+    def __init__(self, code: EnrolmentCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class MemberError(VoicegateError):

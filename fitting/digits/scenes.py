@@ -112,7 +112,7 @@ class Scenes:
         self._loudspeakers = [fft.rfft(read(path), FFT_SIZE) for path in sorted(speech.glob("loudspeakers/*.flac"))]
         self._noises = [read(path) for path in sorted(speech.glob("noise/*-[01].flac"))]
         self._noises += [read(path) for path in sorted(speech.glob("crowds/*.flac"))] * 3
-        self._prompts = {path.stem: read(path) for path in sorted(PROMPTS.glob("*.ogg"))}
+        self._prompts = {path.stem: read(path) for path in sorted(PROMPTS.glob("en/*.ogg"))}
 
     def draw(self) -> Scene:
         rng, chance = self._rng, self._chance

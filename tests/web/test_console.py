@@ -11,7 +11,7 @@ import pytest
 import soundfile
 from playwright.sync_api import expect
 
-from fitting.own_digits import digit_speakers
+from tests import test_own_digits
 from tests.building_parts import start_building
 from tests.parts import audio, eventually, room_tone, voice
 from tests.web.consoles import PASSWORD, console_at, set_quick_password
@@ -218,7 +218,7 @@ def test_rows_of_digits_enrol_from_memos(site, speech, page, visit, sees):
     page.get_by_label("From a voice memo").check()
     page.get_by_label("This person agrees").check()
     press(page, "Digits in their own language")
-    rows = digit_speakers(speech, "arabic")[1].rows()
+    rows = test_own_digits.rows("amal")
     for digits, outcome in (("0123456789", "The recording '3.wav' does not seem"), (ROWS[2], "can answer codes")):
         for number, samples in enumerate(rows, 1):
             soundfile.write(path := site.folder / f"{number}.wav", samples, 16000)

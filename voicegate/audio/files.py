@@ -4,6 +4,7 @@ import contextlib
 import io
 import itertools
 import os
+import wave
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -192,6 +193,14 @@ def low_rate_note(file: File) -> str | None:
     if can_reread and (rate := sample_rate(file)) < SAMPLE_RATE:
         return f"Note: {_name(file)} is sampled at only {rate} Hz, which matches poorly; record at 16 kHz or more."
     return None
+
+
+def wav_bytes(samples: Samples) -> bytes:
+    """Returns the samples as a 16-bit WAV file."""
+    with wave.open(content := io.BytesIO(), "wb") as file:
+        file.setparams((1, 2, SAMPLE_RATE, len(samples), "NONE", ""))
+        file.writeframes((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
+    return content.getvalue()
 
 
 def duration(samples: Samples) -> Seconds:

@@ -99,7 +99,7 @@ class Building:
         """Returns the doors at which a member can be allowed, this one first."""
         return [
             self._gate.settings.gate.name,
-            *(door.name for door in doors.in_use(self._gate.store.database).values()),
+            *doors.other_doors(self._gate.store.database).values(),
         ]
 
     def doors_of(self, member: Member) -> list[str] | None:

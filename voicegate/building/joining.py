@@ -36,6 +36,8 @@ def invite(gate: Gate, name: str, path: Path, broker: str | None = None) -> None
         raise VoicegateError(
             f"{name!r} means {'this' if name_key(name) == name_key(this_door) else 'every'} door; choose another name."
         )
+    if name_key(name) in map(name_key, gate.settings.gates):
+        raise VoicegateError(f"{name!r} is a gate of this box; choose another name.")
     address = None if broker is None else links.parse_address(broker)
     require_new(path)
     database = gate.door.members(create=True).database

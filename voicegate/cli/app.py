@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 from typer.main import get_group
 
 from voicegate import __version__
+from voicegate.errors import VoicegateError
 
 _PANELS = {
     "Start here": {"demo": "setup:demo", "enroll": "enrol:enroll", "run": "door:run", "watch": "watch:watch"},
@@ -41,6 +42,7 @@ _PANELS = {
     "Set-up": {
         "config": "setup:config",
         "model": "setup:model",
+        "prompts": "prompts:app",
         "doctor": "setup:doctor",
         "trust-clock": "setup:trust_clock",
         "keys": "keys:app",
@@ -49,6 +51,8 @@ _PANELS = {
 }
 """Each panel of --help maps its commands to `module:name` in this package, which is a function or a Typer group."""
 _COMMANDS = {name: (panel, location) for panel, commands in _PANELS.items() for name, location in commands.items()}
+_AT_ONE_GATE = ("run", "enroll", "verify", "watch", "request", "kiosk", "mqtt", "doctor", "prompts", "config")
+"""These commands take --gate. The others work on the store, which a box's gates share."""
 
 
 class _LazyCommands(TyperGroup):
@@ -72,14 +76,15 @@ class _LazyCommands(TyperGroup):
             holder.command(cmd_name, rich_help_panel=panel)(found)
         command = get_group(holder).commands[cmd_name]
         # Every command and subcommand takes --config too, so that it may come before or after the command's name.
+        shared = ("config", "gate") if cmd_name in _AT_ONE_GATE else ("config",)
         for each in (command, *getattr(command, "commands", {}).values()):
-            each.params += [option for option in self.params if option.name == "config"]
+            each.params += [option for option in self.params if option.name in shared]
         return command
 
 
-def _remember_config(context: typer.Context, path: Path | None) -> None:
-    if path:
-        context.meta["config"] = path
+def _remember(context: typer.Context, option: typer.CallbackParam, value: object) -> None:
+    if value:
+        context.meta[str(option.name)] = value
 
 
 app = typer.Typer(cls=_LazyCommands, add_completion=False, pretty_exceptions_enable=False, invoke_without_command=True)
@@ -90,7 +95,11 @@ def options(
     context: typer.Context,
     config: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", callback=_remember_config, expose_value=False, help="The config file."),
+        typer.Option(metavar="FILE", callback=_remember, expose_value=False, help="The config file."),
+    ] = None,
+    gate: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", callback=_remember, expose_value=False, help="A further doorbell of this box."),
     ] = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
@@ -98,3 +107,5 @@ def options(
     if version or context.invoked_subcommand is None:
         print(f"voicegate {__version__}" if version else context.get_help())
         raise typer.Exit
+    if context.meta.get("gate") and context.invoked_subcommand not in _AT_ONE_GATE:
+        raise VoicegateError(f"`{context.invoked_subcommand}` is not for one gate of a box; leave --gate out.")

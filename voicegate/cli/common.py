@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from voicegate.errors import VoicegateError
 from voicegate.system.config_file import find_config, load_settings
-from voicegate.system.settings import Settings
+from voicegate.system.settings import Mode, Settings
 
 if TYPE_CHECKING:
     from voicegate.gate.gate import Gate
@@ -26,8 +27,9 @@ def config_of(context: typer.Context) -> Path | None:
     return find_config(context.meta.get("config"))
 
 
-def settings_of(context: typer.Context) -> Settings:
-    return load_settings(config_of(context))
+def settings_of(context: typer.Context, default_mode: Mode = "listen") -> Settings:
+    """Returns the settings of the gate that `--gate` names, or else of the box's first."""
+    return load_settings(config_of(context), default_mode).for_gate(context.meta.get("gate"))
 
 
 def open_gate(context: typer.Context) -> "Gate":
@@ -40,6 +42,15 @@ def open_gate(context: typer.Context) -> "Gate":
 def file_named_after(name: str, suffix: str) -> Path:
     """Returns a file in the current folder. Only letters and digits are kept, so a name cannot act as a path."""
     return Path("".join(letter if letter.isalnum() else "-" for letter in name) + suffix)
+
+
+@contextlib.contextmanager
+def hinting(kind: type[VoicegateError], hint: str) -> Iterator[None]:
+    """Adds a command's own options to an error of the library, which knows nothing of them."""
+    try:
+        yield
+    except kind as error:
+        raise VoicegateError(f"{error} {hint}") from error
 
 
 @contextlib.contextmanager

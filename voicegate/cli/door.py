@@ -9,11 +9,11 @@ from typing import Annotated
 
 import typer
 
-from voicegate.cli.common import ClaimOption, config_of, settings_of, until_stopped
+from voicegate.cli.common import ClaimOption, settings_of, until_stopped
 from voicegate.client import request_attempt
+from voicegate.errors import VoicegateError
 from voicegate.protocol.events import Mode
 from voicegate.protocol.requests import require_ok
-from voicegate.system.config_file import load_settings
 from voicegate.system.extras import require_extra
 
 
@@ -29,8 +29,11 @@ def run(
     """Run the gate."""
     from voicegate.daemon.main import run_gate
 
-    path = config_of(context)
-    run_gate(lambda: load_settings(path, default_mode), input_path, realtime)
+    if input_path and str(input_path).lower().startswith(("rtsp:", "rtsps:")):
+        raise VoicegateError(
+            "--input takes a file; put a doorbell's address in [audio] source, as docs/doorbell.md shows."
+        )
+    run_gate(lambda: settings_of(context, default_mode), input_path, realtime)
 
 
 def request(context: typer.Context, claim: ClaimOption = None) -> None:
@@ -57,9 +60,8 @@ def kiosk(context: typer.Context) -> None:
     """Serve a full-screen page for the door, on loopback."""
     from voicegate.web.kiosk.server import run_kiosk
 
-    settings = settings_of(context)
     with until_stopped():
-        run_kiosk(settings.kiosk.port, settings.gate_endpoint, settings.subscribe.key, settings.local_endpoint)
+        run_kiosk(settings_of(context))
 
 
 def mqtt(context: typer.Context) -> None:
@@ -67,6 +69,5 @@ def mqtt(context: typer.Context) -> None:
     require_extra("mqtt")
     from voicegate.consumers.mqtt.bridge import run_bridge
 
-    settings = settings_of(context)
     with until_stopped():
-        run_bridge(settings.mqtt, settings.gate_endpoint, settings.subscribe.key)
+        run_bridge(settings_of(context))

@@ -9,17 +9,18 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from voicegate.cli.common import open_gate
+from voicegate.cli.common import hinting, open_gate
 from voicegate.cli.members import warn_of_unconfirmed_changes
 from voicegate.cli.meters import bar, level_bar
 from voicegate.cli.output import print_note, rich_console, show_progress
 from voicegate.daemon.shared_microphone import chunks, open_microphone
-from voicegate.errors import VoicegateError
+from voicegate.errors import AlreadyEnrolled, VoicegateError
 from voicegate.gate.enrolment import Enrolled, Enrolment, check_doors
 from voicegate.gate.folder_enrolment import FolderEnrolment
 from voicegate.gate.gate import Gate
-from voicegate.gate.guide import Progress
+from voicegate.gate.guide import OPENING, TEST, Progress
 from voicegate.gate.moving import not_yet_moved
+from voicegate.system.language import translation
 from voicegate.system.memory import keep_memory_off_disk
 
 
@@ -61,7 +62,8 @@ def enroll(
             warn_of_unconfirmed_changes(gate)
             return 2 if result.failed else 0
         assert name is not None
-        enrolment = gate.begin_enrolment(name, add=add, replace=replace, for_migration=neural)
+        with hinting(AlreadyEnrolled, "The options are --add and --replace."):
+            enrolment = gate.begin_enrolment(name, add=add, replace=replace, for_migration=neural)
         check_doors(gate.door, doors)
         if files:
             enrolment.add(files, digits=_digits_of_files(digits or [], len(files)))
@@ -110,12 +112,13 @@ def _finish(gate: Gate, enrolment: Enrolment, doors: list[str] | None) -> None:
 def _enrol_at_microphone(gate: Gate, enrolment: Enrolment, doors: list[str] | None) -> None:
     """Records the person as they read the prompts, saves the voiceprint, and tests it on one more sentence."""
     _ = enrolment.model  # The model is loaded now, so that a missing one is reported before anyone reads aloud.
+    words = translation(gate.settings.gate.language)
     with open_microphone(gate.settings) as source:
-        print("Stand where you will stand at the door, and read aloud what is shown.", flush=True)
+        print(words.gettext(OPENING), flush=True)
         terminal = rich_console()
         for step, progress in groupby(enrolment.listen(chunks(source)), lambda each: each.step):
             print(f"\n{step.problem}" if step.problem else "")
-            print(f"Step {step.number} of {step.steps}. {step.instruction}")
+            print(step.heading, step.instruction)
             print(*(f"    {line}" for line in step.lines), sep="\n", flush=True)
             with Live(console=terminal, auto_refresh=False) as live:
                 for each in progress:
@@ -123,7 +126,7 @@ def _enrol_at_microphone(gate: Gate, enrolment: Enrolment, doors: list[str] | No
             if not terminal.is_terminal:
                 print()
         _finish(gate, enrolment, doors)
-        print("Now a test: say any sentence, as you would at the door.", flush=True)
+        print(words.gettext(TEST), flush=True)
         verdict = enrolment.try_out(chunks(source))
     if verdict.speaker == enrolment.name:
         print(f"Test passed: accepted as {verdict.speaker} after {verdict.speech_seconds:.1f} s of speech.")

@@ -6,15 +6,17 @@ from typing import Annotated
 import typer
 
 from voicegate.building.building import Building
-from voicegate.cli.common import JsonOption, open_gate, settings_of
+from voicegate.cli.common import JsonOption, hinting, open_gate, settings_of
 from voicegate.cli.members import warn_of_unconfirmed_changes
 from voicegate.cli.output import count_members, print_json
+from voicegate.errors import AlreadyEnrolled
 from voicegate.gate import backups
 from voicegate.gate.gate import Gate
 from voicegate.gate.log import OUTCOMES, as_csv, as_row, explanation, readable_time
 from voicegate.store import keys
 from voicegate.store.transfer import Transfer
 
+_HOW_TO_REPLACE = "The option is --replace."
 FileArgument = Annotated[Path, typer.Argument()]
 ReplaceOption = Annotated[bool, typer.Option("--replace", help="Overwrite members who are enrolled here.")]
 ReadmitOption = Annotated[
@@ -69,7 +71,8 @@ def restore(
     context: typer.Context, file: FileArgument, replace: ReplaceOption = False, readmit: ReadmitOption = None
 ) -> None:
     """Bring back the members of a backup, but not those shut out since. The gate may be running."""
-    transfer = backups.restore(settings_of(context), file, replace, readmit or ())
+    with hinting(AlreadyEnrolled, _HOW_TO_REPLACE):
+        transfer = backups.restore(settings_of(context), file, replace, readmit or ())
     if transfer.set_aside:
         print(f"Moved the corrupt store to {transfer.set_aside}. It may hold voiceprints; delete it when all is well.")
     with open_gate(context) as gate:
@@ -117,7 +120,7 @@ def import_members(
     context: typer.Context, file: FileArgument, replace: ReplaceOption = False, readmit: ReadmitOption = None
 ) -> None:
     """Add the members of an export, but not those shut out here."""
-    with open_gate(context) as gate:
+    with open_gate(context) as gate, hinting(AlreadyEnrolled, _HOW_TO_REPLACE):
         transfer = gate.import_members(file, replace=replace, readmit=readmit or ())
         print(f"Imported {', '.join(transfer.admitted) or 'nobody'}.")
         _print_exceptions(transfer)

@@ -34,6 +34,12 @@ def sound_library() -> Any:
     return sounddevice
 
 
+def list_devices_again() -> None:
+    """Restarts PortAudio, which lists its devices only when it starts. That ends every stream."""
+    sound_library()._terminate()
+    sound_library()._initialize()
+
+
 def sound_card_nodes() -> frozenset[str]:
     """Returns the names of ALSA's usable device nodes, which change when a sound card is plugged in or out.
 

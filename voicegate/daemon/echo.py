@@ -13,7 +13,7 @@ from voicegate.recognition.digits.reading import Spans
 # These values were chosen, not measured. `benchmarks.challenge` tries them with measured loudspeakers and rooms, but
 # they have not been tried with a real loudspeaker.
 LATEST_ECHO: Seconds = 2.6
-"""The longest delay that is searched for. A Bluetooth loudspeaker may be two seconds late."""
+"""The longest delay that is searched for. A Bluetooth loudspeaker or a doorbell may be two seconds late."""
 _LOWEST_HERTZ = 200
 """Lower frequencies are ignored, since a small loudspeaker hardly plays them."""
 _CLEAR_ONSET = 6.5
@@ -41,6 +41,7 @@ _LAG_TOLERANCE = 3200
 """A copy of the prompt is looked for this far on either side of the lag that the digits suggest."""
 _REVERBERATION = 8000
 """A sound may be audible in the room for half a second after it ends."""
+_LONG_AGO = -10 * SAMPLE_RATE
 
 
 def _onset_strength(heard: Samples, played: Samples) -> Samples:
@@ -70,24 +71,28 @@ class EchoFilter:
     It counts time in samples from the start of the last code. Audio with no echo in it passes untouched.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, is_remote: bool = False) -> None:
+        """A remote loudspeaker, such as a doorbell's, is late by a different time for each sound."""
+        self._is_remote = is_remote
         self._rest: Samples = np.zeros(0, np.float32)
         self._prompt, self._playing = Prompt(self._rest, []), self._rest
         self._heard: list[Samples] = []
         self._canceller: EchoCanceller | None = None
         self._position = self._delay = 0
-        self._sound_ends = -_REVERBERATION
+        self._sound_ends = _LONG_AGO
 
     @property
     def is_audible(self) -> bool:
         """Whether the microphone may be hearing the gate."""
-        return self._position < self._sound_ends + self._delay + _REVERBERATION
+        is_delay_known = not self._is_remote or (self._canceller and self._prompt.middles)
+        delay = self._delay if is_delay_known else LATEST_ECHO * SAMPLE_RATE
+        return self._position < self._sound_ends + delay + _REVERBERATION
 
     def expect_code(self, prompt: Prompt, is_played: bool = True) -> None:
         """Notes that a code starts now. Even if its prompt is not played, `is_prompt` can recognise a copy of it."""
         self._prompt, self._heard, self._canceller, self._position = prompt, [], None, 0
         self._playing = prompt.samples if is_played else prompt.samples[:0]
-        self._sound_ends = len(prompt.samples) if is_played else -self._delay - _REVERBERATION
+        self._sound_ends = len(prompt.samples) if is_played else _LONG_AGO
 
     def expect_feedback(self, sound: Samples) -> None:
         """Notes that feedback starts now and cuts the code short. It is not cancelled, since no answer is open."""

@@ -16,16 +16,14 @@ from voicegate.store import doors
 from voicegate.system.clock import follow_time_zone, steady_time
 from voicegate.system.systemd import notify
 
-_MUTED = Fault("microphone_muted", "The microphone is muted or gives only zeros; unmute it.")
-
 
 class Heartbeat:
     """The heartbeat is the gate's check of itself. A lasting fault is alerted once, and shown in each status."""
 
     def __init__(self, door: StoredDoor, session: Session, announcer: Announcer, voice: GateVoice) -> None:
         self._door, self._session, self._announcer, self._voice = door, session, announcer, voice
-        self.has_heard_audio = False
-        """The loop sets this. Without audio the watchdog is not fed, so systemd restarts a gate that has gone deaf."""
+        self.is_healthy = False
+        """The loop sets this if audio comes, or if its source mends itself. Only then is systemd's watchdog fed."""
         self._due: Seconds = 0.0
         self._started = time.time()
         self._clock_offset = time.time() - steady_time()
@@ -39,7 +37,7 @@ class Heartbeat:
     def is_due(self, now: Seconds) -> bool:
         return now >= self._due
 
-    def beat(self, now: Seconds, is_enrolling: bool, is_muted: bool) -> None:
+    def beat(self, now: Seconds, is_enrolling: bool, source_fault: Fault | None) -> None:
         """Runs the checks and publishes a status. The caller does this whenever `is_due` says so."""
         # Beats keep to a steady second, but those that were missed in a stall are not made up in a burst.
         self._due = max(self._due + 1, now + 0.5) if self._due else now + 1
@@ -48,7 +46,9 @@ class Heartbeat:
         if abs(step := self._clock_offset - previous_offset) > 1:
             self._announcer.alert(Fault("clock_step", f"The clock stepped by {step:+.0f} s; check time sync."))
         blocking, warnings = self._store_faults()
-        blocking = _MUTED if is_muted else blocking
+        blocking = source_fault or blocking
+        self._voice.follow(self._door.last_roster)
+        warnings += filter(None, [self._voice.warning])
         faults = [blocking, *warnings] if blocking else warnings
         for fault in faults:
             if str(fault) not in self._alerted:
@@ -57,8 +57,8 @@ class Heartbeat:
         self.send_status(
             "enrolling" if is_enrolling else "listening", blocking.name if blocking else self._session.policy.fault
         )
-        if self.has_heard_audio:
-            self.has_heard_audio = False
+        if self.is_healthy:
+            self.is_healthy = False
             notify("WATCHDOG=1")
 
     def _store_faults(self) -> tuple[Fault | None, list[Fault]]:

@@ -11,8 +11,11 @@ from msgspec import structs
 
 from voicegate.audio.units import SAMPLE_RATE, Seconds
 from voicegate.daemon.announcer import Announcer
+from voicegate.daemon.devices import list_devices_again
 from voicegate.daemon.gate_voice import GateVoice
 from voicegate.daemon.heartbeat import Heartbeat
+from voicegate.daemon.loudspeaker import Loudspeaker
+from voicegate.daemon.member_requests import answer_about_members
 from voicegate.daemon.microphone import Microphone
 from voicegate.daemon.shared_microphone import MicrophoneServer
 from voicegate.daemon.sources import Chunk, Gap, Source
@@ -22,7 +25,7 @@ from voicegate.gate.policy import PASSING_FAULTS
 from voicegate.gate.recorder import StoreRecorder
 from voicegate.gate.session import DaemonHooks, Session
 from voicegate.protocol.events import Event, Level
-from voicegate.protocol.requests import Message, claim_in
+from voicegate.protocol.requests import AttemptRequest, Message, parse_request
 from voicegate.protocol.sockets import RequestSocket
 from voicegate.system.clock import steady_time
 from voicegate.system.settings import Settings
@@ -30,14 +33,16 @@ from voicegate.system.settings import Settings
 # These times were chosen, not measured.
 LATEST_ACCEPT: Seconds = 3.0
 """No accept comes later than this after the audio that it rests on, since the member may have left by then."""
-MUTED_AFTER: Seconds = 5.0
-"""A microphone that gives only zeros for this long is reported as muted."""
+DEAF_AFTER: Seconds = 5.0
+"""A live source that gives no audio, or only zeros, for this long is reported as a fault."""
 _MUTED_POWER = 1e-11
 """A power below the rounding noise of 16-bit audio, which only a muted source gives."""
 _SERVE_EVERY: Seconds = 0.02
 """The sockets are served at most this often, which matters when a file is read faster than real time."""
 _LEAST_GAP_BETWEEN_REQUESTS: Seconds = 0.2
 """This limits requests to five a second, which is more than a person at a door makes."""
+
+_MUTED = Fault("microphone_muted", "The microphone is muted or gives only zeros; unmute it.")
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +63,9 @@ class Daemon:
         """Signal handlers set these."""
         self._door, self._recorder, self._announcer, self._voice = door, recorder, announcer, voice
         self._read_settings = read_settings
-        self._captured = self._last_sound = self._time_reported = steady_time()
-        hooks = DaemonHooks(recorder, voice.say_code, self._is_late, voice.echo.is_prompt)
+        self._captured = self._last_audio = self._last_sound = self._time_reported = steady_time()
+        self._outage: Fault | None = None
+        hooks = DaemonHooks(recorder, self._say_code, self._is_late, voice.echo.is_prompt)
         self._session = Session(door, SAMPLE_RATE, draw_code, hooks)
         self.heartbeat = Heartbeat(door, self._session, announcer, voice)
         self.microphone_server = MicrophoneServer()
@@ -75,13 +81,15 @@ class Daemon:
             except EOFError:
                 self._captured = steady_time()
                 self._publish(self._session.finish())
+                if source.is_live:
+                    self._announcer.alert(Fault("input_closed", f"The gate stops, because {source.name} was closed."))
                 return
             now = self._report_time()
             if isinstance(item, Chunk):
                 self._hear(item)
             elif isinstance(item, Gap):
-                self._last_sound = now
-                self._announcer.alert(Fault("audio_backlog", f"No decision is made on old audio: {item.cause}."))
+                if not item.is_expected:
+                    self._announcer.alert(Fault("audio_backlog", f"No decision is made on old audio: {item.cause}."))
                 self._publish(self._session.interrupt())
             if now >= next_serve:
                 next_serve = now + _SERVE_EVERY
@@ -93,18 +101,24 @@ class Daemon:
         self._publish(self._session.wait(self._time_reported - before))
         return self._time_reported
 
+    def _say_code(self, code: str, is_second: bool) -> Seconds:
+        self._voice.follow(self._door.last_roster)
+        return self._voice.say_code(code, is_second)
+
     def _is_late(self) -> bool:
         return steady_time() - self._captured > LATEST_ACCEPT
 
     def _hear(self, chunk: Chunk) -> None:
-        self._captured, self.heartbeat.has_heard_audio = chunk.captured, True
+        if (now := steady_time()) - self._last_audio > DEAF_AFTER:
+            self._last_sound = now  # the time without audio does not count as a time of zeros
+        self._captured, self._last_audio, self.heartbeat.is_healthy = chunk.captured, now, True
         if self._is_enrolling:
             self.microphone_server.push(chunk)
         else:
             hears_itself = self._voice.echo.is_audible
             self._publish(self._session.hear(self._voice.echo.clean(chunk.samples), hears_itself))
         if self._is_enrolling or self._session.powers[0] > _MUTED_POWER:
-            self._last_sound = chunk.captured
+            self._last_sound = now
 
     def _publish(self, events: list[Event]) -> None:
         if not events:
@@ -132,23 +146,32 @@ class Daemon:
             publisher.send(Level(level=level, floor=floor))
         if self.heartbeat.is_due(now):
             self._recorder.require_store_in_place()
-            self.heartbeat.beat(
-                now,
-                self._is_enrolling,
-                is_muted=isinstance(source, Microphone) and now - self._last_sound > MUTED_AFTER,
-            )
-        if isinstance(source, Microphone):
-            self._attach_new_loudspeaker(source)
+            self.heartbeat.is_healthy |= source.reconnects
+            self.heartbeat.beat(now, self._is_enrolling, self._source_fault(source, now))
+        self._attach_new_loudspeaker(source)
 
-    def handle_request(self, request: Message) -> Message:
-        """Answers the control socket, which can do nothing but start an attempt."""
-        claim = claim_in(request)
+    def _source_fault(self, source: Source, now: Seconds) -> Fault | None:
+        """Returns why a live source gives nothing to listen to, if it does not."""
+        is_stalled = source.is_live and (source.outage or now - self._last_audio > DEAF_AFTER)
+        stall = self.microphone_server.fault = source.stall() if is_stalled else None
+        # A program may feed a pipe only once it has asked for a code, so only a lost stream refuses requests.
+        self._outage = stall if source.reconnects else None
+        if stall and self._session.is_talking:  # speech from before a stall must not be judged after it
+            self._publish(self._session.interrupt())
+        return stall or (_MUTED if source.is_live and now - self._last_sound > DEAF_AFTER else None)
+
+    def handle_request(self, message: Message) -> Message:
+        """Answers the control socket, which cannot open the door or enrol anyone."""
+        if not isinstance(request := parse_request(message), AttemptRequest):
+            return answer_about_members(self._door, request)
+        if self._outage:
+            raise Refused("no_audio", str(self._outage))
         if self.microphone_server.has_client:
             raise Refused("enrolling", "Someone is enrolling; try again when they have finished.")
         if (now := self._report_time()) < self._next_request:
             raise Refused("too_many_requests", "Too many requests; send at most five a second.")
         try:
-            events, refusal = self._session.request_with_refusal(claim)
+            events, refusal = self._session.request_with_refusal(request.claim)
         except MemberError as error:
             raise Refused("not_enrolled", str(error)) from error
         self._next_request = now + _LEAST_GAP_BETWEEN_REQUESTS
@@ -167,16 +190,20 @@ class Daemon:
             self._publish(self._session.interrupt())
             self.heartbeat.make_due()
 
-    def _attach_new_loudspeaker(self, microphone: Microphone) -> None:
+    def _attach_new_loudspeaker(self, source: Source) -> None:
         """Starts to use a loudspeaker that has appeared, once nobody is at the door.
 
         PortAudio sees a new device only after a restart, which interrupts the microphone.
         """
         loudspeaker = self._voice.loudspeaker
-        if loudspeaker and loudspeaker.has_appeared and self._session.is_idle and not self._is_enrolling:
-            microphone.rescan()
-            # This discards the gap that the restart made. It is no fault, and nobody was speaking.
-            microphone.read()
+        is_free = self._session.is_idle and not self._is_enrolling
+        if isinstance(loudspeaker, Loudspeaker) and loudspeaker.has_appeared and is_free:
+            if isinstance(source, Microphone):
+                source.rescan()
+                # This discards the gap that the restart made. It is no fault, and nobody was speaking.
+                source.read()
+            else:
+                list_devices_again()
             loudspeaker.attach()
             self.heartbeat.make_due()
 

@@ -58,6 +58,8 @@ class _Output:
 class Loudspeaker:
     """The loudspeaker plays and searches on its own thread, so that a stuck sound device cannot hold up the gate."""
 
+    is_remote = False
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._output: _Output | None = None

@@ -10,13 +10,15 @@ import zmq
 
 from voicegate.audio.files import stream_file
 from voicegate.audio.units import Seconds
+from voicegate.daemon import recorded_prompts
 from voicegate.daemon.announcer import Announcer
+from voicegate.daemon.command_loudspeaker import CommandLoudspeaker
 from voicegate.daemon.gate_voice import GateVoice
 from voicegate.daemon.loop import Daemon
 from voicegate.daemon.loudspeaker import Loudspeaker
-from voicegate.daemon.microphone import Microphone
+from voicegate.daemon.shared_microphone import own_microphone
 from voicegate.daemon.sources import FileSource, RealtimeSource, Source, StdinSource
-from voicegate.errors import Fault
+from voicegate.errors import Fault, VoicegateError
 from voicegate.gate.door import StoredDoor
 from voicegate.gate.gate import Gate
 from voicegate.gate.models import load_model
@@ -24,10 +26,11 @@ from voicegate.gate.moving import model_to_move_to
 from voicegate.gate.recorder import StoreRecorder
 from voicegate.protocol.events import Alert
 from voicegate.protocol.sockets import RequestSocket, reserve_ipc_path
-from voicegate.system.endpoints import admin_endpoint, control_endpoint, ipc_path
+from voicegate.store import doors
+from voicegate.system.endpoints import admin_endpoint, control_endpoint, ipc_path, local_path
 from voicegate.system.memory import has_swap, keep_memory_off_disk
 from voicegate.system.settings import Settings
-from voicegate.system.systemd import notify
+from voicegate.system.systemd import is_network_closed, notify
 
 _LONGEST_WAIT_FOR_STORE: Seconds = 0.7
 """This wait was chosen to be longer than a command's write takes, yet short enough that the audio stays fresh."""
@@ -45,6 +48,10 @@ def run_gate(
     is_memory_locked = keep_memory_off_disk()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     settings = read_settings()
+    if settings.needs_network and is_network_closed():
+        raise VoicegateError(
+            "These settings need the network, which the service lacks; run `sudo voicegate service install`."
+        )
     events, local = settings.publish.endpoint, settings.local_endpoint
     with contextlib.ExitStack() as stack:
         for endpoint in (events, control_endpoint(local), admin_endpoint(local)):
@@ -52,8 +59,8 @@ def run_gate(
                 stack.enter_context(reserve_ipc_path(path))
         door = stack.enter_context(Gate(settings)).door
         recorder = _prepare_store(door)
-        speaks = input_path is None and settings.gate.mode == "challenge" and settings.loudspeaker.enabled
-        voice = GateVoice(Loudspeaker(settings.loudspeaker.device) if speaks else None)
+        voice = _voice(settings, input_path is None, stack)
+        voice.follow(door.last_roster)
         announcer = Announcer(door)
         stack.callback(announcer.publisher.close)
         daemon = Daemon(door, recorder, announcer, voice, read_settings, draw_code)
@@ -68,7 +75,7 @@ def run_gate(
             signal.signal(number, lambda *_: setattr(daemon, "stop_requested", True))
         try:
             announcer.publisher.await_subscribers()
-            source = _source(input_path, realtime) if input_path else stack.enter_context(Microphone(settings.audio))
+            source = _source(input_path, realtime) if input_path else stack.enter_context(own_microphone(settings))
             members = len(door.last_roster.names) if door.last_roster else 0
             if not is_memory_locked and has_swap():
                 log.warning("The gate could not lock its memory, so audio may reach swap; see `voicegate doctor`.")
@@ -87,6 +94,8 @@ def _prepare_store(door: StoredDoor) -> StoreRecorder:
     """Checks the store and loads the models, so that a fault shows at the start and not while someone waits."""
     recorder, members, settings = StoreRecorder(door), door.members(), door.settings
     door.follows_file = False
+    if settings.gate.name != settings.first_gate and doors.role(members.database) == "follower":
+        raise VoicegateError("A follower has one gate; put [gates] at the building's leader, or on a box of its own.")
     members.database.check_integrity()
     roster = door.roster()
     if roster is None and settings.voice.frontend:
@@ -95,6 +104,18 @@ def _prepare_store(door: StoredDoor) -> StoreRecorder:
         model_to_move_to(door)
     members.database.wait_for_locks(_LONGEST_WAIT_FOR_STORE)
     return recorder
+
+
+def _voice(settings: Settings, has_microphone: bool, stack: contextlib.ExitStack) -> GateVoice:
+    """A sound card is used only beside a microphone. A command is used with any input, since the owner named it."""
+    chosen = settings.loudspeaker
+    if not (settings.gate.mode == "challenge" and chosen.enabled and (has_microphone or chosen.command)):
+        return GateVoice(None)
+    language, recorded = settings.gate.language, recorded_prompts.load(settings)
+    if not chosen.command:
+        return GateVoice(Loudspeaker(chosen.device), language, recorded)
+    loudspeaker = CommandLoudspeaker(chosen.command, local_path(settings.local_endpoint))
+    return GateVoice(stack.enter_context(contextlib.closing(loudspeaker)), language, recorded)
 
 
 def _source(path: Path, realtime: bool) -> Source:

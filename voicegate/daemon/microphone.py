@@ -2,7 +2,6 @@
 
 import queue
 import threading
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,17 +9,15 @@ import numpy as np
 from voicegate.audio.resample import Resampler
 from voicegate.audio.units import Seconds
 from voicegate.audio.voice_activity import BLOCK_SECONDS
-from voicegate.daemon.devices import Device, find_device, sound_library, working_rate
-from voicegate.daemon.sources import Chunk, Gap
+from voicegate.daemon.devices import Device, find_device, list_devices_again, sound_library, working_rate
+from voicegate.daemon.sources import OLDEST_AUDIO, Capture, Chunk, Gap, Source
 from voicegate.errors import Fault
 from voicegate.system.clock import steady_time
 from voicegate.system.settings import AudioSettings
 
-# The next five limits were chosen, not measured. They have been tried only with a virtual microphone.
+# The next four limits were chosen, not measured. They have been tried only with a virtual microphone.
 FROZEN_AFTER: Seconds = 2.0
 """A stream that gives no audio for this long is frozen. PortAudio itself goes on calling it active."""
-OLDEST_AUDIO: Seconds = 1.5
-"""Older audio is dropped, so that the door does not open for someone who has already left."""
 _FIRST_AUDIO_WITHIN: Seconds = 5.0
 """A device that has just been opened gets this long to wake up."""
 _MOST_QUEUED_BLOCKS = 50
@@ -29,14 +26,6 @@ _MOST_MIXED_CHANNELS = 8
 """With more channels than this, most are probably unused inputs, so only the first is taken by default."""
 _SOUND_SERVER_CHANNELS = 32
 """A sound server or an ALSA plug-in offers this many channels or more, and mixes down by itself."""
-
-
-@dataclass(frozen=True, slots=True)
-class Capture(Chunk):
-    """A capture is a chunk from a microphone, with the levels by which `doctor` checks its channels."""
-
-    powers: list[float]
-    """The power of each channel, used or not. It is empty if the device has only one."""
 
 
 def _channels_to_open(device: Device, chosen: int | None) -> int:
@@ -48,7 +37,7 @@ def _channels_to_open(device: Device, chosen: int | None) -> int:
     return offered if offered < _SOUND_SERVER_CHANNELS else chosen or 1
 
 
-class Microphone:
+class Microphone(Source):
     """A microphone is the `Source` for a sound card. It captures at the device's own rate, and resamples."""
 
     def __init__(self, settings: AudioSettings) -> None:
@@ -59,7 +48,7 @@ class Microphone:
     def _open(self) -> None:
         settings, sounddevice = self._settings, sound_library()
         device = find_device(settings.device, "input")
-        self.name: str = device["name"]
+        self.name = device["name"]
         self.channels = _channels_to_open(device, settings.channel)
         self.rate = working_rate(device, "input", self.channels)
         channel = settings.channel or (1 if self.channels > _MOST_MIXED_CHANNELS else None)
@@ -87,8 +76,7 @@ class Microphone:
     def rescan(self) -> None:
         """Lets `find_device` see what was plugged in since the start. That ends every stream, so none may be in use."""
         self._stream.close()
-        sound_library()._terminate()
-        sound_library()._initialize()
+        list_devices_again()
         self._open()
         self._interrupted = True
 
@@ -121,8 +109,7 @@ class Microphone:
         if overflowed:
             return Gap("the sound card overflowed")
         frames = np.frombuffer(data, np.float32).reshape(-1, self.channels)
-        powers = frames.var(axis=0).tolist() if self.channels > 1 else []
-        return Capture(self._resampler.convert(np.ascontiguousarray(frames[:, self._used_channels])), captured, powers)
+        return Capture.of(frames, self._resampler, self._used_channels, captured)
 
     def _check_alive(self, asked: Seconds) -> None:
         if not self._stream.active:

@@ -14,16 +14,17 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from socket import AF_UNIX
 from socket import socket as plain_socket
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 import zmq
 
 from voicegate.audio.units import Samples, Seconds
 from voicegate.client import shared_context
-from voicegate.daemon.microphone import Capture, Microphone
-from voicegate.daemon.sources import Chunk, Source
-from voicegate.errors import Refused, VoicegateError
+from voicegate.daemon.microphone import Microphone
+from voicegate.daemon.network_microphone import NetworkMicrophone
+from voicegate.daemon.sources import Capture, Chunk, Source
+from voicegate.errors import Fault, Refused, VoicegateError
 from voicegate.protocol.requests import BadRequest, Message, require_ok
 from voicegate.system.clock import steady_time
 from voicegate.system.endpoints import admin_endpoint, ipc_path
@@ -31,6 +32,8 @@ from voicegate.system.settings import Settings
 
 _LEASE: Seconds = 3.0
 """A client keeps the microphone for this long after each request. It was chosen to outlast a client's brief stall."""
+_LONGEST_SILENCE: Seconds = 10.0
+"""A recording gives up after this long without audio. It was chosen so that a stream can reconnect once."""
 
 
 class MicrophoneServer:
@@ -42,7 +45,9 @@ class MicrophoneServer:
     def __init__(self) -> None:
         self._client: object = None
         self._lease_ends: Seconds = 0.0
-        self._waiting: deque[Chunk] = deque(maxlen=30)
+        self._waiting: deque[Chunk] = deque(maxlen=60)
+        self.fault: Fault | None = None
+        """Why the gate has no audio to lend. The loop sets it."""
 
     @property
     def has_client(self) -> bool:
@@ -54,6 +59,8 @@ class MicrophoneServer:
 
     def handle(self, request: Message) -> Message:
         """Takes, renews or ends a lease, and returns the audio that has come since the last request."""
+        if self.fault and request.get("op") == "borrow" and not self.has_client:
+            raise Refused("no_audio", str(self.fault))
         if request.get("op") not in ("borrow", "return"):
             raise BadRequest("malformed: its op is unknown")
         if not self.has_client:
@@ -82,7 +89,7 @@ def gate_is_running(endpoint: str) -> bool:
     return True
 
 
-class MicrophoneClient:
+class MicrophoneClient(Source):
     """The client is a `Source` that reads from a running gate. Its thread renews the lease while the caller is busy."""
 
     name = "the running gate's microphone"
@@ -122,6 +129,9 @@ class MicrophoneClient:
             raise item
         return item
 
+    def stall(self) -> Fault:
+        return Fault("input_stalled", "The running gate gets no audio; its log says why.")
+
     def __enter__(self) -> Self:
         return self
 
@@ -130,19 +140,18 @@ class MicrophoneClient:
         self._thread.join(2)
 
 
-class NamedSource(Source, Protocol):
-    """This is a source with a name that can be shown to the user."""
-
-    name: str
-
-
-def open_microphone(settings: Settings) -> AbstractContextManager[NamedSource]:
+def open_microphone(settings: Settings) -> AbstractContextManager[Source]:
     """Opens the microphone, through the running gate if there is one.
 
     That gate holds the device, and it would otherwise open the door for a member who is only enrolling.
     """
     admin = admin_endpoint(settings.local_endpoint)
-    return MicrophoneClient(admin) if gate_is_running(admin) else Microphone(settings.audio)
+    return MicrophoneClient(admin) if gate_is_running(admin) else own_microphone(settings)
+
+
+def own_microphone(settings: Settings) -> Microphone | NetworkMicrophone:
+    """Opens the microphone that the settings name, whether or not a gate is running."""
+    return NetworkMicrophone(settings.audio) if settings.audio.source else Microphone(settings.audio)
 
 
 def chunks(source: Source) -> Iterator[Samples]:
@@ -151,11 +160,11 @@ def chunks(source: Source) -> Iterator[Samples]:
 
 
 def readings(source: Source) -> Iterator[Chunk]:
-    """Yields a source's chunks and skips its gaps. Raises `VoicegateError` if no audio comes for 6 s."""
-    last = steady_time()
+    """Yields a source's chunks and skips its gaps. Raises `VoicegateError` if no audio comes for a while."""
+    last, has_begun = steady_time(), False
     while True:
         if isinstance(item := source.read(), Chunk):
             yield item
-            last = steady_time()
-        elif steady_time() - last > 6:
-            raise VoicegateError("No audio arrives from the microphone; run `voicegate doctor`.")
+            last, has_begun = steady_time(), True
+        elif steady_time() - last > _LONGEST_SILENCE or (source.outage and not has_begun):
+            raise source.stall()

@@ -65,7 +65,7 @@ class Answer:
         self.code, self._reader, self._is_prompt = code, reader, is_prompt
         self.reading = Reading(code, ())
         """The latest reading that was the code."""
-        self._during_prompt = ""
+        self._during_prompt, self._prompt_blocks = "", 0
         self._blocks: list[Block] = []
         self._heard = Heard()
         self.tried: dict[str, Reading] = {}
@@ -76,7 +76,7 @@ class Answer:
         self._blocks.append(block)
         self._heard = self._reader.push(block)
         if hears_itself:
-            self._during_prompt = self._heard.digits
+            self._during_prompt, self._prompt_blocks = self._heard.digits, len(self._blocks)
         for reading in self._heard.readings:
             if self._may_try(reading):
                 self.tried[reading.digits] = reading
@@ -103,8 +103,9 @@ class Answer:
         begun = any(digits.endswith(self.code[:count]) for count in range(2, len(self.code)))
         if len(digits) < _FEWEST_DIGITS or begun or digits == self._during_prompt or digits in self._earlier:
             return False
-        # The sound must also be speech, because a crying baby can be recognised as "oh, oh, eight".
-        return Utterance(self._blocks).is_talk
+        # The sound must also be speech, because a crying baby can be recognised as "oh, oh, eight". Some of it must
+        # come after the prompt, because a reader may change its mind about the prompt's echo later.
+        return Utterance(self._blocks[self._prompt_blocks :]).is_talk
 
     @property
     def speech(self) -> Utterance:

@@ -1,5 +1,6 @@
 """Challenge mode: a fresh code must be said in time, and the speech that carries it must be a member's."""
 
+import functools
 import math
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -16,7 +17,7 @@ from voicegate.decision.answer import Answer, AnswerState, most_readings, possib
 from voicegate.decision.attempt import ChallengeAttempt, FirstAnswer
 from voicegate.decision.events import CodeDrawn, CoreEvent, Refusal, Verdict
 from voicegate.decision.evidence import Evidence, is_within_reach
-from voicegate.decision.near_voice import NearVoice
+from voicegate.decision.near_voice import NearVoice, NearVoiceReader
 from voicegate.decision.rules import Rules
 from voicegate.decision.stream import Core, TurnState
 from voicegate.protocol.events import Reason
@@ -94,7 +95,8 @@ class ChallengeMode(Core):
         return self._close(_unscored("timeout", self.attempt.answer))
 
     def _ask(self, code: str, claim: str | None, charge: Charge, first: FirstAnswer | None = None) -> list[CoreEvent]:
-        answer = Answer(code, self._new_reader(len(code), claim), self._is_prompt, first.code if first else "")
+        reader = NearVoiceReader(functools.partial(self._new_reader, len(code), claim))
+        answer = Answer(code, reader, self._is_prompt, first.code if first else "")
         self.attempt = ChallengeAttempt(claim, self.rules.answer_seconds, answer=answer, charge=charge, first=first)
         return [*self._restart_listening(), CodeDrawn(code, claim, is_second=bool(first))]
 

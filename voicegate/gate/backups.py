@@ -27,7 +27,7 @@ def export(door: StoredDoor, path: Path, names: Sequence[str]) -> list[str]:
     members = door.members()
     if not (names := list(names) or [member.name for member in members.all()]):
         raise MemberError("Nobody is enrolled, so there is nothing to export.")
-    write_private(path, copies.export(members, names, door.settings.gate.name))
+    write_private(path, copies.export(members, names, door.settings.first_gate))
     return names
 
 
@@ -49,7 +49,7 @@ def import_members(door: StoredDoor, path: Path, replace: bool, readmit: Iterabl
             raise MemberError(f"{path} holds no members; export again.")
         _require_usable(source, door.settings)
         target = door.members(create=True)
-        return transfer.import_members(source, target, door.settings.gate.name, replace, readmit)
+        return transfer.import_members(source, target, door.settings.first_gate, replace, readmit)
 
 
 def restore(
@@ -72,12 +72,12 @@ def restore(
                     )
                 if present and not replace:
                     raise AlreadyEnrolled(
-                        f"The store's members ({present}) would be overwritten; add --replace to do so."
+                        f"The store's members ({present}) would be overwritten; ask to replace them if you mean that."
                     )
             done = transfer.restore(
                 source,
                 target,
-                settings.gate.name,
+                settings.first_gate,
                 readmit,
                 erase_others=replace and not is_export,
                 was_salvaged=bool(set_aside),

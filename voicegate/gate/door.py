@@ -13,6 +13,7 @@ from voicegate.store import doors
 from voicegate.store.clock import clock_fault
 from voicegate.store.database import Database
 from voicegate.store.members import Members
+from voicegate.store.merge import HERE
 from voicegate.system.settings import Settings
 
 _DEFAULT_SETTINGS = Settings()
@@ -74,7 +75,7 @@ def require_score_scale(settings: Settings) -> None:
     if (threshold := settings.decision.threshold) is not None and threshold <= LOWEST_THRESHOLD:
         raise ModelError(
             f"[decision] threshold = {threshold:g} is on the wrong scale: it takes a score above {LOWEST_THRESHOLD:g}, "
-            "such as 3.6, and no cosine; take the key out, or run `voicegate tune DIR --write`.",
+            "such as 3.6, and no cosine; take the key out, or let `voicegate tune` write one.",
             "bad_threshold",
         )
 
@@ -88,14 +89,19 @@ class StoredDoor(Door):
         """Whether a store that has been made, replaced or deleted since is opened anew."""
         self.revision: object = object()
         """The store's revision as of the roster."""
-        self._database, self._builder = database, RosterBuilder()
+        self._builder = RosterBuilder()
+        self._use(database)
+
+    def _use(self, database: Database) -> None:
+        self._database, name = database, self.settings.gate.name
+        database.door, database.further_gates = name if name in self.settings.gates else HERE, (*self.settings.gates,)
 
     def members(self, create: bool = False) -> Members:
         """With `create`, a store that does not exist yet is made."""
         old = self._database
         if self.follows_file and (not old.is_in_place() or (create and old.inode is None)):
             store = self.settings.store
-            self._database = Database.open(store.dir, create=create, log_entries=store.log_entries)
+            self._use(Database.open(store.dir, create=create, log_entries=store.log_entries))
             self._database.actor = old.actor
             old.close()
         return Members(self._database)

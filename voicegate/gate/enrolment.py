@@ -30,6 +30,10 @@ from voicegate.store.permit import Permit
 
 _WORTH_A_NOTE: Seconds = 2
 """The owner is told when this much speech was left out."""
+_THROUGH_THE_DOORBELL = (
+    "Note: this gate listens through a network microphone, and most of those pass a narrow band. Unless the recordings "
+    "were made through it, enrol at the doorbell itself, or the member will often be turned away."
+)
 
 
 @dataclass(frozen=True)
@@ -47,14 +51,14 @@ class Enrolled:
 
 def how_to_enrol(add: bool, replace: bool) -> EnrolmentMode:
     if add and replace:
-        raise MemberError("--add and --replace exclude each other; give one.")
+        raise MemberError("Adding to a member and replacing them exclude each other; choose one.")
     return "add" if add else "replace" if replace else "new"
 
 
 def check_doors(door: StoredDoor, names: str | Iterable[str] | None) -> None:
     """Raises what `Enrolment.finish` would, so that nobody is recorded for nothing."""
     if names is not None:
-        doors.chosen(door.members().database, names, door.settings.gate.name)
+        doors.chosen(door.members().database, names, door.settings.first_gate)
 
 
 class Enrolment:
@@ -91,10 +95,12 @@ class Enrolment:
         `digits` says which digits each recording holds, in any language. None among them marks other speech.
         """
         self._audio.add(audio, rate, digits)
+        if self._door.settings.audio.source and _THROUGH_THE_DOORBELL not in self._notes:
+            self._notes.append(_THROUGH_THE_DOORBELL)
 
     def listen(self, chunks: Iterable[Samples]) -> Iterator[Progress]:
         """Follows someone who does as each `Progress.step` says, in 16 kHz mono float32, until they are done."""
-        return Guide(chunks, self._audio, asks_for_changed_voice=self._how != "add").run()
+        return Guide(chunks, self._audio, self._how != "add", self._door.settings.gate.language).run()
 
     def finish(
         self, consent: str | None = None, permit: Permit | None = None, doors: str | Iterable[str] | None = None
@@ -105,7 +111,7 @@ class Enrolment:
         if voice.left_out >= _WORTH_A_NOTE:
             self._notes.append(
                 f"Note: {voice.left_out:.1f} s of speech was left out, as it was far quieter than the rest or unlike "
-                "it. If someone else spoke, record again alone and use --replace."
+                "it. If someone else spoke, record again alone, to replace this."
             )
         self._notes += self._look_alikes(voice.utterances)
         members, older = self._door.members(create=True), self._older_model_for_followers()
@@ -130,10 +136,10 @@ class Enrolment:
             if permit is not None:
                 members.set_permit(self.name, permit)
             if doors is not None:
-                members.set_doors(self.name, doors, self._door.settings.gate.name)
+                members.set_doors(self.name, doors, self._door.settings.first_gate)
             self.name = members.get(self.name).name
         if not with_tuning(self.model, models.stored(members.database)).calibration.is_fitted:
-            self._notes.append("This speaker model accepts nobody until you run `voicegate tune DIR --write`.")
+            self._notes.append("This speaker model accepts nobody until `voicegate tune` has written its calibration.")
         seconds = round(sum(each.speech_seconds for each in (voice, *changed.values())), 2)
         return Enrolled(self.name, seconds, self.model.id.frontend, self._notes, audio.digits is not None)
 

@@ -110,6 +110,7 @@ def _digits_of_each(digits: str | Sequence[str | None] | None, count: int) -> li
     each = list(digits) if isinstance(digits, Iterable) and not isinstance(digits, str) else [digits]
     if len(each) != count:
         raise EnrolmentError(
-            f"There are {count} recordings and {len(each)} entries of digits; give one entry for each, in order."
+            "bad_digits",
+            f"There are {count} recordings and {len(each)} entries of digits; give one entry for each, in order.",
         )
     return [None if text is None else clean_digits(text) for text in each]

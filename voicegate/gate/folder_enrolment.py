@@ -46,9 +46,13 @@ def enrol_folder(
     how, result, entries = how_to_enrol(add, replace), FolderEnrolment(), _visible(folder)
     people = [path for path in entries if path.is_dir() or is_recording(path)]
     if not people:
-        raise EnrolmentError(f"{folder} holds no recordings; put NAME.wav, or a folder NAME, in it for each person.")
+        raise EnrolmentError(
+            "no_recordings", f"{folder} holds no recordings; put NAME.wav, or a folder NAME, in it for each person."
+        )
     if len(people) > MOST_MEMBERS:
-        raise EnrolmentError(f"{folder} holds {len(people)} people, and a store at most {MOST_MEMBERS}; use a part.")
+        raise EnrolmentError(
+            "too_many_people", f"{folder} holds {len(people)} people, and a store at most {MOST_MEMBERS}; use a part."
+        )
     result.skipped.update({path: "not a recording" for path in entries if path not in people})
     names = {path: path.name if path.is_dir() else path.stem for path in people}
     uses = Counter(map(_key, names.values()))
@@ -111,4 +115,4 @@ def _files_of(person: Path) -> tuple[list[Path], list[Path]]:
             entries = _visible(part)
     if found := [path for path in entries if is_recording(path)]:
         return found, [path for path in entries if path not in found and not path.is_dir()]
-    raise EnrolmentError("The folder holds no recordings; put this person's files directly in it.")
+    raise EnrolmentError("no_recordings", "The folder holds no recordings; put this person's files directly in it.")

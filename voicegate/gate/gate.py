@@ -1,13 +1,14 @@
 """`Gate`, the class with which a program enrols, verifies, streams and manages members."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeAlias
 
 from voicegate.audio import recordings
 from voicegate.audio.units import SAMPLE_RATE, Seconds
+from voicegate.errors import ConfigError
 from voicegate.gate import backups
 from voicegate.gate.door import StoredDoor
 from voicegate.gate.enrolment import Enrolled, Enrolment, how_to_enrol
@@ -23,7 +24,7 @@ from voicegate.store.database import Database
 from voicegate.store.members import Member, Members
 from voicegate.store.permit import When, show_when
 from voicegate.store.transfer import Transfer
-from voicegate.system.config_file import find_config, load_settings
+from voicegate.system.config_file import find_config, load_settings, settings_from
 from voicegate.system.settings import Settings
 
 AnyPath: TypeAlias = str | os.PathLike[str]
@@ -60,9 +61,20 @@ class Gate:
         self._stamper = Stamper(settings.gate.name)
 
     @classmethod
-    def open(cls, config: AnyPath | None = None) -> Self:
-        """With None, the config file is looked for where the command looks."""
-        return cls(load_settings(find_config(config)))
+    def open(
+        cls,
+        config: AnyPath | None = None,
+        *,
+        settings: Mapping[str, Mapping[str, object]] | None = None,
+        gate: str | None = None,
+    ) -> Self:
+        """Takes a config file, or its sections as `settings`. With neither, it looks for the file as the command does.
+
+        `gate` names one of the box's further gates.
+        """
+        if settings is not None and config is not None:
+            raise ConfigError("Give a config file or settings, and not both.")
+        return cls((load_settings(find_config(config)) if settings is None else settings_from(settings)).for_gate(gate))
 
     @property
     def settings(self) -> Settings:
@@ -177,7 +189,7 @@ class Gate:
             if parts := [part for part, value in given.items() if value is not None]:
                 store.set_permit(name, permit.changed(starts, until, hours), parts)
             if doors is not None:
-                store.set_doors(name, doors, self.settings.gate.name)
+                store.set_doors(name, doors, self.settings.first_gate)
 
     def expire(self, name: str, last_day: str | When | None) -> None:
         store = self.store
@@ -218,7 +230,7 @@ class Gate:
         nearest: str | None = None,
     ) -> list[audit.Entry]:
         """Oldest first. A time may also be an age, such as "7d". `last` keeps only so many of the newest."""
-        database, this_door = self.store.database, self.settings.gate.name
+        database, this_door = self.store.database, self.settings.first_gate
         return read_log(database, this_door, name, since, until, outcome, reason, door, last, nearest)
 
     def backup(self, path: AnyPath) -> None:

@@ -12,23 +12,35 @@ import numpy as np
 from voicegate.audio.files import duration
 from voicegate.audio.units import Decibels, Samples, Seconds
 from voicegate.audio.utterance import Utterance, blocks_of
-from voicegate.errors import EnrolmentError
+from voicegate.errors import EnrolmentCode, EnrolmentError
 from voicegate.gate.enrolment_audio import EnrolmentAudio
 from voicegate.recognition.digits.own.rows import ROWS, SAME_VOICE_GAIN, RecordedRow, enrol_digits
 from voicegate.recognition.digits.own.training import Agreement, codebooks_of
 from voicegate.recognition.voice.enrolment import LEAST_SPEECH, WANTED_SPEECH, EnrolmentSpeech, clipped_share
+from voicegate.system.language import translatable, translation
+from voicegate.system.settings import Language
 
 SENTENCES = (
-    "Hello, it's me at the door, and I would like to come in, please.",
-    "The big yellow van outside should move before the market opens.",
-    "We usually bring fresh bread, cheese and orange juice on Thursdays.",
+    translatable("Hello, it's me at the door, and I would like to come in, please."),
+    translatable("The big yellow van outside should move before the market opens."),
+    translatable("We usually bring fresh bread, cheese and orange juice on Thursdays."),
 )
-_READ_ROW = "Read these digits in your own language, with a short pause after each."
-_SAY_SENTENCES = "Read these sentences, or say anything in your own language, until the bar is full."
+OPENING = translatable("Stand where you will stand at the door, and read aloud what is shown.")
+TEST = translatable("Now a test: say any sentence, as you would at the door.")
+_READ_ROW = translatable("Read these digits in your own language, with a short pause after each.")
+_SAY_SENTENCES = translatable("Read these sentences, or say anything in your own language, until the bar is full.")
 _CHANGED_ROWS = {
-    "loud row": ("Now read these digits loudly, as if you were calling through the door.", "7361594"),
-    "row from a step back": ("Take a step back, and read these digits in your usual voice.", "2649180"),
+    "loud row": (translatable("Now read these digits loudly, as if you were calling through the door."), "7361594"),
+    "row from a step back": (translatable("Take a step back, and read these digits in your usual voice."), "2649180"),
 }
+_PROBLEMS: dict[EnrolmentCode, str] = {
+    "silent": translatable("Nothing was heard; please come closer, and read it again."),
+    "clipped": translatable("That was too loud for the microphone; please step back, and read it again."),
+    "too_few_words": translatable("Some digits were missing; please say each one, with a short pause."),
+    "wrong_digits": translatable("That row does not seem to hold those digits in that order; please read it again."),
+    "other_voice": translatable("That row does not sound like the other rows; please read it again."),
+}
+"""These say why a row is asked for again, by the code of the error."""
 
 # These were set by hand, so that an enrolment with no slips takes under a minute.
 _ROW_SPEECH: Seconds = 4.0
@@ -58,6 +70,8 @@ class GuidedStep:
     number: int
     steps: int
     """How many there are in all."""
+    heading: str
+    """Those two numbers in words. This and the other texts are in the gate's language."""
     instruction: str
     lines: tuple[str, ...]
     """What to read."""
@@ -102,9 +116,12 @@ class Guide:
     Someone who just talks, or whose rows never agree, is enrolled from that speech without digits.
     """
 
-    def __init__(self, chunks: Iterable[Samples], audio: EnrolmentAudio, asks_for_changed_voice: bool) -> None:
+    def __init__(
+        self, chunks: Iterable[Samples], audio: EnrolmentAudio, asks_for_changed_voice: bool, language: Language = "en"
+    ) -> None:
         """What is worth keeping goes into `audio`."""
         self._chunks, self._audio = filter(len, chunks), audio
+        self._words = translation(language)
         self._changed_rows = _CHANGED_ROWS if asks_for_changed_voice else {}
         self._rows: list[RecordedRow] = []
         """The usual rows that agree with each other."""
@@ -119,11 +136,11 @@ class Guide:
                 self._audio.speech.add_recording([samples])
             self._audio.notes.append(
                 "Note: no three rows of digits agreed, so codes must be answered in English. "
-                "Enrol again with --add to use another language."
+                "Add three rows to use another language."
             )
             return
         self._audio.rows += rows
-        step = self._step(len(ROWS) + 1, _SAY_SENTENCES, *SENTENCES)
+        step = self._step(len(ROWS) + 1, _SAY_SENTENCES, *map(self._words.gettext, SENTENCES))
         take = yield from self._record(step, _SENTENCE_SPEECH, _sentences_have_ended)
         with contextlib.suppress(EnrolmentError):  # the rows are a whole enrolment without it
             take.speech.utterances(0)
@@ -132,7 +149,12 @@ class Guide:
             yield from self._changed_row(title, self._step(number, instruction, " ".join(digits)), digits)
 
     def _step(self, number: int, instruction: str, *lines: str) -> GuidedStep:
-        return GuidedStep(number, len(ROWS) + 1 + len(self._changed_rows), instruction, lines)
+        steps, words = len(ROWS) + 1 + len(self._changed_rows), self._words
+        heading = words.gettext("Step {number} of {steps}.").format(number=number, steps=steps)
+        return GuidedStep(number, steps, heading, words.gettext(instruction), lines)
+
+    def _problem(self, error: EnrolmentError) -> str:
+        return self._words.gettext(_PROBLEMS.get(error.code, _PROBLEMS["wrong_digits"]))
 
     def _usual_rows(self) -> _Guiding[list[_Take]]:
         """Asks for rows until three agree, or it gives up. Returns every take."""
@@ -157,7 +179,7 @@ class Guide:
                     unmatched.append(row)
                     rows += _agreeing_pair(row, unmatched[:-1])
             except EnrolmentError as error:
-                problem = str(error)
+                problem = self._problem(error)
         return takes
 
     def _changed_row(self, title: str, step: GuidedStep, digits: str) -> _Guiding[None]:
@@ -168,7 +190,7 @@ class Guide:
             try:
                 _check(row := take.as_row(digits), self._rows, _CHANGED_VOICE_GAIN)
             except EnrolmentError as error:
-                step = replace(step, problem=str(error), tries=step.tries + 1)
+                step = replace(step, problem=self._problem(error), tries=step.tries + 1)
             else:
                 self._audio.changed_voices[title] = [Utterance(row.blocks)]
                 return
@@ -212,7 +234,7 @@ def _sentences_have_ended(speech: Seconds, pause: Seconds, _longest_pause: Secon
 
 def _check(row: RecordedRow, others: list[RecordedRow], least_gain: float) -> None:
     if fault := Agreement.of(row.said, codebooks_of(others)).fault(least_gain):
-        raise EnrolmentError(f"{row.title} {fault}; please read it again.")
+        raise EnrolmentError(fault, _PROBLEMS[fault])
 
 
 def _agreeing_pair(row: RecordedRow, earlier: list[RecordedRow]) -> list[RecordedRow]:

@@ -102,6 +102,6 @@ def usable_model(settings: Settings, wanted: ModelId, stored: Iterable[StoredMod
     if not (model := with_tuning(model, stored)).calibration.is_fitted:
         raise ModelError(
             "The configured speaker model is not calibrated, so it cannot accept anyone yet; "
-            "run `voicegate tune DIR --write`."
+            "let `voicegate tune` write its calibration."
         )
     return model, rank

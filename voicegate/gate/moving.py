@@ -85,9 +85,9 @@ def finish_move(door: StoredDoor, frontend: str) -> None:
         model, _ = usable_model(settings, load_model(settings, frontend).id, models.stored(database))
         if waiting := not_yet_moved(members, model.id):
             remedy = (
-                "run `voicegate enroll NAME --neural`"
+                "enrol each for the neural model"
                 if frontend == "neural"
-                else 'set [voice] frontend = "mfcc", and run `voicegate enroll NAME --replace`'
+                else 'set [voice] frontend = "mfcc", and replace the voiceprints of each'
             )
-            raise MemberError(f"Not yet enrolled for {frontend}: {', '.join(waiting)}; {remedy} for each.")
+            raise MemberError(f"Not yet enrolled for {frontend}: {', '.join(waiting)}; {remedy}.")
         members.keep_only_model(model.id)

@@ -10,14 +10,15 @@ from voicegate.decision.lockout import Lockout, wait_after
 from voicegate.errors import Fault
 from voicegate.gate.door import StoredDoor
 from voicegate.gate.moving import draft_from_answer
-from voicegate.protocol.events import round_score
+from voicegate.protocol.events import BARRING_REASONS, round_score
 from voicegate.recognition.playback.reference import LiveSpectrum
 from voicegate.recognition.voice.learning import LearntVoice
 from voicegate.store import audit, learnt, lockouts, records
 from voicegate.store.database import Database
 from voicegate.store.members import Members
+from voicegate.store.merge import HERE
 
-_RECOGNISED = ("match", "playback", "disabled", "expired", "outside_hours", "wrong_door")
+_RECOGNISED = ("match", "playback", *BARRING_REASONS)
 """The reasons for which the log may name the best-scoring member. With any other it would name a guess."""
 _ACCEPTS_PER_REVISION = 16
 
@@ -93,7 +94,8 @@ class StoreRecorder(Recorder):
             return []
         # An accept in listen mode may be a recording, chosen to pull the voiceprint towards someone else.
         if verdict.live and verdict.speaker:
-            self._learn_voice(verdict.speaker, observation)
+            if self._database.door == HERE:  # another gate's microphone would pull the voiceprint away from this one's
+                self._learn_voice(verdict.speaker, observation)
             if observation.band_levels is not None:
                 self._learn_spectrum(verdict.speaker, observation.band_levels)
         return [] if observation.near_both is None else self._count_attempt(observation.near_both)

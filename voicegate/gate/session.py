@@ -22,7 +22,7 @@ from voicegate.errors import Fault, NotEnrolled, Refused
 from voicegate.gate.door import Denial, Door
 from voicegate.gate.policy import PASSING_FAULTS, Policy
 from voicegate.gate.recorder import Recorder
-from voicegate.protocol.events import Alert, Challenge, Decision, Event, Speech, Stamper, round_score
+from voicegate.protocol.events import BARRING_REASONS, Alert, Challenge, Decision, Event, Speech, Stamper, round_score
 from voicegate.protocol.names import name_key
 from voicegate.recognition.digits.codes import random_code
 from voicegate.recognition.digits.english.reader import DigitRecogniser
@@ -134,6 +134,10 @@ class Session:
         return not (self._core.attempt or self._core.is_talking)
 
     @property
+    def is_talking(self) -> bool:
+        return self._core.is_talking
+
+    @property
     def powers(self) -> tuple[float, float]:
         """The power of the last block and of the background noise, in the speech band."""
         return self._core.detector.power, self._core.detector.floor
@@ -212,6 +216,7 @@ def as_decision(verdict: Verdict) -> Decision:
         retry_after=None if verdict.retry_after is None else math.ceil(verdict.retry_after),
         go_on=verdict.go_on,
         playback_checked=verdict.playback_checked,
+        barred=verdict.best if verdict.reason in BARRING_REASONS else None,
     )
 
 

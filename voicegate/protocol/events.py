@@ -1,6 +1,6 @@
 """This module defines the events that a gate publishes, for the gate, the library and the client alike.
 
-`docs/events.schema.json` is made from these classes and their docstrings. After a change, run `python -m
+`schema.json` is made from these classes and their docstrings. After a change, run `python -m
 scripts.write_schema`.
 """
 
@@ -21,6 +21,8 @@ It was chosen as the time of three heartbeats.
 
 Mode = Literal["listen", "challenge"]
 PlaybackCheck = Literal["on", "no_low_end", "off"]
+BARRING_REASONS = ("disabled", "expired", "outside_hours", "wrong_door")
+"""With these reasons, the voice matched and the member's rules keep them out."""
 Reason = Literal[
     "match",
     "no_match",
@@ -78,6 +80,8 @@ class Decision(Event):
     go_on: bool = False
     playback_checked: bool = False
     """This is true if the voice matched, and a small loudspeaker would have shown."""
+    barred: str | None = None
+    """This names a member whose voice matched, and whom their rules keep out."""
 
     @property
     def accepted(self) -> bool:

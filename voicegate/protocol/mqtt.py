@@ -7,7 +7,7 @@ from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 
 from voicegate.errors import VoicegateError
-from voicegate.system.config_file import read_text
+from voicegate.system.config_file import read_secret
 from voicegate.system.endpoints import is_loopback
 from voicegate.system.settings import MqttSettings
 
@@ -32,7 +32,7 @@ def new_client(settings: MqttSettings, client_id: str) -> paho.Client:
     client = paho.Client(CallbackAPIVersion.VERSION2, client_id, protocol=paho.MQTTv5)
     client.reconnect_delay_set(1, 5)
     if settings.username:
-        password = read_text(settings.password_file).partition("\n")[0] if settings.password_file else None
+        password = read_secret(settings.password_file) if settings.password_file else None
         client.username_pw_set(settings.username, password)
     if _uses_tls(settings):
         files = [str(path) if path else None for path in (settings.ca_file, settings.cert_file, settings.key_file)]

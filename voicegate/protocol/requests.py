@@ -1,6 +1,7 @@
 """This module defines the requests to the control socket, and the replies of the control and admin sockets."""
 
-from typing import Any, TypeAlias
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal, TypeAlias, get_args
 
 from voicegate.errors import Refused
 
@@ -17,17 +18,49 @@ class BadRequest(Refused):
         super().__init__("bad_request", f"Refused a control message that is {cause}; see docs/protocol.md.")
 
 
-def attempt_request(claim: str | None) -> Message:
-    """Returns the request that starts an attempt."""
-    return {"op": "attempt", "claim": claim}
+@dataclass(frozen=True)
+class AttemptRequest:
+    """This request starts an attempt. With a claim, only that member can be accepted."""
+
+    claim: str | None = None
+    op: Literal["attempt"] = field(default="attempt", init=False)
 
 
-def claim_in(request: Message) -> str | None:
-    """Returns the claim of a request for an attempt, and raises `BadRequest` for any other request."""
-    claim = request.get("claim")
-    if request.get("op") != "attempt" or request.keys() - {"op", "claim"} or not isinstance(claim, str | None):
-        raise BadRequest('malformed: not {"op": "attempt"} with at most a "claim" that is text')
-    return claim
+@dataclass(frozen=True)
+class MembersRequest:
+    """This request lists the members. The list is left out of the reply if the store still has that revision."""
+
+    revision: str | None = None
+    op: Literal["members"] = field(default="members", init=False)
+
+
+@dataclass(frozen=True)
+class EnableRequest:
+    """This request enables or disables the member with that uid."""
+
+    uid: str
+    enabled: bool
+    op: Literal["enable"] = field(default="enable", init=False)
+
+
+ControlRequest: TypeAlias = AttemptRequest | MembersRequest | EnableRequest
+
+
+def as_message(request: ControlRequest) -> Message:
+    return asdict(request)
+
+
+def parse_request(message: Message) -> ControlRequest:
+    """Raises `BadRequest` for an unknown op, an unknown or missing field, or a value of the wrong type."""
+    kind = next((each for each in get_args(ControlRequest) if each.op == message.get("op")), None)
+    if kind is None:
+        raise BadRequest('malformed: its "op" is not "attempt", or another that is known')
+    types: dict[str, Any] = {each.name: each.type for each in fields(kind) if each.init}
+    given = {name: value for name, value in message.items() if name != "op"}
+    if given.keys() - types.keys() or not all(isinstance(given.get(name), each) for name, each in types.items()):
+        raise BadRequest(f'malformed: "{kind.op}" takes only {" and ".join(types)}, of the documented types')
+    request: ControlRequest = kind(**given)
+    return request
 
 
 def refusal(error: Refused) -> Message:

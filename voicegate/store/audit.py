@@ -50,7 +50,8 @@ _NAME_COLUMNS = ("name", "nearest")
 
 def record(database: Database, kind: Kind, name: str | None, what: str, **details: Any) -> None:
     """Logs something that has just happened at this door. `details` are further fields of the entry."""
-    append(database, Entry(time.time(), kind, name, what, actor=database.actor, **details))
+    door = None if kind == "change" else database.door or None  # a change holds for all of a box's gates
+    append(database, Entry(time.time(), kind, name, what, door=door, actor=database.actor, **details))
 
 
 @contextmanager

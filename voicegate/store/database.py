@@ -35,6 +35,10 @@ class Database:
         self.log_entries = log_entries
         self.actor: str | None = None
         """Who the log says made the changes."""
+        self.door = ""
+        """The gate for which decisions, lockouts and access are kept and read. It is empty for the first one."""
+        self.further_gates: tuple[str, ...] = ()
+        """The names of the box's other gates, which share this store."""
         self.inode: int | None = None
         self._is_closed = False
         self._mutex = threading.RLock()
@@ -159,6 +163,16 @@ class Database:
                 # After a full disk SQLite has rolled back by itself, and a second rollback may fail.
                 with suppress(sqlite3.Error):
                     self.connection.rollback()
+
+    @contextmanager
+    def acting_as(self, actor: str) -> Iterator[None]:
+        """Has the log name someone else for the changes in the block."""
+        with self._mutex:
+            before, self.actor = self.actor, actor
+            try:
+                yield
+            finally:
+                self.actor = before
 
     def setting(self, key: str) -> str | None:
         rows = self.query("SELECT value FROM meta WHERE key = ?", [key])

@@ -65,6 +65,12 @@ def in_use(database: Database) -> dict[str, FollowerDoor]:
     return {name_key(door.name): door for door in followers(database) if door.state != "revoked"}
 
 
+def other_doors(database: Database) -> dict[str, str]:
+    """Returns, by key, the names of the doors beside the store's own: its box's further gates, and its followers."""
+    names = [*database.further_gates, *(door.name for door in in_use(database).values())]
+    return {name_key(name): name for name in names}
+
+
 def save(database: Database, door: FollowerDoor) -> None:
     """Adds or updates a follower. A public key that is already pinned is never replaced."""
     database.query(
@@ -159,7 +165,7 @@ def chosen(database: Database, names: str | Iterable[str], this_door: str) -> tu
         if len(names) > 1:
             raise MemberError(f"{EVERY_DOOR!r} is every door; give it alone, or name the doors.")
         return None
-    known = {key: door.name for key, door in in_use(database).items()} | {name_key(this_door): HERE}
+    known = other_doors(database) | {name_key(this_door): HERE}
     for name in names:
         if not name.strip() or name_key(name) not in known:
             choices = describe(sorted(known.values()), this_door)

@@ -45,8 +45,8 @@ def save_voice(database: Database, name: str, voice: LearntVoice) -> None:
 
 
 def live_spectrum_blobs(database: Database) -> dict[str, bytes]:
-    """As `voice_blobs`, for how each member sounds at this door's microphone."""
-    return dict(database.query("SELECT member, arrays FROM live_spectra"))
+    """As `voice_blobs`, for how each member sounds at this gate's microphone."""
+    return dict(database.query("SELECT member, arrays FROM live_spectra WHERE door = ?", [database.door]))
 
 
 def decode_live_spectrum(database: Database, blob: bytes) -> LiveSpectrum:
@@ -58,24 +58,22 @@ def decode_live_spectrum(database: Database, blob: bytes) -> LiveSpectrum:
 
 
 def live_spectrum(database: Database, name: str) -> LiveSpectrum | None:
-    rows = database.query(
-        "SELECT arrays FROM live_spectra JOIN members ON member = uid WHERE key = ?", [name_key(name)]
-    )
+    sql = "SELECT arrays FROM live_spectra JOIN members ON member = uid WHERE key = ? AND door = ?"
+    rows = database.query(sql, [name_key(name), database.door])
     return decode_live_spectrum(database, rows[0][0]) if rows else None
 
 
 def save_live_spectrum(database: Database, name: str, spectrum: LiveSpectrum) -> None:
     blob = arrays.pack({key: np.asarray(value, np.float32) for key, value in vars(spectrum).items()})
-    database.query(
-        "INSERT OR REPLACE INTO live_spectra SELECT uid, ? FROM members WHERE key = ?", [blob, name_key(name)]
-    )
+    sql = "INSERT OR REPLACE INTO live_spectra SELECT uid, ?, ? FROM members WHERE key = ?"
+    database.query(sql, [blob, database.door, name_key(name)])
 
 
 def check_integrity(database: Database) -> None:
     """Raises `StoreError` if anything that the door has learnt cannot be read."""
     near_misses(database)
     voices(database)
-    for blob in live_spectrum_blobs(database).values():
+    for (blob,) in database.query("SELECT arrays FROM live_spectra"):
         decode_live_spectrum(database, blob)
 
 
@@ -127,7 +125,8 @@ def forget(database: Database, name: str | None) -> None:
 
 def adopt(source: Database, target: Database, uids: Collection[str], with_caution: bool) -> None:
     """Takes what a backup has learnt of these members, and perhaps its caution, unless the store's own is greater."""
-    for table, blobs in {"learnt": voice_blobs(source), "live_spectra": live_spectrum_blobs(source)}.items():
-        target.query_each(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", [it for it in blobs.items() if it[0] in uids])
+    for table, values in {"learnt": "?, ?", "live_spectra": "?, ?, ?"}.items():
+        rows = [row for row in source.query(f"SELECT * FROM {table}") if row[0] in uids]
+        target.query_each(f"INSERT OR IGNORE INTO {table} VALUES ({values})", rows)
     if with_caution and (theirs := near_misses(source)).caution >= near_misses(target).caution:
         save_near_misses(target, theirs)

@@ -17,21 +17,26 @@ Allowances = TypeVar("Allowances")
 
 def stored(database: Database) -> dict[str, tuple[int, Seconds]]:
     """Returns each claim's failures and the age of the last, by the claim's key."""
-    rows = database.query("SELECT member, failures, last_failure FROM lockouts")
+    rows = database.query("SELECT member, failures, last_failure FROM lockouts WHERE door = ?", [database.door])
     return {key: (failures, max(time.time() - last, 0)) for key, failures, last in rows}
 
 
 def save(database: Database, claim: str | None, failures: int) -> None:
-    """Stores a claim's count of failures. A count of 0 clears it."""
+    """Stores a claim's count of failures at this gate. A count of 0 clears it."""
     if failures:
         # An unchanged count keeps its old time, because a try during a wait must not lengthen the wait.
         database.query(
-            "INSERT OR REPLACE INTO lockouts SELECT ?1, ?2, ?3 "
-            "WHERE NOT EXISTS (SELECT * FROM lockouts WHERE member = ?1 AND failures = ?2)",
-            [claim_key(claim), failures, time.time()],
+            "INSERT OR REPLACE INTO lockouts SELECT ?1, ?2, ?3, ?4 "
+            "WHERE NOT EXISTS (SELECT * FROM lockouts WHERE member = ?1 AND failures = ?2 AND door = ?4)",
+            [claim_key(claim), failures, time.time(), database.door],
         )
     else:
-        database.query("DELETE FROM lockouts WHERE member = ?", [claim_key(claim)])
+        database.query("DELETE FROM lockouts WHERE member = ? AND door = ?", [claim_key(claim), database.door])
+
+
+def clear(database: Database, name: str) -> None:
+    """Clears a member's count at every gate of the box."""
+    database.query("DELETE FROM lockouts WHERE member = ?", [claim_key(name)])
 
 
 def allowances(database: Database, kind: type[Allowances]) -> tuple[Allowances | None, Seconds, str]:
@@ -40,7 +45,7 @@ def allowances(database: Database, kind: type[Allowances]) -> tuple[Allowances |
     The caller passes their type as `kind`, because this package may not import `decision`.
     """
     with database.transaction("DEFERRED"):
-        text, clearing = database.setting(_ALLOWANCES), database.setting(_CLEARING) or ""
+        text, clearing = database.setting(_ALLOWANCES + database.door), database.setting(_CLEARING) or ""
     if not text:
         return None, 0.0, clearing
     try:
@@ -52,13 +57,13 @@ def allowances(database: Database, kind: type[Allowances]) -> tuple[Allowances |
 
 
 def save_allowances(database: Database, spent: object) -> None:
-    database.set_setting(_ALLOWANCES, msgspec.json.encode((time.time(), spent)).decode())
+    database.set_setting(_ALLOWANCES + database.door, msgspec.json.encode((time.time(), spent)).decode())
 
 
 def clear_all(database: Database) -> None:
-    """Clears every count and both allowances."""
+    """Clears every count and both allowances, at every gate of the box."""
     database.query("DELETE FROM lockouts")
-    database.query("DELETE FROM meta WHERE key = ?", [_ALLOWANCES])
+    database.query("DELETE FROM meta WHERE key GLOB ?", [f"{_ALLOWANCES}*"])
     database.set_setting(_CLEARING, os.urandom(8).hex())
 
 

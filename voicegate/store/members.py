@@ -18,7 +18,7 @@ from voicegate.recognition.voice.model import CAMPPLUS, ModelId, Voiceprint
 from voicegate.store import arrays, audit, doors, learnt, lockouts, models, records
 from voicegate.store.clock import clock_fault
 from voicegate.store.database import Database
-from voicegate.store.merge import HERE, Fact, MemberRecord
+from voicegate.store.merge import Fact, MemberRecord
 from voicegate.store.permit import DenialReason, Permit
 from voicegate.store.records import StoredVoiceprint, new_edit
 
@@ -84,7 +84,12 @@ class Members:
         try:
             clock_is_sound = clock_fault(self.database) is None
             return [
-                _member(records.decode(self.database, text), clock_is_sound, [row[1:] for row in own_rows])
+                _member(
+                    records.decode(self.database, text),
+                    self.database.door,
+                    clock_is_sound,
+                    [row[1:] for row in own_rows],
+                )
                 for text, own_rows in itertools.groupby(rows, lambda row: row[0])
             ]
         except MemberError as error:
@@ -125,11 +130,11 @@ class Members:
                 raise MemberError(f"A store holds at most {MOST_MEMBERS} members; remove one first.")
             return
         if how == "new" and self._stored(name, model if for_move else None):
-            raise AlreadyEnrolled(f"{member.name!r} is already enrolled; use --add to extend or --replace to redo.")
+            raise AlreadyEnrolled(f"{member.name!r} is already enrolled; add to their voiceprints, or replace them.")
         if how == "add" and len(self._stored(name, model)) >= MOST_VOICEPRINTS:
-            raise MemberError(f"{member.name!r} has the most voiceprints allowed; use --replace to start afresh.")
+            raise MemberError(f"{member.name!r} has the most voiceprints allowed; replace them to start afresh.")
         if for_move and len(member.models) >= MOST_MODELS and not self._stored(name, model):
-            raise MemberError(f"{member.name!r} has voiceprints of {MOST_MODELS} models; use --replace alone.")
+            raise MemberError(f"{member.name!r} has voiceprints of {MOST_MODELS} models; replace them all first.")
 
     def enrol(
         self,
@@ -227,7 +232,7 @@ class Members:
                 if leads:
                     database.set_setting(doors.CLEARED, repr(time.time()))
             else:
-                lockouts.save(database, name, 0)
+                lockouts.clear(database, name)
                 if leads:
                     records.save(database, [replace(self._record(name), lockout_cleared=time.time())])
 
@@ -241,11 +246,13 @@ class Members:
                 self.database.query("DELETE FROM learnt WHERE member IS NOT NULL")
 
 
-def _member(record: MemberRecord, clock_is_sound: bool, by_model: list[tuple[str, str, int, Seconds]]) -> Member:
+def _member(
+    record: MemberRecord, door: str, clock_is_sound: bool, by_model: list[tuple[str, str, int, Seconds]]
+) -> Member:
     _, frontend, count, seconds = by_model[0]
     permit, enabled = record.permit, record.enabled.value
     barred = permit.reason_to_deny(time.time(), clock_is_sound) if enabled else "disabled"
-    if barred in (None, "outside_hours") and not record.admits_at(HERE):
+    if barred in (None, "outside_hours") and not record.admits_at(door):
         barred = "wrong_door"
     return Member(
         name=clean_name(record.name.value),

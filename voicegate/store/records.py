@@ -129,7 +129,7 @@ def save(
                 if record.is_removed or uid in erase:
                     learnt.forget_near_misses_of(database, uid)
                 if not is_enrolled or record.lockout_cleared > old.lockout_cleared:
-                    lockouts.save(database, record.name.value, 0)
+                    lockouts.clear(database, record.name.value)
         if records:
             database.mark_changed()
 

@@ -77,7 +77,7 @@ class _Merger:
         self._readmit = set()
         for name in readmit:
             if not (member := source.find(name)):
-                raise MemberError(f"{name!r} is not in {source.database.path}; check the name given to --readmit.")
+                raise MemberError(f"{name!r} is not in {source.database.path}; check the name to readmit.")
             self._readmit.add(member.uid)
         self.result = Transfer()
         self._merged = {uid: record for uid, copy in theirs.items() if (record := self._merge(copy))}
@@ -167,9 +167,11 @@ def import_members(
         merger = _Merger(source, target, theirs, readmit)
         present = [*(merger.enrolled[uid] for uid in theirs if uid in merger.enrolled), *merger.namesakes().values()]
         if present and not replace:
-            raise AlreadyEnrolled(f"{present[0].name.value!r} is already enrolled here; use --replace to overwrite.")
+            raise AlreadyEnrolled(
+                f"{present[0].name.value!r} is already enrolled here; ask to replace them if you mean that."
+            )
         merger.store(remove_namesakes=True)
-        door_keys = doors.in_use(database)
+        door_keys = doors.other_doors(database)
         for member in (member for member in target.all() if member.uid in merger.taken):
             audit.record(database, "change", member.name, "imported")
             if unknown := [door for door in member.doors or () if door != HERE and name_key(door) not in door_keys]:

@@ -16,10 +16,15 @@ import tomlkit
 from voicegate.errors import ConfigError
 from voicegate.system.endpoints import ipc_path
 from voicegate.system.files import shipped_file, write_atomically
-from voicegate.system.settings import Endpoint, Frontend, Mode, Settings
+from voicegate.system.settings import Endpoint, Frontend, Language, Mode, Settings
+from voicegate.system.stream_address import StreamAddress, stream_address
 
 SYSTEM_CONFIG = Path("/etc/voicegate/config.toml")
-_CHOICES = {("gate", "mode"): get_args(Mode), ("voice", "frontend"): get_args(Frontend)}
+_CHOICES = {
+    ("gate", "mode"): get_args(Mode),
+    ("gate", "language"): get_args(Language),
+    ("voice", "frontend"): get_args(Frontend),
+}
 """These keys take one of a few words, in any case. They are checked here so that the message can list the words."""
 _LARGEST_FILE = 1 << 20
 """This was chosen far above any real config, so that a wrong path, such as a device, is refused quickly."""
@@ -70,30 +75,70 @@ def parse_settings(text: str, path: Path | None, default_mode: Mode = "listen") 
         raise ConfigError(f"{path} is not valid TOML: {error}; correct that line.") from error
     if default_mode != "listen" and isinstance(table.setdefault("gate", {}), dict):
         table["gate"].setdefault("mode", default_mode)
+    return _checked(table, str(path), (path or Path()).absolute().parent)
+
+
+def settings_from(sections: Mapping[str, Mapping[str, object]]) -> Settings:
+    """Returns the settings that a program gives as a config's sections. Relative paths start at the current folder."""
+    try:
+        table = msgspec.to_builtins(
+            dict(sections), enc_hook=lambda it: dict(it) if isinstance(it, Mapping) else str(it)
+        )
+    except (TypeError, ValueError) as error:
+        raise ConfigError('Settings are a dict of sections, as in {"gate": {"mode": "challenge"}}.') from error
+    return _checked(table, "The settings", Path.cwd())
+
+
+def _checked(table: dict[str, Any], origin: str, folder: Path) -> Settings:
     for (section, key), choices in _CHOICES.items():
-        if isinstance(table.get(section), dict) and key in table[section]:
-            given, table[section][key] = table[section][key], str(table[section][key]).lower()
+        if isinstance(table.get(section), dict) and (given := table[section].get(key)) is not None:
+            # A language may be written with its country, as in de_DE or fr-CA.
+            table[section][key] = re.split("[-_]", str(given).lower())[0] if key == "language" else str(given).lower()
             if table[section][key] not in choices:
                 allowed = " or ".join(f'"{choice}"' for choice in choices)
-                raise ConfigError(f"{path}: [{section}] {key} cannot be {given!r}; write {allowed}.")
+                raise ConfigError(f"{origin}: [{section}] {key} cannot be {given!r}; write {allowed}.")
     try:
-        return msgspec.convert(
-            table, Settings, dec_hook=partial(_decode_path_or_endpoint, (path or Path()).absolute().parent)
-        )
+        settings = msgspec.convert(table, Settings, dec_hook=partial(_decode_text, folder))
     except msgspec.ValidationError as error:
-        raise ConfigError(f"{path}: {_explain(str(error))}") from error
+        raise ConfigError(f"{origin}: {_explain(str(error))}") from error
+    if problem := _conflict(settings):
+        raise ConfigError(f"{origin}: {problem}")
+    return settings
+
+
+def _conflict(settings: Settings) -> str | None:
+    """Says what is wrong with settings that are each allowed by themselves."""
+    if settings.audio.source and settings.audio.device:
+        return "[audio] has both a device and a source; take one of them out."
+    if settings.loudspeaker.command and settings.loudspeaker.device:
+        return "[loudspeaker] has both a device and a command; take one of them out."
+    taken = {"all", settings.gate.name.casefold()}
+    for name in settings.gates:
+        if not re.fullmatch(r"\w[\w-]{0,31}", name) or name.casefold() in taken:
+            return f"[gates.{name}] needs a name of its own, of up to 32 letters, digits and hyphens."
+        if len(os.fsencode(ipc_path(settings.for_gate(name).local_endpoint) or "")) > _LONGEST_SOCKET_PATH:
+            return f"the sockets of [gates.{name}] would have too long a path; shorten its name or [publish] endpoint."
+        taken.add(name.casefold())
+    return None
 
 
 def as_table(settings: Settings) -> dict[str, dict[str, Any]]:
     """Returns the settings as plain values, by section and key."""
-    table: dict[str, dict[str, Any]] = msgspec.to_builtins(settings, enc_hook=str)
-    return table
+    table = msgspec.to_builtins(settings, enc_hook=str)
+    return {section: table[section] for section in Settings.__struct_fields__}
 
 
-def _decode_path_or_endpoint(folder: Path, kind: type, text: object) -> Path | Endpoint:
-    """Converts a config's text to a `Path` or an `Endpoint`, for msgspec. Relative paths start at `folder`."""
+def read_secret(path: Path) -> str:
+    """Returns the password in a file, which is its first line."""
+    return read_text(path).partition("\n")[0]
+
+
+def _decode_text(folder: Path, kind: type, text: object) -> Path | Endpoint | StreamAddress:
+    """Converts a config's text to one of those types, for msgspec. Relative paths start at `folder`."""
     if not isinstance(text, str) or "\0" in text:
         raise TypeError("expected text in quotes")
+    if kind is StreamAddress:
+        return stream_address(text)
     if kind is Path:
         # `Path.expanduser` is avoided, because it raises an error for an unknown user.
         return folder / os.path.expanduser(text)  # noqa: PTH111
@@ -113,6 +158,9 @@ def _explain(error: str) -> str:
     problem, _, at = error.partition(" - at `$.")
     section, _, key = at.removesuffix("`").partition(".")
     keys = as_table(Settings())
+    if section.startswith("gates["):
+        allowed = "source, password_file, channel and command"
+        return f"a section [gates.NAME] is not allowed ({problem}); its keys are {allowed}."
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
         wrong = unknown[1]
         if right_section := next((name for name in keys if wrong in keys[name]), None):
@@ -122,7 +170,7 @@ def _explain(error: str) -> str:
         return f"there is no key [{section}] {wrong}; did you mean [{section}] {_nearest(wrong, list(keys[section]))}?"
     if not key:
         return f"{section} should be a section; write [{section}] and put its keys below."
-    return f"[{section}] {key} is not allowed ({problem}); `voicegate config --template` explains the key."
+    return f"[{section}] {key} is not allowed ({problem}); the comments in the shipped config.toml explain the key."
 
 
 def _nearest(wrong: str, candidates: list[str]) -> str:

@@ -37,17 +37,22 @@ def is_loopback(endpoint: str) -> bool:
 
 def control_endpoint(events: str) -> str:
     """Returns the endpoint of the socket that starts attempts. It is open to the gate's user and group."""
-    return f"{_local_endpoint(events)}.control"
+    return f"{local_endpoint(events)}.control"
 
 
 def admin_endpoint(events: str) -> str:
     """Returns the endpoint of the socket that shares the gate's microphone. It is open only to the gate's user."""
-    return f"{_local_endpoint(events)}.admin"
+    return f"{local_endpoint(events)}.admin"
 
 
-def _local_endpoint(events: str) -> str:
+def local_endpoint(events: str) -> str:
     """Returns the ipc endpoint that the control and admin sockets are named after, since they never use TCP."""
     return events if ipc_path(events) else f"ipc://{runtime_folder()}/tcp-{events.rpartition(':')[2]}"
+
+
+def local_path(events: str) -> Path:
+    """Returns the path that the gate's sockets and other passing files are named after."""
+    return Path(local_endpoint(events).removeprefix("ipc://"))
 
 
 def require_private_folder(socket: Path) -> None:

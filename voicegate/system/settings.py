@@ -5,16 +5,20 @@ The limits were chosen to refuse values that can only be mistakes.
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import platformdirs
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
-from voicegate.system.endpoints import default_endpoint, ipc_path, is_loopback
+from voicegate.errors import ConfigError
+from voicegate.system.endpoints import default_endpoint, ipc_path, is_loopback, local_endpoint
+from voicegate.system.stream_address import StreamAddress
 
 Mode = Literal["listen", "challenge"]
+Language = Literal["en", "de", "es", "fr"]
 Frontend = Literal["mfcc", "neural"]
 Port = Annotated[int, Meta(ge=1, le=65535)]
+Channel = Annotated[int, Meta(ge=1, le=32)]
 TopicLevel = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+(/[A-Za-z0-9_-]+)*\Z", max_length=64)]
 """This is the start of an MQTT topic. It cannot hold MQTT's wildcards."""
 
@@ -40,10 +44,12 @@ class StoreSettings(Section, frozen=True):
 
 
 class AudioSettings(Section, frozen=True):
-    """`[audio]` chooses the microphone, and the pause that ends an utterance."""
+    """`[audio]` chooses a sound card's microphone or a network one, and the pause that ends an utterance."""
 
     device: str = ""
-    channel: Annotated[int, Meta(ge=1, le=32)] | None = None
+    source: StreamAddress | None = None
+    password_file: Path | None = None
+    channel: Channel | None = None
     hangover: Annotated[float, Meta(ge=0.3, le=3)] = 1.0
 
 
@@ -70,6 +76,7 @@ class GateSettings(Section, frozen=True):
     name: Annotated[str, Meta(pattern=r"^[^\x00-\x1f\x7f]+\Z", max_length=64)] = "front"
     mode: Mode = "listen"
     require_claim: bool = False
+    language: Language = "en"
 
 
 class ChallengeSettings(Section, frozen=True):
@@ -81,10 +88,20 @@ class ChallengeSettings(Section, frozen=True):
 
 
 class LoudspeakerSettings(Section, frozen=True):
-    """`[loudspeaker]` says whether the gate speaks, and through which device."""
+    """`[loudspeaker]` says whether the gate speaks, and through which device or command."""
 
     enabled: bool = True
     device: str = ""
+    command: list[str] = field(default_factory=list)
+
+
+class FurtherGateSettings(Section, frozen=True):
+    """`[gates.NAME]` adds a gate on the same box, with a doorbell of its own and the same members."""
+
+    source: StreamAddress
+    password_file: Path | None = None
+    channel: Channel | None = None
+    command: list[str] = field(default_factory=list)
 
 
 class PublishSettings(Section, frozen=True):
@@ -147,6 +164,7 @@ class MqttSettings(Section, frozen=True):
     password_file: Path | None = None
     prefix: TopicLevel = "voicegate"
     discovery_prefix: TopicLevel = "homeassistant"
+    member_switches: bool = False
 
 
 class BuildingSettings(Section, frozen=True):
@@ -172,6 +190,42 @@ class Settings(Section, frozen=True):
     console: ConsoleSettings = field(default_factory=ConsoleSettings)
     mqtt: MqttSettings = field(default_factory=MqttSettings)
     building: BuildingSettings = field(default_factory=BuildingSettings)
+    gates: dict[str, FurtherGateSettings] = field(default_factory=dict)
+
+    @property
+    def first_gate(self) -> str:
+        """This is the name of the gate that `[gate]` describes. The store calls that one its own door."""
+        return self.gate.name
+
+    @property
+    def needs_network(self) -> bool:
+        """Whether the gate itself, or the command that it runs, may have to use the network."""
+        return bool(self.audio.source or self.loudspeaker.command or not ipc_path(self.publish.endpoint))
+
+    @property
+    def stream_passwords(self) -> set[Path]:
+        """These are the password files of all the box's network microphones."""
+        return set(filter(None, [self.audio.password_file, *(each.password_file for each in self.gates.values())]))
+
+    def for_gate(self, name: str | None) -> "Settings":
+        """Returns the settings of one of the box's gates. A further one shares all but its sound and its sockets."""
+        if name is None or name.casefold() == self.gate.name.casefold():
+            return self
+        if (found := next((each for each in self.gates if each.casefold() == name.casefold()), None)) is None:
+            raise ConfigError(f"There is no gate {name!r}; choose from {', '.join([self.gate.name, *self.gates])}.")
+        own = self.gates[found]
+        changes: dict[str, Any] = {
+            "gate": structs.replace(self.gate, name=found),
+            "audio": AudioSettings("", own.source, own.password_file, own.channel, self.audio.hangover),
+            "loudspeaker": LoudspeakerSettings(bool(own.command), command=own.command),
+            "publish": PublishSettings(
+                Endpoint(f"{local_endpoint(self.local_endpoint)}-{found}"), valid_seconds=self.publish.valid_seconds
+            ),
+            # The first gate's lock must never open for someone at another door.
+            "lock": LockSettings(),
+            "subscribe": SubscribeSettings(),
+        }
+        return _OfFurtherGate(**structs.asdict(self) | changes, first=self.gate.name)
 
     @property
     def local_endpoint(self) -> str:
@@ -182,3 +236,11 @@ class Settings(Section, frozen=True):
     def gate_endpoint(self) -> str:
         """This is where a subscriber finds the gate. One that listens on all addresses is reached on loopback."""
         return self.subscribe.endpoint or re.sub(r"//(\*|0\.0\.0\.0):", "//127.0.0.1:", self.publish.endpoint)
+
+
+class _OfFurtherGate(Settings, frozen=True):
+    first: str = ""
+
+    @property
+    def first_gate(self) -> str:
+        return self.first

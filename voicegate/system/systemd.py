@@ -10,3 +10,12 @@ def notify(message: str) -> None:
     if address := os.environ.get("NOTIFY_SOCKET"):
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, contextlib.suppress(OSError):
             sender.sendto(message.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
+
+
+def is_network_closed() -> bool:
+    """Whether this process may open no network socket, as in the gate's unit unless its settings need one."""
+    try:
+        socket.socket(socket.AF_INET).close()
+    except OSError:
+        return True
+    return False

@@ -1,6 +1,9 @@
 """These functions put counts and durations into words, for both the kiosk and the console."""
 
 import math
+from gettext import NullTranslations
+
+_ENGLISH = NullTranslations()
 
 
 def as_sentence(phrase: str) -> str:
@@ -13,9 +16,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def spoken_duration(seconds: float) -> str:
+def spoken_duration(seconds: float, words: NullTranslations = _ENGLISH) -> str:
     """Returns a duration in one unit. It rounds up, so that a wait is never longer than it was said to be."""
-    for unit, noun, most in ((1, "second", 59), (60, "minute", 90), (3600, "hour", 47)):
-        if (count := math.ceil(seconds / unit)) <= most:
-            return counted(count, noun)
-    return counted(math.ceil(seconds / 86_400), "day")
+    if (count := math.ceil(seconds)) < 60:
+        return words.ngettext("{} second", "{} seconds", count).format(count)
+    if (count := math.ceil(seconds / 60)) <= 90:
+        return words.ngettext("{} minute", "{} minutes", count).format(count)
+    if (count := math.ceil(seconds / 3600)) < 48:
+        return words.ngettext("{} hour", "{} hours", count).format(count)
+    count = math.ceil(seconds / 86_400)
+    return words.ngettext("{} day", "{} days", count).format(count)

@@ -1,140 +1,156 @@
-"""This is `voicegate mqtt`, which forwards a gate's decisions, alerts and availability to an MQTT broker."""
+"""This is `voicegate mqtt`, which shows a gate in Home Assistant, and passes its few commands on to the gate."""
 
-import contextlib
 import json
 import logging
-import math
-import socket
-import struct
-import threading
 from contextlib import closing
-from itertools import chain
-from pathlib import Path
-from typing import Any
+from dataclasses import asdict, dataclass, replace
 
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
-
-from voicegate.client import Alert, Client, Decision, Event, Quiet, Status
-from voicegate.consumers.mqtt.home_assistant import EventEntity, event_payload
+from voicegate.client import Alert, Challenge, Client, Decision, Event, Quiet, Status, send_request
+from voicegate.consumers.mqtt.connection import BrokerConnection
+from voicegate.consumers.mqtt.home_assistant import OFF, ON, PRESS, Device, event_payloads, switch_key
 from voicegate.errors import VoicegateError
-from voicegate.protocol.mqtt import broker_address, new_client
-from voicegate.system.clock import steady_time
-from voicegate.system.settings import MqttSettings
+from voicegate.protocol.mqtt import new_client
+from voicegate.protocol.requests import (
+    AttemptRequest,
+    ControlRequest,
+    EnableRequest,
+    MembersRequest,
+    Message,
+    require_ok,
+)
+from voicegate.system.settings import Settings
 
-_KEEPALIVE_SECONDS = 10
-"""This was chosen so that a dead bridge soon shows as offline. A broker gives up after 1.5 times this long."""
-_SEND_MARGIN_SECONDS = 0.2
-"""An event is sent only with this much of its life left. It was chosen to allow for one round trip to the broker."""
+_POLL_SECONDS = 0.1
+"""A command waits at most this long before it is passed on."""
+_REPLY_WITHIN = 1.0
+"""This was chosen so that a gate which does not answer cannot make the bridge miss a decision's two seconds."""
 
 log = logging.getLogger(__name__)
 
 
-class BrokerConnection:
-    """This is the connection to the broker. It reconnects by itself, and drops an event sooner than send it late.
+@dataclass(frozen=True)
+class _State:
+    """This is what Home Assistant's sensors show. It is not retained, so the broker keeps no name and no code."""
 
-    paho calls the callbacks on its own thread.
-    """
+    last_person: str | None = None
+    code: str | None = None
+    fault: str | None = None
+    lockout: bool = False
 
-    def __init__(self, settings: MqttSettings, entity: EventEntity) -> None:
-        self._address, self._entity = broker_address(settings), entity
-        self._available = self._has_warned = False
-        self._answered = threading.Event()
-        self._availability_lock = threading.Lock()
-        self._client = new_client(settings, entity.unique_id)
-        self._client.on_connect = self._on_connect
-        self._client.on_connect_fail = lambda *_: self._warn_once("it cannot be reached, or TLS failed")
-        self._client.on_disconnect = lambda _client, _data, _flags, reason, _more: self._warn_once(str(reason))
-        self._client.on_unsubscribe = lambda *_: self._answered.set()
-        self._client.will_set(entity.availability_topic, "offline", 1, retain=True)
-        self._client.connect_async(*self._address, _KEEPALIVE_SECONDS)
-        self._client.loop_start()
+    def after(self, event: Event) -> "_State":
+        match event:
+            case Status(challenge=code):
+                return _State(
+                    self.last_person, _spaced(code["code"]) if code else None, event.fault, bool(event.retry_after)
+                )
+            case Challenge():
+                return replace(self, code=_spaced(event.code))
+            case Decision() if event.reason != "locked_out":  # a refused request leaves the open code as it is
+                return replace(self, last_person=event.speaker or self.last_person, code=None)
+        return self
 
-    def _on_connect(self, _client: Any, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
-        if reason.is_failure:
-            self._warn_once(str(reason))
+
+def _spaced(code: str) -> str:
+    """With spaces, a code keeps its leading zero in a template, and a speech synthesiser says it digit by digit."""
+    return " ".join(code)
+
+
+class Bridge:
+    """The bridge keeps one gate's entities up to date. No command that it passes on opens a door or enrols anyone."""
+
+    def __init__(self, settings: Settings, device: Device, broker: BrokerConnection) -> None:
+        self._settings, self._device, self._broker = settings, device, broker
+        self._state = _State()
+        self._members: dict[str, Message] | None = None if settings.mqtt.member_switches else {}
+        """By the key of their switch. It is None until the gate has listed them."""
+        self._revision: str | None = None
+        self._announced: set[str] = set()
+        """The discovery topics of the switches that the broker holds, which may be from before a restart."""
+        self._last_problem = ""
+
+    def take_event(self, event: Event | Quiet) -> None:
+        if isinstance(event, Quiet):
+            self._broker.set_available(False)
             return
-        log.info("Connected to the broker; events go to %s", self._entity.event_topic)
-        self._has_warned = False
-        self._client.publish(self._entity.discovery_topic, json.dumps(self._entity.discovery()), retain=True)
-        self._send_availability()
+        if event.gate != self._device.gate:
+            raise VoicegateError(f"The gate is now named {event.gate!r}; restart the bridge.")
+        for payload in event_payloads(event) if isinstance(event, Decision | Alert) else ():
+            if not self._broker.send_event(payload, event.deadline):
+                log.warning("Dropped %s %d: the broker did not answer in time.", payload["event_type"], event.seq)
+        if (state := self._state.after(event)) != self._state:
+            self._state = state
+            self._publish_state()
+        if isinstance(event, Status):
+            self._broker.set_available(event.state != "stopped")
+            self._follow_members()
 
-    def _warn_once(self, cause: str) -> None:
-        if not self._has_warned:
-            log.warning("No connection to %s:%d (%s); check the broker and [mqtt]. Retrying.", *self._address, cause)
-        self._has_warned = True
+    def take_messages(self) -> None:
+        """Acts on what has come from the broker."""
+        device = self._device
+        for topic, payload in self._broker.received():
+            key = topic.removeprefix(device.switch_topic("")).removesuffix("/set")
+            if topic == device.birth_topic:
+                self._publish_state()
+                self._publish_switches()
+            elif topic == device.request_topic and payload.upper() == PRESS:
+                self._ask(AttemptRequest())
+            elif self._members and key in self._members and payload.upper() in (ON, OFF):
+                self._ask(EnableRequest(self._members[key]["uid"], payload.upper() == ON))
+                self._follow_members()
+            elif topic.endswith("/config") and payload:
+                self._announced.add(topic)
+                self._withdraw_switches()
 
-    def set_available(self, available: bool) -> None:
-        """Publishes whether the gate is online, now and after every reconnection."""
-        if available != self._available:
-            self._available = available
-            self._send_availability()
+    def _ask(self, request: ControlRequest) -> Message | None:
+        try:
+            return require_ok(send_request(self._settings.local_endpoint, request, _REPLY_WITHIN))
+        except VoicegateError as error:
+            if not isinstance(request, MembersRequest) or str(error) != self._last_problem:
+                log.warning("The gate did not do as Home Assistant asked. %s", error)
+            self._last_problem = str(error)
+            return None
 
-    def _send_availability(self) -> None:
-        # Both threads call this. Without the lock, an older state could be published after a newer one.
-        with self._availability_lock:
-            if self._client.is_connected():
-                state = "online" if self._available else "offline"
-                self._client.publish(self._entity.availability_topic, state, retain=True)
+    def _follow_members(self) -> None:
+        reply = self._ask(MembersRequest(self._revision)) if self._settings.mqtt.member_switches else None
+        if reply and "members" in reply:
+            before, self._revision = self._members, reply["revision"]
+            self._members = {switch_key(member["uid"]): member for member in reply["members"]}
+            if self._members != before:
+                self._publish_switches()
 
-    def send_event(self, payload: dict[str, Any], deadline: float) -> bool:
-        """Publishes an event, and returns whether the broker had it before `deadline`, a `steady_time`.
+    def _publish_state(self) -> None:
+        self._broker.publish(self._device.state_topic, json.dumps(asdict(self._state)))
 
-        QoS 0 keeps paho from sending it again, but TCP would still deliver it after an outage. So the broker must
-        answer just before the event and just after it. Otherwise the connection is reset, which discards unsent data.
-        """
-        if not self._answers_by(deadline - _SEND_MARGIN_SECONDS):
-            return False
-        properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
-        properties.MessageExpiryInterval = max(math.floor(deadline - steady_time()), 1)
-        self._client.publish(self._entity.event_topic, json.dumps(payload), properties=properties)
-        return self._answers_by(deadline)
+    def _publish_switches(self) -> None:
+        for key, member in (self._members or {}).items():
+            for topic, entity in self._device.switch_discovery(key, member["name"]).items():
+                self._broker.publish(topic, json.dumps(entity), retain=True)
+                self._announced.add(topic)
+            self._broker.publish(self._device.switch_topic(key), ON if member["enabled"] else OFF, retain=True)
+        self._withdraw_switches()
 
-    def _answers_by(self, deadline: float) -> bool:
-        """Pings the broker, and returns whether it answered in time. If no answer comes, it resets the connection."""
-        if not self._client.is_connected() or steady_time() >= deadline:
-            return False
-        self._answered.clear()
-        # An unsubscribe from an unused topic serves as the ping, because the broker answers it and nothing changes.
-        self._client.unsubscribe("voicegate-ping")
-        if self._answered.wait(deadline - steady_time()):
-            return steady_time() < deadline
-        if isinstance(connection := self._client.socket(), socket.socket):
-            with contextlib.suppress(OSError):
-                # With a linger time of zero, closing the socket discards what it has not yet sent.
-                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-                connection.shutdown(socket.SHUT_RDWR)
-        return False
-
-    def close(self) -> None:
-        """Marks the gate as offline, waits up to a second for the broker to receive that, and disconnects."""
-        self._has_warned = True  # A disconnection that was asked for needs no warning.
-        self.set_available(False)
-        self._answers_by(steady_time() + 1)
-        self._client.disconnect()
-        self._client.loop_stop()
+    def _withdraw_switches(self) -> None:
+        """Takes the switches of removed members, and so their names, off the broker."""
+        for topic in list(self._announced) if self._members is not None else ():
+            if (key := topic.split("/")[-2]) not in (self._members or {}):
+                self._announced.remove(topic)
+                self._broker.publish(topic, "", retain=True)
+                self._broker.publish(self._device.switch_topic(key), "", retain=True)
 
 
-def run_bridge(settings: MqttSettings, endpoint: str, key: Path | None) -> None:
-    """Forwards the events of the gate at `endpoint` until it is interrupted. `key` is its CURVE key file, if any."""
-    new_client(settings, "")  # This refuses bad settings at once, without waiting for a gate.
-    with Client(endpoint, key=key, topics=["decision", "status", "alert"], on_drop=log.warning) as gate:
+def run_bridge(settings: Settings) -> None:
+    """Runs the bridge until it is interrupted."""
+    new_client(settings.mqtt, "")  # This refuses bad settings at once, without waiting for a gate.
+    endpoint, topics = settings.gate_endpoint, ["decision", "status", "challenge", "alert"]
+    with Client(endpoint, key=settings.subscribe.key, topics=topics, on_drop=log.warning) as gate:
         log.info("Ready: waiting for the gate at %s", endpoint)
         # The topics hold the gate's name, so the bridge cannot connect before it has had an event.
         first = next(event for event in gate if not isinstance(event, Quiet))
-        with closing(BrokerConnection(settings, EventEntity(first.gate, settings))) as broker:
-            for event in chain([first], gate):
-                if not isinstance(event, Quiet) and event.gate != first.gate:
-                    raise VoicegateError(f"The gate is now named {event.gate!r}; restart the bridge.")
-                _forward(event, broker)
-
-
-def _forward(event: Event | Quiet, broker: BrokerConnection) -> None:
-    if isinstance(event, Quiet):
-        broker.set_available(False)
-    elif isinstance(event, Status):
-        broker.set_available(event.state != "stopped")
-    elif isinstance(event, Decision | Alert):
-        payload = event_payload(event)
-        if not broker.send_event(payload, event.deadline):
-            log.warning("Dropped %s %d: the broker did not answer in time.", payload["event_type"], event.seq)
+        device = Device(first.gate, settings.mqtt)
+        with closing(BrokerConnection(settings.mqtt, device)) as broker:
+            bridge = Bridge(settings, device, broker)
+            bridge.take_event(first)
+            while True:
+                if event := gate.receive(_POLL_SECONDS):
+                    bridge.take_event(event)
+                bridge.take_messages()

@@ -68,9 +68,11 @@ class EnrolmentSpeech:
         """Raises `EnrolmentError` if the audio is silent or clipped."""
         self._keep()
         if self._peak < _SILENT_PEAK:
-            raise EnrolmentError("The recording is silent; unmute the microphone or raise its gain.")
+            raise EnrolmentError("silent", "The recording is silent; unmute the microphone or raise its gain.")
         if self._speech_frames and (clipped := self._clipped_blocks / len(self._speech_frames)) > MOST_CLIPPED:
-            raise EnrolmentError(f"The recording is clipped ({clipped:.0%} of samples); lower the gain or step back.")
+            raise EnrolmentError(
+                "clipped", f"The recording is clipped ({clipped:.0%} of samples); lower the gain or step back."
+            )
 
     @property
     def _speech_frames(self) -> list[SpeechFrames]:
@@ -83,9 +85,12 @@ class EnrolmentSpeech:
             not self._speech_frames
             or np.mean([speech.log_odds for speech in self._speech_frames]) < _LEAST_MEAN_LOG_ODDS
         ):
-            raise EnrolmentError("The recording holds noise but no speech; record one person talking in a quiet place.")
+            raise EnrolmentError(
+                "no_speech", "The recording holds noise but no speech; record one person talking in a quiet place."
+            )
         if self.speech_seconds < least:
             raise EnrolmentError(
-                f"Too little speech: {self.speech_seconds:.1f} s, and at least {least:.0f} s is needed; record more."
+                "too_short",
+                f"Too little speech: {self.speech_seconds:.1f} s, and at least {least:.0f} s is needed; record more.",
             )
         return self._kept

@@ -88,8 +88,9 @@ def check_added(model: SpeakerModel, name: str, added: Voiceprint, members: Mapp
     if margins[name] <= 0 or margins[nearest] > margins[name]:
         like = f"sounds more like {nearest!r} than" if margins[nearest] > 0 else "does not sound enough like"
         raise EnrolmentError(
+            "other_voice",
             f"This voice {like} {name!r}, so it was not added. Another person needs a name of their own; "
-            "the same person can try again with more speech at the same microphone, or use --replace."
+            "the same person can try again with more speech at the same microphone, or replace their voiceprints.",
         )
 
 
@@ -116,8 +117,9 @@ def _foreground(utterances: list[Utterance]) -> list[Utterance]:
     kept = keep_only(utterances, compress(blocks, ~nearest_is_behind))
     if _seconds(kept) < min(_LEAST_KEPT, _seconds(utterances) / 2):
         raise EnrolmentError(
+            "two_voices",
             "Most of the speech is far quieter than the rest, as if a second person were talking; "
-            "record one person, at a steady distance from the microphone."
+            "record one person, at a steady distance from the microphone.",
         )
     return kept
 
@@ -131,8 +133,9 @@ def _doubtful_sides(model: SpeakerModel, utterances: list[Utterance]) -> list[li
     first, other = (_seconds([Utterance(compress(blocks, side))]) for side in (owners, ~owners))
     if split.doubt > 1 and min(first, other) >= _LEAST_TURN:
         raise EnrolmentError(
+            "two_voices",
             f"The recording seems to hold two voices, for {first:.0f} s and {other:.0f} s; "
-            "record one person alone, in their usual voice and at one microphone."
+            "record one person alone, in their usual voice and at one microphone.",
         )
     is_speech, reach = np.array([block.speech is not None for block in blocks]), np.ones(2 * _TURN_BLUR + 1)
     clear = (side & (np.convolve(~side & is_speech, reach, "same") == 0) for side in (owners, ~owners))

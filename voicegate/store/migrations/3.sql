@@ -67,8 +67,17 @@ CREATE INDEX voiceprints_by_member ON voiceprints (member, digest, model);
 CREATE TABLE drafts (
     member TEXT NOT NULL REFERENCES members, model TEXT NOT NULL, speech_seconds REAL NOT NULL, arrays BLOB NOT NULL);
 
--- How each member has sounded at this door's microphone, for the playback check.
-CREATE TABLE live_spectra (member TEXT NOT NULL UNIQUE REFERENCES members, arrays BLOB NOT NULL);
+-- How each member has sounded at each gate's microphone, for the playback check. The door '' is the box's first gate.
+CREATE TABLE live_spectra (
+    member TEXT NOT NULL REFERENCES members, arrays BLOB NOT NULL, door TEXT NOT NULL, UNIQUE (member, door));
+
+-- Each gate of a box counts its own failures.
+ALTER TABLE lockouts RENAME TO old_lockouts;
+CREATE TABLE lockouts (
+    member TEXT NOT NULL, failures INTEGER NOT NULL, last_failure REAL NOT NULL, door TEXT NOT NULL,
+    PRIMARY KEY (member, door));
+INSERT INTO lockouts SELECT *, '' FROM old_lockouts;
+DROP TABLE old_lockouts;
 
 -- The public keys of revoked subscribers, so that no backup brings one back.
 CREATE TABLE revoked_clients (public_key TEXT PRIMARY KEY) WITHOUT ROWID;

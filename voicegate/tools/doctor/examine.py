@@ -22,7 +22,7 @@ from voicegate.tools.doctor.store import check_clock, check_permissions, check_s
 def examine(settings: Settings, config: Path | None, *, tone: bool = False, pulse: bool = False) -> Iterator[Finding]:
     """Yields each finding as it is made. Show each at once, because some ask the owner to speak or to watch."""
     owner = settings.store.dir.stat().st_uid if os.geteuid() == 0 and settings.store.dir.exists() else 0
-    yield from _examine_as(owner, config, tone) if owner else examine_all_but_lock(settings, tone)
+    yield from _examine_as(owner, config, settings.gate.name, tone) if owner else examine_all_but_lock(settings, tone)
     # These two stay in this process, because they need root's rights to inspect and signal other users' services.
     yield from examine_swap(settings)
     yield from examine_lock(settings.lock, pulse)
@@ -40,14 +40,14 @@ def examine_all_but_lock(settings: Settings, tone: bool) -> Iterator[Finding]:
     yield from check("clock", partial(check_clock, settings))
 
 
-def _examine_as(uid: int, config: Path | None, tone: bool) -> Iterator[Finding]:
+def _examine_as(uid: int, config: Path | None, gate: str, tone: bool) -> Iterator[Finding]:
     """Runs `examine_all_but_lock` in a child process as the given user, and passes its findings on.
 
     Root can open anything, so only a check that runs as the service's user shows what the service cannot open.
     """
     try:
         user = pwd.getpwuid(uid)
-        options = ["--tone"] * tone + (["--config", str(config.absolute())] if config else [])
+        options = [f"--gate={gate}", *["--tone"] * tone] + (["--config", str(config.absolute())] if config else [])
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", "voicegate", "doctor", "--json", "--without-lock", *options],
             stdout=subprocess.PIPE,

@@ -1,10 +1,11 @@
-"""These checks look at the speaker model, how often a stranger would get in, look-alikes and the playback check."""
+"""These checks look at the speaker model, how often a stranger would get in, look-alikes, playback and language."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from voicegate.daemon import recorded_prompts
 from voicegate.errors import ModelError, VoicegateError
 from voicegate.gate.door import StoredDoor
 from voicegate.gate.gate import Gate
@@ -143,10 +144,24 @@ def _check_playback(settings: Settings) -> str:
     return "members' voices have a low end, so a small loudspeaker shows"
 
 
+def _check_language(settings: Settings) -> str:
+    """Members who have not enrolled their digits are understood only in English, whatever the gate speaks."""
+    is_recorded = recorded_prompts.load(settings) is not None
+    spoken = "recorded prompts" if is_recorded else settings.gate.language
+    with Gate(settings) as gate:
+        lacking = [member.name for member in gate.members() if not gate.has_digits(member.name)]
+    if lacking and spoken != "en" and settings.gate.mode == "challenge":
+        raise Notice(
+            f"{join_names(lacking)} can answer only in English; `voicegate enroll NAME --add` takes their digits."
+        )
+    return spoken
+
+
 CHECKS: dict[str, Callable[[Settings], str]] = {
     "model": _check_model,
     "strangers": _check_stranger_rate,
     "look-alikes": _check_look_alikes,
     "playback": _check_playback,
+    "language": _check_language,
 }
 """These are the checks by title, in the order in which doctor runs them."""

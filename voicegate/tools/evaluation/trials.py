@@ -64,7 +64,7 @@ def enrol_speakers(
         split = speaker.split()
         try:
             if not split.enrol:
-                raise EnrolmentError("One recording is too few.")
+                raise EnrolmentError("too_short", "One recording is too few.")
             voiceprints[speaker.name] = voiceprints_from(model, split.enrol)
         except EnrolmentError as error:  # An unreadable file raises AudioError instead, which stops the run.
             tell(f"{speaker.name!r} counts only as a stranger. {error}")

@@ -24,13 +24,12 @@ from voicegate.system.files import shipped_file, umask
 from voicegate.system.settings import Settings
 from voicegate.tools.installer.options import STORE, InstallOptions, config_for
 from voicegate.tools.installer.target import Step, Target
+from voicegate.tools.installer.units import TEMPLATES, instances, unit_files
 
 _SERVICES = ("lock", "kiosk", "mqtt", "console", "sync")
 """These are the optional services. The gate's own is always installed."""
 _SYSUSERS = "/etc/sysusers.d/voicegate.conf"
 _GPIO_RULE = "/etc/udev/rules.d/60-voicegate.rules"
-_SHIPPED_COMMAND = "/opt/voicegate/bin/voicegate"
-"""The shipped units run this command. The installer replaces it with the Python that it runs under itself."""
 _HIDDEN_FROM_SERVICES = ("/home", "/root", "/tmp", "/var/tmp", "/run/user")
 """The units' sandbox hides these folders, with ProtectHome and PrivateTmp."""
 
@@ -57,7 +56,8 @@ def plan_install(target: Target, options: InstallOptions, dry_run: bool = False)
     unreachable = _unreachable_path_problem(settings)
     if unreachable and target.is_live and not dry_run:
         raise VoicegateError(unreachable)
-    units = ["voicegate", *(f"voicegate-{name}" for name in services)]
+    files = unit_files(settings, services)
+    units = [*(name for name in files if "@" not in name), *instances(settings, services)]
     steps = [
         *_model_steps(target, settings),
         target.write(target.path(_SYSUSERS), shipped_file("systemd/voicegate.sysusers").read_bytes()),
@@ -66,7 +66,9 @@ def plan_install(target: Target, options: InstallOptions, dry_run: bool = False)
         target.write(target.path(SYSTEM_CONFIG), config.encode()),
         *_relay_steps(target, wiring),
         *(_secret_steps(target, settings) if {"mqtt", "sync"} & set(services) else ()),
-        *(target.write(target.unit(unit), _unit_text(unit).encode()) for unit in units),
+        *_stream_password_steps(target, settings),
+        *_removal_steps(target, [unit for unit in target.enabled_instances() if unit not in units]),
+        *(target.write(target.unit(name), text.encode()) for name, text in files.items()),
         target.run_on_root("systemctl", "--quiet", "enable", *units),
     ]
     if target.systemd_runs:
@@ -86,15 +88,18 @@ def plan_install(target: Target, options: InstallOptions, dry_run: bool = False)
 def plan_uninstall(target: Target) -> InstallPlan:
     """Plans the removal of the units and the GPIO rule. The store, config, models and users stay."""
     names = ["voicegate", *(f"voicegate-{name}" for name in _SERVICES)]
-    steps = []
-    if units := [unit for unit in names if target.unit(unit).exists()]:
-        steps += [target.run("systemctl", "stop", *units)] * target.systemd_runs
-        steps.append(target.run_on_root("systemctl", "--quiet", "disable", *units))
-    for path in filter(Path.exists, [*map(target.unit, units), target.path(_GPIO_RULE)]):
+    units = [unit for unit in names if target.unit(unit).exists()]
+    steps = _removal_steps(target, [*units, *target.enabled_instances()])
+    for path in filter(Path.exists, [*map(target.unit, [*units, *TEMPLATES]), target.path(_GPIO_RULE)]):
         steps.append(Step(f"Remove {path}", path.unlink))
     steps += [target.run("systemctl", "daemon-reload")] * target.systemd_runs
     kept = "So do the config, the models, the users and a relay's level at boot."
     return InstallPlan(steps, [f"The voiceprints stay in {target.path(STORE)}. {kept}"], [])
+
+
+def _removal_steps(target: Target, units: list[str]) -> list[Step]:
+    stop = [target.run("systemctl", "stop", *units)] * target.systemd_runs
+    return [*stop, target.run_on_root("systemctl", "--quiet", "disable", *units)] if units else []
 
 
 def _require_usable(settings: Settings, services: list[str]) -> None:
@@ -106,6 +111,10 @@ def _require_usable(settings: Settings, services: list[str]) -> None:
             require_extra("relay")
     if {"mqtt", "sync"} & set(services):
         require_extra("mqtt")
+    if settings.mqtt.password_file in settings.stream_passwords:
+        raise VoicegateError(
+            "A doorbell and the broker are read by different users; give each a password file of its own."
+        )
     if not settings.store.dir.is_relative_to(STORE):
         raise VoicegateError(f"The service may write only to {STORE}; take [store] dir out of {SYSTEM_CONFIG}.")
 
@@ -124,11 +133,12 @@ def _require_suitable_pin(target: Target, wiring: Wiring) -> None:
 
 
 def _unreachable_path_problem(settings: Settings) -> str | None:
-    """Returns a message if Python, voicegate or the speaker model is in a folder that the services cannot see."""
+    """Returns a message if Python, voicegate, the speaker model or a password is where the services cannot see it."""
     needed = [Path(sys.executable), Path(sys.executable).resolve(), Path(voicegate.__file__), settings.voice.model]
+    needed += settings.stream_passwords
     for path in filter(None, needed):
         if any(path.is_relative_to(folder) for folder in _HIDDEN_FROM_SERVICES):
-            return f"A service cannot reach {path}; install in /opt/voicegate, as docs/install.md shows."
+            return f"A service cannot reach {path}; keep it under /opt or /etc, as docs/install.md shows."
     return None
 
 
@@ -181,9 +191,24 @@ def _secret_steps(target: Target, settings: Settings) -> Iterator[Step]:
         os.chown(path, 0, target.ids("voicegate-mqtt")[1])
 
     for secret in filter(None, (settings.mqtt.password_file, settings.mqtt.key_file)):
-        path = target.path(secret)
-        if secret.parent == SYSTEM_CONFIG.parent and path.is_file() and not path.is_symlink() and os.geteuid() == 0:
+        if _is_ours_to_share(secret, path := target.path(secret)):
             yield Step(f"Let only root and the voicegate-mqtt group read {path}", partial(share, path))
+
+
+def _stream_password_steps(target: Target, settings: Settings) -> Iterator[Step]:
+    """Yields the steps that give each doorbell's password to the gate's user. Its group holds every subscriber."""
+
+    def hand_over(path: Path) -> None:
+        path.chmod(0o400)
+        os.chown(path, target.ids("voicegate")[0], 0)
+
+    for secret in sorted(settings.stream_passwords):
+        if _is_ours_to_share(secret, path := target.path(secret)):
+            yield Step(f"Let only root and the voicegate user read {path}", partial(hand_over, path))
+
+
+def _is_ours_to_share(secret: Path, path: Path) -> bool:
+    return secret.parent == SYSTEM_CONFIG.parent and path.is_file() and not path.is_symlink() and os.geteuid() == 0
 
 
 def _closing_messages(target: Target, settings: Settings, options: InstallOptions) -> Iterator[str]:
@@ -199,9 +224,3 @@ def _closing_messages(target: Target, settings: Settings, options: InstallOption
             f"Console: `sudo voicegate console password`, then open http://127.0.0.1:{settings.console.port}/. "
             "For a phone: `sudo voicegate console tls`."
         )
-
-
-def _unit_text(unit: str) -> str:
-    """Returns a shipped unit, changed to run this Python. The path is escaped as systemd requires."""
-    python = sys.executable.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
-    return shipped_file(f"systemd/{unit}.service").read_text().replace(_SHIPPED_COMMAND, f'"{python}" -I -m voicegate')

@@ -46,6 +46,11 @@ class Target:
         """Returns the path of a service's unit file."""
         return self.path(f"/etc/systemd/system/{name}.service")
 
+    def enabled_instances(self) -> list[str]:
+        """Returns the services of further gates that start at boot."""
+        links = self.path("/etc/systemd/system/multi-user.target.wants").glob("voicegate*@*.service")
+        return sorted(link.name.removesuffix(".service") for link in links)
+
     def ids(self, name: str) -> tuple[int, int]:
         """Returns a user's uid and gid. It reads the target's own /etc/passwd, which may differ from this machine's."""
         users = (line.split(":") for line in self.path("/etc/passwd").read_text().splitlines())

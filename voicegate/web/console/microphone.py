@@ -92,16 +92,16 @@ class MicrophoneEnrolment:
         while not self._page_shows_saving.wait(0.1):
             self._raise_if_stopped()
             if steady_time() > give_up:
-                raise EnrolmentError(_PAGE_GONE)
+                raise EnrolmentError("stopped", _PAGE_GONE)
         with self._lock:
             self._raise_if_stopped()
             self._is_committed = True
 
     def _raise_if_stopped(self) -> None:
         if self._stopped:
-            raise EnrolmentError("It was stopped.")
+            raise EnrolmentError("stopped", "It was stopped.")
         if steady_time() - self._last_heartbeat > PAGE_TIMEOUT:
-            raise EnrolmentError(_PAGE_GONE)
+            raise EnrolmentError("stopped", _PAGE_GONE)
 
     def _until_stopped(self, samples: Iterable[Samples]) -> Iterator[Samples]:
         for chunk in samples:
@@ -125,6 +125,6 @@ class MicrophoneEnrolments:
         """Starts an enrolment in a new thread, or raises `EnrolmentError` if one is under way."""
         with self._lock:
             if self.under_way:
-                raise EnrolmentError("Someone is enrolling at the microphone; wait until they finish.")
+                raise EnrolmentError("busy", "Someone is enrolling at the microphone; wait until they finish.")
             self.latest = MicrophoneEnrolment(form, session_token)
             threading.Thread(target=self.latest.run, args=[open_gate], daemon=True).start()

@@ -41,6 +41,8 @@ _WITHOUT_REPORT = {
 """A door that has not reported its health gets this style and headline, by its state in the building."""
 _REMEDIES = {
     "microphone_muted": "The microphone gives no sound; unmute it.",
+    "stream_lost": "The doorbell cannot be heard. The gate connects again by itself once it is back.",
+    "input_stalled": "No audio comes in; check the program that feeds the gate.",
     "disk_full": "The disk is full, so nobody gets in; free some space.",
 }
 

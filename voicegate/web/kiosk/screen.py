@@ -7,30 +7,34 @@ from dataclasses import dataclass, replace
 
 from voicegate.client import Challenge, Decision, Event, Quiet, Speech, Status
 from voicegate.system.clock import steady_time
+from voicegate.system.language import translatable, translation
+from voicegate.system.settings import Language
 from voicegate.web.wording import spoken_duration
 
 RESULT_SECONDS = 4.0
 """A result stays on the screen this long. It was chosen as enough to read it and reach for the door."""
 _MIN_RESULT_SECONDS = 2.0
 """New speech clears a reject only after this long, which was chosen as the time to read one line."""
-_OTHER_WAY = "Please use another way in"
+_OTHER_WAY = translatable("Please use another way in")
 _TRY_AGAIN = {
-    "no_match": "Your voice was not recognised",
-    "playback": "Your voice was not recognised",  # An attacker should not learn that the recording matched.
-    "ambiguous": "Please speak a little longer",
-    "too_short": "Please speak a little longer",
-    "too_noisy": "Too noisy. Please come closer",
-    "wrong_code": "That was not the code",
-    "timeout": "Time ran out",
-    "interrupted": "The gate missed that",
-    "fault": "The gate has a fault",
+    "no_match": translatable("Your voice was not recognised"),
+    "playback": translatable(
+        "Your voice was not recognised"
+    ),  # An attacker should not learn that the recording matched.
+    "ambiguous": translatable("Please speak a little longer"),
+    "too_short": translatable("Please speak a little longer"),
+    "too_noisy": translatable("Too noisy. Please come closer"),
+    "wrong_code": translatable("That was not the code"),
+    "timeout": translatable("Time ran out"),
+    "interrupted": translatable("The gate missed that"),
+    "fault": translatable("The gate has a fault"),
 }
 _NO_ACCESS = {
-    "no_members": "Nobody is enrolled yet",
-    "disabled": "Your access is switched off",
-    "expired": "Your access has expired",
-    "outside_hours": "You have no access at this time",
-    "wrong_door": "You have no access at this door",
+    "no_members": translatable("Nobody is enrolled yet"),
+    "disabled": translatable("Your access is switched off"),
+    "expired": translatable("Your access has expired"),
+    "outside_hours": translatable("You have no access at this time"),
+    "wrong_door": translatable("You have no access at this door"),
 }
 
 
@@ -66,7 +70,8 @@ class Screen:
     One thread may call `update` while others call `content`.
     """
 
-    def __init__(self, clock: Callable[[], float] = steady_time) -> None:
+    def __init__(self, clock: Callable[[], float] = steady_time, language: Language = "en") -> None:
+        self.language, self._words = language, translation(language)
         self._clock, self._lock = clock, threading.Lock()
         self._reset()
 
@@ -130,48 +135,67 @@ class Screen:
 
     def content(self) -> ScreenContent:
         """Returns what to show. A gate that cannot listen comes first, then an open code, then a recent result."""
+        _ = self._words.gettext
         with self._lock:
             status = self._status
             if status is None or status.state == "stopped":
-                return ScreenContent("offline", "Gate offline", _OTHER_WAY)
+                return self.offline()
             if status.state == "enrolling":
-                return ScreenContent("offline", "Enrolling", "Please wait a moment")
+                return ScreenContent("offline", _("Enrolling"), _("Please wait a moment"))
             if status.fault == "microphone_muted":
-                return ScreenContent("offline", "Microphone muted", _OTHER_WAY)
+                return ScreenContent("offline", _("Microphone muted"), _(_OTHER_WAY))
             if (code := self._code) and (left := code.ends - self._clock()) > 0:
-                title = "Once more, please" if code.second else "Please say"
+                title = _("Once more, please") if code.second else _("Please say")
                 countdown, share = f"{math.ceil(round(left, 2))} s", round(left / code.seconds, 2)
                 return ScreenContent("code", title, countdown, code=code.digits, time_left_share=share)
             content = self._result() or self._idle(status)
             return replace(content, can_start=status.mode == "challenge" and not status.require_claim)
 
     def _result(self) -> ScreenContent | None:
+        _ = self._words.gettext
         if (decision := self._decision) is None or self._decision_age() >= RESULT_SECONDS:
             return None
         if decision.accepted:
-            return ScreenContent("welcome", "Welcome", decision.speaker or "")
+            return ScreenContent("welcome", _("Welcome"), decision.speaker or "")
         wait = (decision.retry_after or 0) - self._decision_age()
         if _is_refused_request(decision):
-            return (
-                ScreenContent("retry", "Too many tries", f"Please wait {spoken_duration(wait)}") if wait > 0 else None
-            )
+            detail = _("Please wait {time}").format(time=spoken_duration(wait, self._words))
+            return ScreenContent("retry", _("Too many tries"), detail) if wait > 0 else None
         if decision.go_on:
-            return ScreenContent("listening", "Go on", "Please say a little more")
+            return ScreenContent("listening", _("Go on"), _("Please say a little more"))
         if decision.reason in _NO_ACCESS:
-            return ScreenContent("refused", "Sorry", _NO_ACCESS[decision.reason])
+            return ScreenContent("refused", _("Sorry"), _(_NO_ACCESS[decision.reason]))
         return ScreenContent(
-            "retry", "Try again", _TRY_AGAIN.get(decision.reason, ""), _lockout_note(wait, decision.claim)
+            "retry",
+            _("Try again"),
+            _(_TRY_AGAIN.get(decision.reason, _TRY_AGAIN["no_match"])),
+            self._lockout_note(wait, decision.claim),
         )
 
     def _idle(self, status: Status) -> ScreenContent:
+        _ = self._words.gettext
         if status.fault:
-            return ScreenContent("offline", "Out of order", _OTHER_WAY)
+            return ScreenContent("offline", _("Out of order"), _(_OTHER_WAY))
         if not status.members:
-            return ScreenContent("offline", "Not in use", _NO_ACCESS["no_members"])
+            return ScreenContent("offline", _("Not in use"), _(_NO_ACCESS["no_members"]))
         if self._listening:
-            return ScreenContent("listening", "Listening")
+            return ScreenContent("listening", _("Listening"))
         wait = 0 if status.require_claim else status.retry_after or 0
-        return ScreenContent("idle", "Hello", _how_to_begin(status), _lockout_note(wait, None))
+        return ScreenContent("idle", _("Hello"), _(_how_to_begin(status)), self._lockout_note(wait, None))
+
+    def offline(self) -> ScreenContent:
+        """Returns what to show while the gate is silent. The page also shows it while the kiosk service is."""
+        _ = self._words.gettext
+        return ScreenContent("offline", _("Gate offline"), _(_OTHER_WAY))
+
+    def _lockout_note(self, wait: float, claim: str | None) -> str:
+        """Returns the note that the gate is stricter for `wait` more seconds, or nothing if that time is over."""
+        _ = self._words.gettext
+        if claim:
+            note = _("Too many wrong answers with this badge: stricter for {time}")
+        else:
+            note = _("Too many wrong answers at this door: stricter for {time}")
+        return note.format(time=spoken_duration(wait, self._words)) if wait > 0 else ""
 
 
 def _speech_starts_attempt(status: Status) -> bool:
@@ -184,14 +208,10 @@ def _is_refused_request(decision: Decision) -> bool:
 
 
 def _how_to_begin(status: Status) -> str:
+    if status.mode == "listen" and status.require_claim:
+        return translatable("Show your badge, then say a sentence")
     if status.mode == "listen":
-        return "Show your badge, then say a sentence" if status.require_claim else "Say a sentence to come in"
+        return translatable("Say a sentence to come in")
     if status.require_claim:
-        return "Show your badge to begin"
-    return "Speak, or touch the screen" if status.on_speech else "Touch the screen to begin"
-
-
-def _lockout_note(wait: float, claim: str | None) -> str:
-    """Returns the note that the gate is stricter for `wait` more seconds, or nothing if that time is over."""
-    where = "with this badge" if claim else "at this door"
-    return f"Too many wrong answers {where}: stricter for {spoken_duration(wait)}" if wait > 0 else ""
+        return translatable("Show your badge to begin")
+    return translatable("Speak, or touch the screen") if status.on_speech else translatable("Touch the screen to begin")

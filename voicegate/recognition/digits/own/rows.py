@@ -29,16 +29,24 @@ SAME_VOICE_GAIN = -0.045
 
 _MOST_DOUBTFUL = 0.25
 """Two odd words in a row are left out. More suggest a second person."""
+_FAULTS = {
+    "wrong_digits": "does not seem to hold those digits in that order",
+    "other_voice": "does not sound like the other rows",
+}
 _FRAMES_PER_BLOCK = BLOCK // FRAME
 
 
 def clean_digits(text: object) -> str:
     """Returns the digits in a text such as "40729 38165", in any script. It raises `EnrolmentError` for other text."""
     if not isinstance(text, str):
-        raise EnrolmentError(f'Digits are given as text, such as "{ROWS[0]}", since a number loses its leading zero.')
+        raise EnrolmentError(
+            "bad_digits", f'Digits are given as text, such as "{ROWS[0]}", since a number loses its leading zero.'
+        )
     signs = [sign for sign in text if not (sign.isspace() or sign in ",.-")]
     if not (signs and all(sign.isdecimal() for sign in signs)):
-        raise EnrolmentError(f"{text[:40]!r} is not a row of digits; give what the recording says, such as {ROWS[0]}.")
+        raise EnrolmentError(
+            "bad_digits", f"{text[:40]!r} is not a row of digits; give what the recording says, such as {ROWS[0]}."
+        )
     return "".join(str(unicodedata.decimal(sign)) for sign in signs)
 
 
@@ -46,10 +54,13 @@ def check_takes(rows: Sequence[str], is_all: bool) -> None:
     """Refuses too many takes of a digit and, if these are all the rows, too few."""
     counts = Counter("".join(rows))
     if max(counts.values(), default=0) > MOST_TAKES:
-        raise EnrolmentError(f"The rows hold a digit more than {MOST_TAKES} times; three rows of all ten are enough.")
+        raise EnrolmentError(
+            "bad_digits", f"The rows hold a digit more than {MOST_TAKES} times; three rows of all ten are enough."
+        )
     if is_all and (scarce := [digit for digit in "0123456789" if counts[digit] < LEAST_TAKES]):
         raise EnrolmentError(
-            f"The rows hold {', '.join(scarce)} fewer than {LEAST_TAKES} times; give three rows of all ten digits."
+            "bad_digits",
+            f"The rows hold {', '.join(scarce)} fewer than {LEAST_TAKES} times; give three rows of all ten digits.",
         )
 
 
@@ -62,13 +73,17 @@ class RecordedRow(Row):
         if has_speech := any(block.speech for block in blocks):
             super().__init__(SaidDigits(digits, frame_powers(blocks)))
         if not (has_speech and self.words):
-            raise EnrolmentError(f"{title} does not hold {len(digits)} words; say each digit, with a short pause.")
+            raise EnrolmentError(
+                "too_few_words", f"{title} does not hold {len(digits)} words; say each digit, with a short pause."
+            )
 
 
 def rows_in(title: str, digits: str, samples: Samples) -> Iterator[RecordedRow]:
     """Cuts a recording into rows, so that no digit comes twice in one. Each can then be checked against the rest."""
     if len(samples) > LONGEST_RECORDING * SAMPLE_RATE:
-        raise EnrolmentError(f"{title} is longer than {LONGEST_RECORDING:.0f} s; cut it down to the digits.")
+        raise EnrolmentError(
+            "too_long", f"{title} is longer than {LONGEST_RECORDING:.0f} s; cut it down to the digits."
+        )
     speech = EnrolmentSpeech()
     speech.add_recording([samples])
     speech.check_level()
@@ -99,7 +114,9 @@ def enrol_digits(rows: Sequence[RecordedRow]) -> EnrolledDigits:
         judged.append(("The set of short recordings", Agreement.joined(short)))
     for title, agreement in sorted(judged, key=lambda each: each[1].gains.mean()):
         if fault := agreement.fault(SAME_VOICE_GAIN, _MOST_DOUBTFUL):
-            raise EnrolmentError(f"{title} {fault}; check its digits, or record it again by the same person.")
+            raise EnrolmentError(
+                fault, f"{title} {_FAULTS[fault]}; check its digits, or record it again by the same person."
+            )
     utterances, left = [], Counter(word.digit for row in rows for word in row.words)
     for row in rows:
         blocks = dict(enumerate(row.blocks))

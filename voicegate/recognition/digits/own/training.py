@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voicegate.audio.units import Vectors
+from voicegate.errors import EnrolmentCode
 from voicegate.recognition.digits.own.codebook import DIGITS, STATES, DigitCodebooks
 from voicegate.recognition.digits.own.gain import SaidDigits, gains_of
 from voicegate.recognition.digits.own.search import AlignedDigit, Trellis
@@ -81,12 +82,12 @@ class Agreement(NamedTuple):
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls([], np.concatenate([it.is_right for it in parts]), np.concatenate([it.gains for it in parts]))
 
-    def fault(self, least_gain: float, most_doubtful: float = 1.0) -> str | None:
-        """Says what is wrong with the row, as the end of a sentence about it."""
+    def fault(self, least_gain: float, most_doubtful: float = 1.0) -> EnrolmentCode | None:
+        """Says what is wrong with the row, if anything."""
         if self.is_right.mean() < _LEAST_RIGHT:
-            return "does not seem to hold those digits in that order"
+            return "wrong_digits"
         if self.gains.mean() < least_gain or self.is_doubtful.mean() > most_doubtful:
-            return "does not sound like the other rows"
+            return "other_voice"
         return None
 
     @property

@@ -7,7 +7,9 @@ from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from voicegate.errors import EnrolmentError, VoicegateError
+from voicegate.gate.guide import OPENING, TEST
 from voicegate.recognition.digits.own.rows import ROWS
+from voicegate.system.language import translation
 from voicegate.web.console.forms import EnrolmentForm, RulesForm
 from voicegate.web.console.microphone import MicrophoneEnrolment
 from voicegate.web.console.overview import level_share
@@ -23,9 +25,11 @@ _one_upload_at_a_time = threading.Lock()
 
 def _read_enrolment_form(context: PageContext) -> EnrolmentForm:
     if not context.form_value("consent"):
-        raise EnrolmentError("A voiceprint is biometric data; ask for the person's consent, and tick the box.")
+        raise EnrolmentError(
+            "no_consent", "A voiceprint is biometric data; ask for the person's consent, and tick the box."
+        )
     if len(note := context.form_value("note")) > MAX_NOTE_LENGTH:
-        raise EnrolmentError(f"A note has at most {MAX_NOTE_LENGTH} characters; shorten it.")
+        raise EnrolmentError("no_consent", f"A note has at most {MAX_NOTE_LENGTH} characters; shorten it.")
     consent = f"{CONSENT}: {note}" if note else CONSENT
     if context.query_value("id"):
         member = member_of(context)
@@ -50,7 +54,9 @@ def _uploads(context: PageContext) -> dict[io.BytesIO, str | None]:
                 recording = io.BytesIO(upload.file.read())
                 recording.name, recordings[recording] = upload.filename[-100:], digits
     if not recordings:
-        raise EnrolmentError("No recording was chosen; choose a voice memo, or use the door's microphone.")
+        raise EnrolmentError(
+            "no_recordings", "No recording was chosen; choose a voice memo, or use the door's microphone."
+        )
     return recordings
 
 
@@ -115,7 +121,10 @@ def microphone(context: PageContext) -> Response:
     _record_heartbeat(context, context.query_value("enrolment"), context.query_value("shown"))
     stage = enrolment.stage  # It is read once, because the enrolment's thread may change it while the page renders.
     member, step = context.gate.store.find(enrolment.form.name), enrolment.progress and enrolment.progress.step
-    return context.show("microphone", enrolment=enrolment, stage=stage, member=member, step=step)
+    language = context.gate.settings.gate.language
+    asked = {"reading": OPENING, "testing": TEST}.get(stage)
+    spoken_to = {"language": language, "request": asked and translation(language).gettext(asked)}
+    return context.show("microphone", enrolment=enrolment, stage=stage, member=member, step=step, visitor=spoken_to)
 
 
 def _progress(enrolment: MicrophoneEnrolment | None) -> dict[str, object] | None:
@@ -126,7 +135,7 @@ def _progress(enrolment: MicrophoneEnrolment | None) -> dict[str, object] | None
     return {
         "enrolment": enrolment.id,
         "stage": enrolment.stage,
-        "step_text": f"Step {progress.step.number} of {progress.step.steps}. {progress.step.instruction}",
+        "step_text": f"{progress.step.heading} {progress.step.instruction}",
         "problem_text": progress.step.problem or "",
         "lines_text": "\n".join(progress.step.lines),
         "level": level_share(progress.level),

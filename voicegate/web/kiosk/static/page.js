@@ -1,7 +1,8 @@
 // This script draws what the server sends (ScreenContent in screen.py), and asks for an attempt on a touch.
 "use strict";
 
-const OFFLINE = { state: "offline", title: "Gate offline", detail: "Please use another way in", note: "", code: "" };
+const { offlineTitle, offlineDetail } = document.body.dataset;
+const OFFLINE = { state: "offline", title: offlineTitle, detail: offlineDetail, note: "", code: "" };
 // The server sends something every second, so a silence this long means that it is gone.
 const SILENCE_MS = 3000;
 let shown = OFFLINE;

@@ -21,6 +21,11 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The tests that play speech in real time go first, so that the others run while those wait."""
+    items.sort(key=lambda item: not item.get_closest_marker("real_time"))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
     return _failed_if_skipped((yield))

@@ -28,6 +28,7 @@ def states(site):
         return {door.name: door.state for door in Building(gate).doors()}
 
 
+@pytest.mark.slow
 def test_three_doors(door, new_site):
     door.ok("remove", "ada")
     broker, shed, yard = start_building(door, new_site, "tool-shed", "back-yard")

@@ -74,7 +74,7 @@ def test_the_watchdog_is_fed_only_while_audio_is_processed(door):
         manager.bind(str(door.folder / "notify"))
         manager.settimeout(20)
         door.env["NOTIFY_SOCKET"] = str(door.folder / "notify")
-        gate, subscriber = door.gate()
+        gate, subscriber = door.gate(keep_fed=False)
         assert manager.recv(100) == b"READY=1"
         gate.hear(room_tone(0.1), pause=0)
         assert manager.recv(100) == b"WATCHDOG=1"

@@ -90,14 +90,14 @@ def test_only_the_chosen_channel_is_heard_and_doctor_gets_the_level_of_each(card
     server.handle({"op": "borrow"})
     server.push(capture)
     powers = server.handle({"op": "borrow"})["powers"]
-    assert channels(powers, 2).startswith("1: -20 dBFS, 2: -14 dBFS, 3: -10 dBFS")
+    assert channels([powers], 2).startswith("1: -20 dBFS, 2: -14 dBFS, 3: -10 dBFS")
 
 
 def test_a_channel_that_is_missing_or_should_be_chosen_is_named(cards):
     cards.add("Stereo", 2)
     with pytest.raises(Fault, match="no channel 3, only 2"):
         Microphone(AudioSettings("stereo", 3))
-    assert channels([0.01, 0.02], None).endswith("mixed")
+    assert channels([[0.01, 0.02]], None).endswith("mixed")
     for powers in ([0.01, 0], [0.01] * 6):
         with pytest.raises(Notice, match=r"set \[audio\] channel"):
-            channels(powers, None)
+            channels([powers], None)

@@ -56,6 +56,7 @@ def findings(gate):
 @pytest.mark.parametrize(
     ("name", "population"), [("neural", "office+speed 1.2"), ("mfcc", "office+telephone"), ("mfcc", "office+hiss")]
 )
+@pytest.mark.slow
 def test_what_people_share_does_not_make_strangers_into_members(site, speech, speaker_model, name, population):
     with site.set(voice={"model": str(speaker_model)}).open() as gate:
         frontend = load_model(gate.settings, name)

@@ -16,6 +16,7 @@ from tests.camera import PASSWORD, Camera
 from tests.parts import assert_refused, audio, eventually, free_port, room_tone, voice
 from tests.test_own_digits import CODE, SECOND, rows, said
 from voicegate import ConfigError, Gate
+from voicegate.daemon.prompts import shipped_prompts
 from voicegate.daemon.shared_microphone import chunks, open_microphone
 from voicegate.daemon.sources import OLDEST_AUDIO, Gap
 from voicegate.daemon.stream_clock import StreamClock
@@ -44,11 +45,12 @@ def enrol_through(camera, gate, name):
 
 
 @pytest.mark.slow
+@pytest.mark.real_time
 @pytest.mark.parametrize("codec", ["aac", "g711"])
 def test_from_the_bell_push_to_the_accept_also_after_the_server_was_killed_and_frozen(
     site, speech, speaker_model, broker, new_camera, codec
 ):
-    camera, messages, played = new_camera(codec), broker.listen(), site.folder / "played.wav"
+    camera, messages, played = new_camera(codec), broker.listen(), site.folder
     site.set(audio=camera.settings, gate={"mode": "challenge"}, challenge={"on_speech": False})
     site.set(
         voice={"frontend": "neural", "model": str(speaker_model)},
@@ -76,7 +78,7 @@ def test_from_the_bell_push_to_the_accept_also_after_the_server_was_killed_and_f
         eventually(lambda: events(messages).count(("accept", "amal")) > before)
 
     visit()
-    assert 1.5 < len(audio(played)) / 16000 < 3
+    assert np.abs(audio(next(played.glob("*.0.wav"))) - shipped_prompts().code(CODE).samples).max() < 1e-3
     camera.server.kill()
     subscriber.next("status", fault="stream_lost")
     assert_refused(site.run("request"), "cannot hear")

@@ -170,6 +170,7 @@ def test_the_search_finds_any_order_of_turns(sides):
     assert odds > 0
 
 
+@pytest.mark.slow
 def test_shared_speakers_enrol_and_pieces_lose_nothing(speech):
     """A few of each set. `benchmarks/second_voice.py` enrols them all."""
     for name in ("office", "doorway", "chapters", "aroused", "digits", "children", "learners"):

@@ -394,6 +394,7 @@ def test_content_decides_what_a_folder_of_people_enrols(site, memos):
         assert f"ada: Left out '{name}': not a recording." in done.stderr
 
 
+@pytest.mark.slow
 def test_content_decides_what_is_evaluated(site, folder):
     root = site.folder / "recordings"
     for name, recording in {

@@ -26,6 +26,8 @@ from voicegate.recognition.digits.codes import is_easy
 from voicegate.recognition.digits.reading import Heard, Reading
 from voicegate.store import lockouts
 
+pytestmark = pytest.mark.slow
+
 THRESHOLD, MEMBER, NEARLY, STRANGER = 3.0, 9.0, 2.5, -3.0
 CLAIMS = [None, "ada", "ben"]
 WORD = Block(np.resize(np.float32([0.1, -0.1]), BLOCK), SpeechFrames(None, None, 10, 5.0, 30.0))

@@ -14,6 +14,8 @@ from tests.building_parts import enrol
 from voicegate.recognition.voice.model import MFCC
 from voicegate.store import records
 
+pytestmark = pytest.mark.slow
+
 TIMES = [datetime(2029, 1, day, hour) for day in (1, 2, 9) for hour in (7, 13)]  # Monday, Tuesday, and Tuesday again
 DOORS = {"front": "", "back": "back", "side": "side"}
 CHOICES = {

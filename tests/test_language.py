@@ -14,6 +14,7 @@ from voicegate import VoicegateError
 from voicegate.audio.voice_activity import BLOCK
 from voicegate.client import Decision, Status
 from voicegate.daemon import recorded_prompts
+from voicegate.daemon.echo import LATEST_ECHO
 from voicegate.daemon.gate_voice import GateVoice
 from voicegate.daemon.prompts import PHRASES, Prompts, shipped_prompts
 from voicegate.gate.session import DaemonHooks, Session
@@ -95,6 +96,7 @@ def arabic_prompts(name):
 
 
 @pytest.mark.parametrize("language", ["en", *LANGUAGES, "recorded"])
+@pytest.mark.slow
 def test_a_prompt_that_comes_back_late_is_no_answer_no_failure_and_no_greeting(arabic_door, language):
     voices = ("en", arabic_prompts("stranger")) if language == "recorded" else (language, None)
     with arabic_door.open() as gate:
@@ -128,8 +130,7 @@ def test_recorded_prompts_are_spoken_until_their_speaker_becomes_a_member(site, 
     assert_refused(site.run("prompts", "record", "--folder", folder), "no recording of wrong_code")
     soundfile.write(folder / "wrong_code.wav", arabic_prompts("amal").clips["wrong_code"], 16000)
     site.ok("prompts", "record", "--folder", folder)
-    played = site.folder / "played.wav"
-    site.set(gate={"mode": "challenge"}, loudspeaker={"command": ["cp", "{file}", str(played)]})
+    site.set(gate={"mode": "challenge"}, loudspeaker={"command": ["true"]})
     with site.open() as gate:
         gate.enroll("ben", voice("ben-enrol"))
         _, subscriber = site.gate(codes=[CODE])
@@ -139,5 +140,7 @@ def test_recorded_prompts_are_spoken_until_their_speaker_becomes_a_member(site, 
     assert "'amal'" in subscriber.next("alert", alert="prompts_unsafe")["detail"]
     site.ok("request", "--claim", "amal")
     shipped = subscriber.next("challenge")["prompt_seconds"]
-    assert shipped == pytest.approx(len(shipped_prompts().code(CODE).samples) / 16000, abs=0.01) != recorded
+    assert (
+        shipped == pytest.approx(len(shipped_prompts().code(CODE).samples) / 16000 + LATEST_ECHO, abs=0.01) != recorded
+    )
     assert "erased" in site.ok("prompts", "reset")

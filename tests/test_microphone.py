@@ -65,6 +65,7 @@ def fast_microphone(site):
     device.close()
 
 
+@pytest.mark.slow
 def test_an_office_speaker_enrols_at_the_microphone_and_gets_in_and_a_stranger_does_not(site, fast_microphone, speech):
     enrolment = site.start("enroll", "José").expect("read aloud")
     fast_microphone.say(*sorted(speech.glob("office/mblw/enroll/*")))

@@ -142,6 +142,7 @@ def test_added_speech_becomes_a_further_codeword(site, speaker_model, ada):
     assert speakers(site, ADA, STRANGER, BEN) == ["ada", None, None]
 
 
+@pytest.mark.slow
 def test_members_move_to_neural_one_at_a_time_at_a_running_gate(door, speaker_model):
     gate, subscriber = use(door, speaker_model).gate()
     assert "Still to enrol with --neural: ben" in door.ok("enroll", "ada", voice("ada-enrol"), "--neural")
@@ -241,6 +242,7 @@ def test_a_follower_takes_each_new_calibration_from_its_leader(site, new_site, o
     assert back.gate.verify(ADA).score == wire.leader.gate.verify(ADA).score and speakers(back.site, ADA) == [None]
 
 
+@pytest.mark.slow
 def test_another_model_accepts_nobody_until_it_is_tuned(site, other_model, speaker_model, speech):
     with use(site, other_model).open() as gate:
         assert "tune" in gate.enroll("mblw", sorted(speech.glob("office/mblw/enroll/*"))).notes[-1]

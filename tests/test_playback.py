@@ -22,6 +22,8 @@ from voicegate.tools.doctor.findings import check
 from voicegate.tools.doctor.voices import CHECKS
 from voicegate.tools.evaluation.corpus import find_speakers
 
+pytestmark = pytest.mark.slow
+
 
 def played(sound, loudspeaker="smartphone"):
     samples = audio(sound)

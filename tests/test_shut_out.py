@@ -17,6 +17,8 @@ from voicegate.gate.warnings import leader_faults
 from voicegate.recognition.voice.learning import LearntVoice, NearMisses
 from voicegate.store import database, doors, keys, learnt
 
+pytestmark = pytest.mark.slow
+
 ADA, BEN = voice("ada-try"), voice("ben-try")
 
 

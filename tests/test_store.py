@@ -107,6 +107,7 @@ def test_a_commit_is_synced_to_the_end(gate):
     assert gate.store.database.query("PRAGMA synchronous") == [(3,)]
 
 
+@pytest.mark.slow
 def test_200_kills_during_enrolment_lose_no_member(door):
     done = subprocess.run(
         [sys.executable, "-m", "tests.kill_enrolments", door.config], env=door.env, capture_output=True, text=True

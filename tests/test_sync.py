@@ -425,6 +425,7 @@ def _settle_until_killed(wire, door, statements):
         os._exit(1)
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_write_loses_nothing(wire, monkeypatch):
     monkeypatch.setattr(snapshot, "BATCH", 1)
     leader, back = wire.leader, wire.add("back")

@@ -91,6 +91,7 @@ def test_tune_admits_thin_data_and_keeps_comments(door, recordings):
     assert door.verify(voice("ada-try"))[0]["threshold"] > 3
 
 
+@pytest.mark.slow
 def test_tune_shows_who_gets_in_at_several_rates(door, recordings):
     with door.set(decision={"false_accept_rate": 0.002}).open() as gate:
         rows = tune(gate, recordings).trade_offs

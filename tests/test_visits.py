@@ -9,6 +9,8 @@ from voicegate.decision.listen_mode import GO_ON_WITHIN
 from voicegate.tools.evaluation.cached_recording import CachedRecording
 from voicegate.tools.evaluation.corpus import find_speakers
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def neural(site, speaker_model):

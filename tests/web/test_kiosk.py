@@ -12,6 +12,7 @@ from tests.parts import PATIENCE, assert_refused, audio, eventually, free_port, 
 from voicegate.client import Challenge, Decision, Speech, Status
 from voicegate.protocol.events import Stamper
 from voicegate.system.endpoints import control_endpoint
+from voicegate.system.language import translation
 from voicegate.web.kiosk.screen import Screen
 from voicegate.web.kiosk.server import serve_kiosk
 from voicegate.web.streams import MAX_OPEN_STREAMS
@@ -263,3 +264,23 @@ def test_an_open_code_outlives_a_restart_of_the_kiosk(door, page, shows, speech)
     shows("retry", "not the code")
     page.touchscreen.tap(400, 240)
     shows("code", subscriber.next("challenge")["code"])
+
+
+@pytest.mark.parametrize("language", ["de", "es", "fr"])
+def test_every_text_fits_a_small_screen_in_each_language(page, shows, language):
+    screen, port, words = Screen(language=language), free_port(), translation(language)
+    with serve_kiosk(screen, port, "ipc://@nowhere"):
+        page.goto(f"http://127.0.0.1:{port}/")
+        assert page.locator("html").get_attribute("lang") == language
+        shows("offline", words.gettext("Gate offline"))
+        screen.update(Status(mode="challenge", members=1, retry_after=900))
+        shows("idle", words.gettext("Speak, or touch the screen"))
+        for reason, state, text in [
+            ("playback", "retry", "Your voice was not recognised"),
+            ("outside_hours", "refused", "Sorry"),
+        ]:
+            screen.update(Decision(decision="reject", speaker=None, reason=reason, claim="ada", retry_after=900))
+            shows(state, words.gettext(text))
+            box = page.locator("main").bounding_box()
+            assert (box["y"] >= 0, box["y"] + box["height"] <= 480) == (True, True)
+    shows("offline", words.gettext("Please use another way in"))

@@ -47,10 +47,10 @@ class AudioSettings(Section, frozen=True):
     """`[audio]` chooses a sound card's microphone or a network one, and the pause that ends an utterance."""
 
     device: str = ""
-    source: StreamAddress | None = None
-    password_file: Path | None = None
     channel: Channel | None = None
     hangover: Annotated[float, Meta(ge=0.3, le=3)] = 1.0
+    source: StreamAddress | None = None
+    password_file: Path | None = None
 
 
 class VoiceSettings(Section, frozen=True):
@@ -216,7 +216,7 @@ class Settings(Section, frozen=True):
         own = self.gates[found]
         changes: dict[str, Any] = {
             "gate": structs.replace(self.gate, name=found),
-            "audio": AudioSettings("", own.source, own.password_file, own.channel, self.audio.hangover),
+            "audio": AudioSettings("", own.channel, self.audio.hangover, own.source, own.password_file),
             "loudspeaker": LoudspeakerSettings(bool(own.command), command=own.command),
             "publish": PublishSettings(
                 Endpoint(f"{local_endpoint(self.local_endpoint)}-{found}"), valid_seconds=self.publish.valid_seconds

@@ -16,7 +16,7 @@ from tests.parts import PROJECT
 
 DECLARED = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
 EXTRAS = DECLARED["optional-dependencies"]
-FOR_USERS = [*DECLARED["dependencies"], *EXTRAS["report"], *EXTRAS["relay"], *EXTRAS["mqtt"]]
+FOR_USERS = [*DECLARED["dependencies"], *EXTRAS["report"], *EXTRAS["relay"], *EXTRAS["mqtt"], EXTRAS["reader"][0]]
 
 
 def version_in(requirement):

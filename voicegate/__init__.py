@@ -13,6 +13,7 @@ from voicegate.errors import (
     ModelError,
     NotEnrolled,
     Refused,
+    SheetError,
     StoreError,
     VoicegateError,
 )
@@ -33,6 +34,7 @@ __all__ = [
     "NotEnrolled",
     "Refused",
     "Session",
+    "SheetError",
     "StoreError",
     "VoicegateError",
 ]

@@ -300,9 +300,11 @@ class AsyncClient(_Subscription):
         """Yields the decisions for ever, and skips all other events."""
         return (event async for event in self if isinstance(event, Decision))
 
-    async def request_attempt(self, claim: str | None = None, timeout: float = 3.0) -> dict[str, Any]:
+    async def request_attempt(
+        self, claim: str | None = None, timeout: float = 3.0, *, badge: str | None = None
+    ) -> dict[str, Any]:
         """Asks this client's gate, which must be on this machine, to start an attempt. Returns its reply."""
-        return await asyncio.to_thread(request_attempt, self.endpoint, claim, timeout)
+        return await asyncio.to_thread(request_attempt, self.endpoint, claim, timeout, badge=badge)
 
     async def __aenter__(self) -> Self:
         return self
@@ -311,18 +313,24 @@ class AsyncClient(_Subscription):
         self.close()
 
 
-def request_attempt(endpoint: str | None = None, claim: str | None = None, timeout: float = 3.0) -> dict[str, Any]:
+def request_attempt(
+    endpoint: str | None = None, claim: str | None = None, timeout: float = 3.0, *, badge: str | None = None
+) -> dict[str, Any]:
     """Asks the gate on this machine that publishes at `endpoint` to start an attempt, and returns its reply."""
-    return send_request(endpoint or default_endpoint(), AttemptRequest(claim), timeout)
+    return send_request(endpoint or default_endpoint(), AttemptRequest(claim, badge), timeout)
 
 
 def send_request(endpoint: str, request: ControlRequest, timeout: float) -> dict[str, Any]:
     """Sends any request to the control socket of the gate that publishes at `endpoint`, and returns its reply."""
-    address = control_endpoint(endpoint)
+    return ask_socket(control_endpoint(endpoint), as_message(request), timeout)
+
+
+def ask_socket(address: str, message: dict[str, Any], timeout: float) -> dict[str, Any]:
+    """Sends one message to a gate's control or admin socket, and returns its reply."""
     with shared_context().socket(zmq.REQ) as socket:
         socket.linger = 0
         socket.connect(address)
-        socket.send_json(as_message(request))
+        socket.send_json(message)
         if not socket.poll(round(1000 * timeout)):
             raise VoicegateError(f"No gate answers at {address}; start it, or join its group.")
         reply: dict[str, Any] = json.loads(socket.recv())

@@ -1,5 +1,6 @@
 """This module defines the errors that a person is meant to read. Each is one line with the cause and the remedy."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 EnrolmentCode = Literal[
@@ -64,6 +65,14 @@ class AlreadyEnrolled(MemberError):
     """A member already has this name."""
 
 
+class SheetError(MemberError):
+    """A membership sheet cannot be used, and nothing was changed. `rows` has a sentence for each bad row."""
+
+    def __init__(self, message: str, rows: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.rows = list(rows)
+
+
 class Refused(VoicegateError):
     """A request to the gate was refused. `code` is the `error` of the reply, and `retry_after` is in seconds."""
 
@@ -82,6 +91,10 @@ class Fault(VoicegateError):
 
 class StoreError(Fault):
     """The store, a backup or an export cannot be opened, read or written."""
+
+
+class KeyNeeded(StoreError):
+    """A backup is encrypted, and no key was given."""
 
 
 class ModelError(Fault):

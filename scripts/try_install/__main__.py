@@ -25,7 +25,7 @@ PASSED = "ALL STEPS PASSED"
 def build_image(folder: Path, mirror: str | None) -> None:
     """Builds the guest's disk, unless `folder` has one that was built for the same dependencies and GPIO module."""
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
-    extras = [project["optional-dependencies"][name] for name in ("relay", "report", "mqtt")]
+    extras = [project["optional-dependencies"][name] for name in ("relay", "reader", "report", "mqtt")]
     wanted = json.dumps([project["dependencies"], extras, (HERE / "relay_board.c").read_text()])
     stamp = folder / "built-for"
     if not stamp.exists() or stamp.read_text() != wanted:
@@ -44,7 +44,7 @@ def install_package_into(root: Path, destination: Path) -> None:
         inside = Path("/src") / Path(outside).name
         wheel = inside / next(Path(outside).glob("*.whl")).name
         pip = ["/opt/voicegate/bin/pip", "install", "--quiet", "--no-index", "--no-warn-script-location"]
-        wanted = ["--root", inside / "package", f"{wheel}[relay,report,mqtt]"]
+        wanted = ["--root", inside / "package", f"{wheel}[relay,reader,report,mqtt]"]
         subprocess.run(["chroot", root, "env", "-i", *pip, *wanted], check=True)
         shutil.move(Path(outside) / "package", destination)
 

@@ -24,7 +24,7 @@ printf '%s\n' snd-aloop relay_board >"$root/etc/modules-load.d/parts.conf"
 
 # The guest has no network, so pip works from wheels, and the slow part of its work is done here.
 python3 -m pip download --quiet --dest "$root/src/wheels" --python-version 3.11 --only-binary :all: \
-    hatchling "$here/../..[relay,report,mqtt]"
+    hatchling "$here/../..[relay,reader,report,mqtt]"
 chroot "$root" python3 -m venv /opt/voicegate
 chroot "$root" env -i sh -c '/opt/voicegate/bin/pip install --quiet --no-index --no-deps /src/wheels/*.whl'
 rm -r "$root/src/wheels"

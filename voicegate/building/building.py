@@ -4,7 +4,7 @@ import itertools
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,7 +15,7 @@ from voicegate.building.messages import Health
 from voicegate.errors import ModelError, VoicegateError
 from voicegate.gate.gate import Gate
 from voicegate.protocol.names import join_names, name_key
-from voicegate.store import audit, doors, unheard
+from voicegate.store import audit, doors, records, unheard
 from voicegate.store.clock import stamp_after
 from voicegate.store.members import Member
 from voicegate.store.unheard import UnconfirmedChange
@@ -76,13 +76,24 @@ class DoorStatus:
         return f"{phrase}, last in step {age // size:.0f} {unit} ago"
 
 
+class Concern(NamedTuple):
+    """This says why a member will not get in, in a few words and in full."""
+
+    label: str
+    text: str
+
+
 def describe_unheard(entries: Iterable[UnconfirmedChange]) -> list[str]:
     """Returns a sentence for each door, that says who may still get in there. The entries are sorted by door."""
-    return [
-        f"{door} has not heard yet, so there {', '.join(f'{each.name} ({each.change})' for each in missed)} "
-        "may still get in as before."
-        for door, missed in itertools.groupby(entries, lambda each: each.door)
-    ]
+    return [_missed_at(door, list(missed)) for door, missed in itertools.groupby(entries, lambda each: each.door)]
+
+
+def _missed_at(door: str, missed: list[UnconfirmedChange]) -> str:
+    named = [f"{each.name} ({each.change})" for each in missed if each.change != unheard.ERASURE]
+    sentences = [f"{door} has not heard yet, so there {', '.join(named)} may still get in as before."] if named else []
+    if len(named) < len(missed):
+        sentences.append(f"{door} has not heard of an erasure yet, so it may still hold and admit that person.")
+    return " ".join(sentences)
 
 
 class Building:
@@ -105,6 +116,31 @@ class Building:
     def doors_of(self, member: Member) -> list[str] | None:
         """Returns the names of a member's doors, or None for every door, including those that join later."""
         return None if member.doors is None else [name or self._gate.settings.gate.name for name in member.doors]
+
+    def concerns(self, members: Iterable[Member]) -> dict[str, Concern]:
+        """Returns, by uid, why a member whose rules seem to admit them will not get in."""
+        database, found = self._gate.store.database, {}
+        alike, known_doors = records.look_alikes(database), doors.other_doors(database)
+        for member in members:
+            if member.doors is not None and not any(not door or name_key(door) in known_doors for door in member.doors):
+                found[member.uid] = Concern("No door", "None of their doors is in use any more; give them another.")
+            elif member.uid in alike:
+                found[member.uid] = Concern(
+                    "Sounds like another",
+                    f"They sound like {join_names(alike[member.uid])}, and a voice that fits two members is turned "
+                    "away. If they are one person, remove one name; if not, record either again.",
+                )
+        return found
+
+    def doors_lacking_members(self) -> set[str]:
+        """Returns the names of the followers that may not have every member, and so cannot recognise those."""
+        database = self._gate.store.database
+        if self.role == "follower":
+            return {self._gate.settings.gate.name}
+        members = records.enrolled(database).values()
+        return {
+            door.name for door in doors.followers(database) if not all(each.admits_at(door.name) for each in members)
+        }
 
     def unheard(self, wait: bool = False) -> list[UnconfirmedChange]:
         """Returns, on a leader, who may still get in at which follower.

@@ -1,6 +1,5 @@
 """This module defines what the sync process knows of the other side just now, and lets other processes ask it."""
 
-import socket
 import time
 
 import msgspec
@@ -11,7 +10,7 @@ from voicegate.audio.units import Seconds
 from voicegate.building.messages import Health
 from voicegate.client import shared_context
 from voicegate.system.clock import follow_time_zone, steady_time
-from voicegate.system.endpoints import admin_endpoint, ipc_path
+from voicegate.system.endpoints import admin_endpoint, is_listening
 from voicegate.system.settings import Settings
 
 QUIET_AFTER: Seconds = 6.0
@@ -59,12 +58,8 @@ def sync_endpoint(settings: Settings) -> str:
 
 def ask_sync(settings: Settings, meters: bool = False) -> SyncState | None:
     """Asks this door's sync process for its state. Returns None if none is running or it does not reply."""
-    endpoint = sync_endpoint(settings)
-    # A plain socket is tried first, because ZeroMQ would wait at one that a killed process left behind.
-    with socket.socket(socket.AF_UNIX) as probe:
-        probe.setblocking(False)
-        if probe.connect_ex(str(ipc_path(endpoint))):
-            return None
+    if not is_listening(endpoint := sync_endpoint(settings)):
+        return None
     with shared_context().socket(zmq.REQ) as request:
         request.linger = 0
         request.connect(endpoint)

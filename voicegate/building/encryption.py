@@ -12,7 +12,7 @@ from nacl.signing import SigningKey, VerifyKey
 from voicegate.building.links import FollowerLink
 from voicegate.building.messages import LARGEST_REPLY, LARGEST_REPORT, Hello, Reply, Report
 
-_VERSION = b"\x02"
+_VERSION, _VERSION_OF_0_2 = b"\x02", b"\x01"
 _PADDED_TO = 512
 """Messages are padded to a multiple of this many bytes. It was chosen to be more than names differ by."""
 _KEY_BYTES, _SIGNATURE_BYTES, _LENGTH_BYTES = 32, 64, 4
@@ -24,6 +24,10 @@ AnyMessage = TypeVar("AnyMessage", Report, Reply, Hello)
 
 class Unreadable(Exception):
     """A message is forged, altered, meant for another door, or from a release with another protocol."""
+
+
+class OlderRelease(Unreadable):
+    """A report is the door's own, but is in the protocol of 0.2.0."""
 
 
 def _derive(secret: bytes, purpose: str, detail: bytes = b"") -> bytes:
@@ -98,13 +102,16 @@ class LeaderKeys:
     def open_report(self, door_id: str, sealed: bytes) -> tuple[Report, bytes]:
         """Returns the report and its sender's public key, or raises `Unreadable`."""
         public_key = sealed[1 : 1 + _KEY_BYTES]
-        if sealed[:1] != _VERSION or len(sealed) > LARGEST_REPORT:
+        if sealed[:1] not in (_VERSION, _VERSION_OF_0_2) or len(sealed) > LARGEST_REPORT:
             raise Unreadable
         try:
             known_key, channel = self._channels.get(door_id, (None, None))
             if channel is None or known_key != public_key:
                 channel = Channel(door_id, self.invitation_secret(door_id), self._exchange, public_key)
-            report = _unpad(memoryview(channel.up.decrypt(sealed[1 + _KEY_BYTES :])), Report)
+            padded = channel.up.decrypt(sealed[1 + _KEY_BYTES :])
+            if sealed[:1] == _VERSION_OF_0_2:
+                raise OlderRelease
+            report = _unpad(memoryview(padded), Report)
         except _OPENING_ERRORS as error:
             raise Unreadable from error
         self._channels[door_id] = public_key, channel

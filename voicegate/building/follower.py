@@ -15,7 +15,7 @@ from voicegate.building.messages import Changes, Cursors, Health, Note, Reply, R
 from voicegate.building.snapshot import HashedInventory, hashed
 from voicegate.errors import VoicegateError
 from voicegate.gate.models import usable_model
-from voicegate.store import audit, clock, doors, lockouts, models
+from voicegate.store import audit, clock, doors, erasure, lockouts, models
 from voicegate.store.members import Members
 from voicegate.store.models import StoredModel
 from voicegate.system.clock import Moment, steady_time
@@ -150,6 +150,7 @@ class Follower:
                 return
             models.add(self._database, leaders_models)
             inventory.apply(self._database, changes)
+        erasure.compact(self._database)
 
     def _erase_members(self) -> None:
         """Erases the members, because a door that will hear of no more removals must not go on admitting people."""
@@ -167,8 +168,10 @@ class Follower:
                 lockouts.clear_all(database)
                 database.set_setting(doors.CLEARED, repr(reply.cleared))
                 database.mark_changed()
+        if (is_ahead := reply.clock > now + clock.SLACK) != bool(database.setting(doors.LEADER_IS_AHEAD)):
+            database.set_setting(doors.LEADER_IS_AHEAD, "1" * is_ahead)
         is_behind = clock.clock_fault(database) is not None
-        if reply.clock > now + clock.SLACK and not is_behind:
+        if is_ahead and not is_behind:
             clock.note_time(database, reply.clock)
         elif is_behind and abs(reply.clock - now) <= clock.SLACK:
             clock.trust_clock(database)

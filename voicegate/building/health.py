@@ -3,12 +3,37 @@
 import contextlib
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from voicegate.building.messages import Health as Health
 from voicegate.client import Client, Decision, Event, Level, Quiet, Speech, Status
 from voicegate.errors import StoreError
 from voicegate.gate.gate import Gate
+from voicegate.system.endpoints import ipc_path, is_listening
+from voicegate.system.settings import Settings
 
 _TOPICS = ("status", "speech", "decision")
+_STATUS_WAIT_SECONDS = 2.5
+"""A gate sends a status each second, so this allows for connecting and for one missed status."""
+
+
+def current_status(settings: Settings) -> Status | None:
+    """Waits for the next status of the gate that the settings name. Returns None if it does not answer."""
+    if ipc_path(settings.gate_endpoint) and not is_listening(settings.gate_endpoint):
+        return None
+    with Client(settings.gate_endpoint, key=settings.subscribe.key, topics=["status"]) as client:
+        status = client.receive(_STATUS_WAIT_SECONDS)
+    return status if isinstance(status, Status) else None
+
+
+def current_health(settings: Settings) -> Health:
+    """Returns the health that `current_status` shows, without meters or lockouts."""
+    return _health_of(status) if (status := current_status(settings)) else Health()
+
+
+def _health_of(status: Status) -> Health:
+    gate = Health(status.state, status.mode, status.fault, status.members)
+    return replace(gate, playback_check=status.playback_check, lock=status.lock, reader=status.reader)
 
 
 class HealthMonitor:
@@ -32,18 +57,14 @@ class HealthMonitor:
         status, speech, level = self._status, self._speech, self._level
         if status is None:
             return Health(lockouts=self._lockouts())
-        return Health(
-            status.state,
-            status.mode,
-            status.fault,
-            status.members,
-            level.level if level else None,
-            level.floor if level else None,
-            speech is not None,
-            speech.score if speech else None,
-            speech.threshold if speech else None,
-            self._lockouts(),
-            status.playback_check,
+        return replace(
+            _health_of(status),
+            level=level.level if level else None,
+            floor=level.floor if level else None,
+            speaking=speech is not None,
+            score=speech.score if speech else None,
+            threshold=speech.threshold if speech else None,
+            lockouts=self._lockouts(),
         )
 
     def _lockouts(self) -> dict[str, float]:

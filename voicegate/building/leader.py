@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from voicegate.audio.units import Seconds
 from voicegate.building import logs, notes
 from voicegate.building.contact import Contact, utc_offset
-from voicegate.building.encryption import LeaderKeys
+from voicegate.building.encryption import LeaderKeys, OlderRelease
 from voicegate.building.links import LeaderLink
 from voicegate.building.messages import MOST_RETURNED_NOTES, Changes, Reply, Report, Step
 from voicegate.building.rivals import RivalDetector
@@ -22,6 +22,7 @@ _SAVE_EVERY: Seconds = 300
 """The times at which doors were in step are written only this often. It was chosen to spare a memory card."""
 _METERS_TIMEOUT: Seconds = 5
 """Followers send their levels for this long after someone last asked. It was chosen to outlast a page's polling."""
+_OLDER_RELEASE = "It runs voicegate 0.2.0, so it keeps its old members and hears of no change; upgrade it."
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Leader:
         self._keys, self._topic = LeaderKeys(link.secret), link.topic
         self.rivals = RivalDetector(self._keys)
         self._sessions: dict[str, _FollowerSession] = {}
+        self._on_older_release: dict[str, Contact] = {}
         self._snapshot: Snapshot | None = None
         self._meters_until = -math.inf
         self._save_at = steady_time()
@@ -57,7 +59,11 @@ class Leader:
 
     def reply(self, door_id: str, sealed: bytes) -> bytes:
         """Returns the reply to a report. Raises `Unreadable` for anything that the door of that id did not send."""
-        report, public_key = self._keys.open_report(door_id, sealed)
+        try:
+            report, public_key = self._keys.open_report(door_id, sealed)
+        except OlderRelease:
+            self._on_older_release[door_id] = Contact(steady_time(), problem=_OLDER_RELEASE)
+            raise
         reply = self._reply_to(door_id, public_key, report)
         reply.nonce = report.nonce
         return self._keys.seal_reply(door_id, reply)
@@ -82,6 +88,7 @@ class Leader:
             reply.calibrations = self._current_snapshot().calibrations
             reply.clock = max(time.time(), clock.newest_time(self._database))
         session.contact = _contact(session, report, reply.step == "in_step")
+        self._on_older_release.pop(door_id, None)
         session.ticket, session.issued = os.urandom(16), Moment.now()
         reply.ticket, reply.meters = session.ticket, steady_time() < self._meters_until
         return reply
@@ -116,7 +123,7 @@ class Leader:
             if held := next(
                 (each for each in (wanted, *session.known_inventories) if each.digest == report.digest), None
             ):
-                pending = unheard.members_at(self._database, door_id)
+                pending = unheard.members_at(self._database, door_id) - snapshot.unheard_erasures(held.inventory)
                 unheard.confirm(
                     self._database, door_id, pending - outdated(held.inventory.members, wanted.inventory.members)
                 )
@@ -158,7 +165,9 @@ class Leader:
         """Returns the last contact with each door that has reported, by its id. `meters` asks them for levels."""
         if meters:
             self._meters_until = steady_time() + _METERS_TIMEOUT
-        return {door_id: session.contact for door_id, session in self._sessions.items() if session.contact}
+        # A recent exchange comes first, because a broker could replay a report from before a door's upgrade.
+        heard = {door_id: session.contact for door_id, session in self._sessions.items() if session.contact}
+        return heard | self._on_older_release | {door_id: each for door_id, each in heard.items() if each.is_recent}
 
     def save(self, now: bool = False) -> None:
         """Records whether there is a second leader, and when each door was last in step, for the gate's alerts.

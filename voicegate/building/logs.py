@@ -10,7 +10,7 @@ from typing import get_args
 from voicegate.building.messages import LONGEST_TEXT, MOST_ENTRIES, Cursors, LogBatch, LogLine
 from voicegate.errors import MemberError
 from voicegate.protocol.names import clean_name
-from voicegate.store import audit, doors
+from voicegate.store import audit, doors, records
 from voicegate.store.database import Database
 
 
@@ -54,9 +54,9 @@ def cursors_of(database: Database, door_id: str) -> Cursors:
 def take(database: Database, door: doors.FollowerDoor, log: dict[audit.Kind, LogBatch]) -> None:
     """Stores a follower's entries under the name that the leader has for it, whatever the door calls itself."""
     with database.transaction():
-        cursors = cursors_of(database, door.id)
+        cursors, erased = cursors_of(database, door.id), records.erased_names(database)
         for kind, batch in log.items():
-            entries = [_entry(kind, line, door.name) for line in batch.lines]
+            entries = [erased.anonymous(_entry(kind, line, door.name)) for line in batch.lines]
             if batch.after_gap:
                 entries.insert(0, audit.Entry(entries[0].time, "alert", None, "log_gap", door=door.name))
             audit.extend(database, [entry for entry in entries if not audit.holds(database, entry)])

@@ -47,6 +47,8 @@ class Health(Struct, frozen=True):
     lockouts: Annotated[dict[Short, Number], Meta(max_length=1000)] = field(default_factory=dict)
     """The seconds left for each claimed name. "" stands for attempts without a claim."""
     playback_check: Short | None = None
+    lock: Short | None = None
+    reader: Short | None = None
 
 
 class Inventory(Struct, frozen=True):

@@ -113,9 +113,11 @@ def opened(leader_keys: LeaderKeys, notes: Iterable[Note]) -> Iterator[Content]:
             plain = leader_keys.notes.decrypt(note.sealed)
             match content := msgspec.msgpack.decode(plain, type=Content | _Format2Rules | _Format2Removal):
                 case _Format2Rules():
-                    yield MemberNote(content.id, format_2.rules_record(content.id, content.name, *astuple(content)[3:]))
+                    uid = format_2.nameless_uid(content.id)
+                    yield MemberNote(uid, format_2.rules_record(uid, content.name, *astuple(content)[3:]))
                 case _Format2Removal():
-                    yield MemberNote(content.id, format_2.removal_record(*astuple(content)))
+                    uid = format_2.nameless_uid(content.id)
+                    yield MemberNote(uid, format_2.removal_record(uid, content.name, content.when))
                 case _:
                     yield content
 
@@ -159,6 +161,8 @@ def _take_revoked_key(database: Database, public_key: str) -> None:
 def _take_member(database: Database, theirs: MemberRecord) -> None:
     if (ours := records.by_uid(database, theirs.uid)) is None:
         records.save(database, [theirs])
+        if theirs.is_waiting or theirs.is_erased:
+            return
         # Other doors may still have this member, so each must confirm that it has dropped them.
         unheard.add(database, MemberRecord(theirs.uid, 0, Fact("")), None)
         if not theirs.is_removed:
@@ -175,13 +179,15 @@ def _take_member(database: Database, theirs: MemberRecord) -> None:
     for conflict in conflicts:
         audit.record(database, "alert", name, "copies_differ")
         audit.record(database, "change", name, conflict)
-    if not was_enrolled:
+    if record.is_erased:
+        _log(database, None, "someone was erased")
+    if record.is_erased or not was_enrolled:
         return
     if not records.digests_of(database, record.uid):
         _log(database, name, "removed" if record.is_removed else "must enrol again: their voice was replaced")
     elif ours.enabled.value != record.enabled.value:
         _log(database, name, "enabled" if record.enabled.value else "disabled")
-    elif any(getattr(ours, rule).value != getattr(record, rule).value for rule in RULES):
+    elif any(getattr(ours, rule).value != getattr(record, rule).value for rule in (*RULES, "badges")):
         _log(database, name, "rules changed")
 
 

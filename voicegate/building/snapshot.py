@@ -59,6 +59,7 @@ class Snapshot:
         }
         self._notes = {note.key: note for note in self._sealed.values()}
         self._versions = {key: note.version for key, note in self._notes.items()}
+        self._erased = {notes.key_of_member(keys, uid): each for uid, each in records.erased(database).items()}
         self._wanted: dict[str, HashedInventory] = {}
 
     def wanted_at(self, door: str) -> HashedInventory:
@@ -72,6 +73,10 @@ class Snapshot:
         """Returns the key and version of each note that differs from this store's. It may be older or newer."""
         return set(held.notes.items() - self._versions.items())
 
+    def unheard_erasures(self, held: Inventory) -> set[str]:
+        """Returns the uids of the erased whose notes a door lacks. An erasure goes with its note."""
+        return {each.uid for key, each in self._erased.items() if held.notes.get(key) != self._versions.get(key)}
+
     def changes_for(self, door: str, held: Inventory, unusable_models: Collection[str]) -> tuple[Changes, Inventory]:
         """Returns the next changes to send, and what the door will then hold.
 
@@ -82,6 +87,7 @@ class Snapshot:
         changes = self._corrections(wanted, members, versions)
         if changes == Changes():
             changes = self._additions(self._usable_part(wanted, members, unusable_models), members, versions)
+        changes.records += [self._erased[note.key] for note in changes.notes if note.key in self._erased]
         return changes, Inventory(members, versions)
 
     def _usable_part(self, wanted: HeldMembers, held: HeldMembers, unusable_models: Collection[str]) -> HeldMembers:

@@ -35,6 +35,8 @@ _MOST_WAITING_BYTES = 32 << 20
 _PART_HEADER = struct.Struct(">8sII")
 """Each part starts with the message's random id, the number of the part, and how many parts there are."""
 _MOST_SENDERS = 256
+_MOST_PARTS = 10_000
+"""No message has more parts than this."""
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +66,8 @@ class Reassembler:
         if len(part) < _PART_HEADER.size:
             return None
         message_id, number, count = _PART_HEADER.unpack_from(part)
+        if not number < count <= _MOST_PARTS:
+            return part  # It has no header. 0.2.0 sent each message whole, and its sender is to be named.
         expected_id, expected_number, message = self._unfinished.pop(sender, (b"", 0, bytearray()))
         if number == 0:
             message = bytearray()

@@ -3,6 +3,7 @@
 Those that need the optional mqtt extra import their code only after they have checked that it is installed.
 """
 
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ import msgspec
 import typer
 
 from voicegate.building.building import Building, DoorStatus
+from voicegate.building.health import current_health
 from voicegate.building.logs import without_control_characters
 from voicegate.cli.common import JsonOption, file_named_after, open_gate, settings_of, until_stopped
 from voicegate.cli.output import print_json, print_note, print_table
@@ -74,16 +76,18 @@ def sync(context: typer.Context) -> None:
 
 @app.command()
 def status(context: typer.Context, as_json: JsonOption = False) -> None:
-    """Show the doors, how stale each is, and what is wrong."""
+    """Show the doors, how stale each is, and what is wrong. For monitoring, use `voicegate status`."""
     with open_gate(context) as gate:
         doors = Building(gate).doors()
+        if doors[0].state != "single":
+            doors[0] = dataclasses.replace(doors[0], health=current_health(gate.settings))
     if as_json:
         print_json(msgspec.to_builtins(doors))
     elif doors[0].state == "single":
         print("This door is in no building. `voicegate building invite DOOR` makes it a leader.")
     else:
         rows = ([door.name + " (here)" * door.here, door.summary, _describe_gate(door)] for door in doors)
-        print_table(["door", "sync", "gate" if any(door.health for door in doors) else ""], rows)
+        print_table(["door", "sync", "gate"], rows)
         for door in doors:
             if door.problem:
                 print(f"{door.name}: {door.problem}")

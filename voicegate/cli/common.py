@@ -17,6 +17,16 @@ if TYPE_CHECKING:
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ClaimOption = Annotated[str | None, typer.Option(metavar="NAME", help="Check against this member alone.")]
+StartsOption = Annotated[
+    str | None, typer.Option("--from", metavar="WHEN", help='YYYY-MM-DD, "YYYY-MM-DD HH:MM" or now.')
+]
+UntilOption = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="Likewise; never lifts it. A date includes that day.")
+]
+HoursOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="SPAN", help='As in "Mon-Fri 22:00-06:00", or always. Repeat it; they replace the old hours.'),
+]
 
 EXIT_INTERRUPTED = 130
 """Shells report a program that Ctrl-C ended as 128 plus the number of SIGINT."""

@@ -1,4 +1,4 @@
-"""These commands run or drive the programs at a door: run, request, lock, kiosk and mqtt.
+"""These commands run or drive the programs at a door: run, request, lock, reader, kiosk and mqtt.
 
 Each imports its program only when it runs. The lock's process therefore holds no web server and no recognition code,
 and only `mqtt` needs the mqtt extra.
@@ -36,9 +36,13 @@ def run(
     run_gate(lambda: settings_of(context, default_mode), input_path, realtime)
 
 
-def request(context: typer.Context, claim: ClaimOption = None) -> None:
+def request(
+    context: typer.Context,
+    claim: ClaimOption = None,
+    badge: Annotated[str | None, typer.Option(metavar="NUMBER", help="Check against this badge's owner alone.")] = None,
+) -> None:
     """Ask the running gate to start an attempt, as a button or badge reader would."""
-    require_ok(request_attempt(settings_of(context).local_endpoint, claim))
+    require_ok(request_attempt(settings_of(context).local_endpoint, claim, badge=badge))
     print("The attempt has started.")
 
 
@@ -54,6 +58,21 @@ def lock(
             release_relay(lambda: settings_of(context))
         else:
             run_lock(settings_of(context))
+
+
+def reader(
+    context: typer.Context,
+    list_devices: Annotated[bool, typer.Option("--list", help="Only show the devices that could be one.")] = False,
+) -> None:
+    """Pass on the numbers from a USB badge reader or keypad, and keep its keys from the console."""
+    require_extra("reader")
+    from voicegate.consumers.reader.device import keyboards, run_reader
+
+    if list_devices:
+        print(*keyboards() or ["No USB keyboard or keyboard-type reader is plugged in."], sep="\n")
+        return
+    with until_stopped():
+        run_reader(settings_of(context))
 
 
 def kiosk(context: typer.Context) -> None:

@@ -9,17 +9,18 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from voicegate.cli.common import hinting, open_gate
+from voicegate.cli.common import HoursOption, StartsOption, UntilOption, hinting, open_gate
 from voicegate.cli.members import warn_of_unconfirmed_changes
 from voicegate.cli.meters import bar, level_bar
 from voicegate.cli.output import print_note, rich_console, show_progress
 from voicegate.daemon.shared_microphone import chunks, open_microphone
 from voicegate.errors import AlreadyEnrolled, VoicegateError
-from voicegate.gate.enrolment import Enrolled, Enrolment, check_doors
+from voicegate.gate.enrolment import Enrolled, Enrolment
 from voicegate.gate.folder_enrolment import FolderEnrolment
 from voicegate.gate.gate import Gate
 from voicegate.gate.guide import OPENING, TEST, Progress
 from voicegate.gate.moving import not_yet_moved
+from voicegate.store.access import AccessChange
 from voicegate.system.language import translation
 from voicegate.system.memory import keep_memory_off_disk
 
@@ -41,6 +42,11 @@ def enroll(
     doors: Annotated[
         list[str] | None, typer.Option("--door", metavar="DOOR", help="Let them use only this door. May repeat.")
     ] = None,
+    starts: StartsOption = None,
+    until: UntilOption = None,
+    hours: HoursOption = None,
+    badge: Annotated[list[str] | None, typer.Option(metavar="NUMBER", help="Give them this badge. May repeat.")] = None,
+    consent: Annotated[str | None, typer.Option(metavar="NOTE", help="Record how they gave their consent.")] = None,
 ) -> int:
     """Enrol a member, at the microphone or from files, or a folder of people."""
     keep_memory_off_disk()
@@ -48,6 +54,9 @@ def enroll(
         raise VoicegateError("Give a name, or --folder DIR and no name. See --help.")
     if digits and not files:
         raise VoicegateError("--digits says what files hold; give the files too, or leave it out at the microphone.")
+    if folder and badge:
+        raise VoicegateError("A badge is one person's; give a folder's people theirs with `voicegate allow --csv`.")
+    limits = AccessChange.of(starts, until, hours, doors, badge)
     with open_gate(context) as gate:
         if folder is not None:
             result = gate.enroll_folder(
@@ -55,6 +64,10 @@ def enroll(
                 add=add,
                 replace=replace,
                 for_migration=neural,
+                consent=consent,
+                starts=starts,
+                until=until,
+                hours=hours,
                 doors=doors,
                 progress=show_progress,
             )
@@ -64,12 +77,12 @@ def enroll(
         assert name is not None
         with hinting(AlreadyEnrolled, "The options are --add and --replace."):
             enrolment = gate.begin_enrolment(name, add=add, replace=replace, for_migration=neural)
-        check_doors(gate.door, doors)
+        enrolment.check(consent, limits)
         if files:
             enrolment.add(files, digits=_digits_of_files(digits or [], len(files)))
-            _finish(gate, enrolment, doors)
+            _finish(gate, enrolment, consent, limits)
         else:
-            _enrol_at_microphone(gate, enrolment, doors)
+            _enrol_at_microphone(gate, enrolment, consent, limits)
         warn_of_unconfirmed_changes(gate)
     return 0
 
@@ -98,18 +111,22 @@ def _print_folder_result(result: FolderEnrolment) -> None:
     print(f"{len(result.enrolled)} enrolled, {len(result.skipped)} skipped, {len(result.failed)} failed.")
 
 
-def _finish(gate: Gate, enrolment: Enrolment, doors: list[str] | None) -> None:
+def _finish(gate: Gate, enrolment: Enrolment, consent: str | None, limits: AccessChange) -> None:
     """Saves the voiceprint and reports it. During a move to another model, it also says who is still to move."""
-    enrolled = enrolment.finish(doors=doors)
+    enrolled = enrolment.finish(consent, limits)
     for note in enrolled.notes:
         print_note(note)
     _print_enrolled(enrolled)
-    if len(gate.member(enrolled.name).models) > 1:
+    if (member := gate.member(enrolled.name)).permit.is_limited:
+        print(f"They may come in: {member.permit}.")
+    if not member.enabled:
+        print("They are disabled; `voicegate enable` lets them in.")
+    if len(member.models) > 1:
         waiting = not_yet_moved(gate.store, enrolment.model.id)
         print(f"Still to enrol with --neural: {', '.join(waiting)}." if waiting else "Now run `voicegate migrate`.")
 
 
-def _enrol_at_microphone(gate: Gate, enrolment: Enrolment, doors: list[str] | None) -> None:
+def _enrol_at_microphone(gate: Gate, enrolment: Enrolment, consent: str | None, limits: AccessChange) -> None:
     """Records the person as they read the prompts, saves the voiceprint, and tests it on one more sentence."""
     _ = enrolment.model  # The model is loaded now, so that a missing one is reported before anyone reads aloud.
     words = translation(gate.settings.gate.language)
@@ -125,11 +142,13 @@ def _enrol_at_microphone(gate: Gate, enrolment: Enrolment, doors: list[str] | No
                     live.update(_meters(each), refresh=terminal.is_terminal)
             if not terminal.is_terminal:
                 print()
-        _finish(gate, enrolment, doors)
+        _finish(gate, enrolment, consent, limits)
         print(words.gettext(TEST), flush=True)
         verdict = enrolment.try_out(chunks(source))
     if verdict.speaker == enrolment.name:
         print(f"Test passed: accepted as {verdict.speaker} after {verdict.speech_seconds:.1f} s of speech.")
+    elif verdict.reason == "no_speech":
+        print("No test sentence was heard, so the voiceprint is untested. The enrolment is saved.")
     else:
         cause = "another member" if verdict.accepted else verdict.reason
         print(f"Test not passed ({cause}). The enrolment is saved; extend it with --add or redo it with --replace.")

@@ -1,5 +1,6 @@
-"""These commands list the members and change them: their rules, names, lockouts and speaker model."""
+"""These commands list the members and change them: their status, names, lockouts and speaker model."""
 
+import sys
 from datetime import date
 from typing import Annotated, Any
 
@@ -35,6 +36,7 @@ def _row(member: Member, doors: list[str] | None) -> dict[str, Any]:
         "expires": permit.expires and show_when(permit.expires),
         "hours": list(map(str, permit.hours)),
         "doors": doors,
+        "badges": list(member.badges),
         "enrolled": date.fromtimestamp(member.enrolled),
         "voiceprints": member.voiceprints,
         "speech_seconds": round(member.speech_seconds, 1),
@@ -42,15 +44,26 @@ def _row(member: Member, doors: list[str] | None) -> dict[str, Any]:
     }
 
 
-def list_members(context: typer.Context, as_json: JsonOption = False) -> None:
+def list_members(
+    context: typer.Context,
+    as_json: JsonOption = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print a sheet for `allow --csv`.")] = False,
+) -> None:
     """Show who is enrolled, and when they may come in."""
     with open_gate(context) as gate:
-        building = Building(gate)
-        rows = [_row(member, building.doors_of(member)) for member in gate.members()]
+        if as_csv:
+            # The sheet is UTF-8 whatever the terminal is. Beyond ASCII, Excel needs the byte order mark.
+            sys.stdout.buffer.write((sheet := gate.sheet()).encode("utf-8" if sheet.isascii() else "utf-8-sig"))
+            return
+        building, members = Building(gate), gate.members()
+        rows = [_row(member, building.doors_of(member)) for member in members]
+        waiting, concerns = [each.name for each in gate.waiting()], building.concerns(members)
         follower = building.doors()[0] if building.role == "follower" else None
         unheard = building.unheard()
     for sentence in describe_unheard(unheard):
         print_note(sentence)
+    for member in (member for member in members if member.uid in concerns):
+        print_note(f"{member.name}: {concerns[member.uid].text}")
     if follower:
         print_note(
             f"The building's leader manages these members. This door is {follower.summary}. {follower.problem or ''}"
@@ -61,6 +74,8 @@ def list_members(context: typer.Context, as_json: JsonOption = False) -> None:
         _print_members(rows)
     elif not follower:
         print("Nobody is enrolled. Start with `voicegate enroll NAME`.")
+    if waiting and not as_json:
+        print(f"Waiting to enrol: {', '.join(waiting)}.")
 
 
 def _print_members(rows: list[dict[str, Any]]) -> None:
@@ -73,42 +88,13 @@ def _print_members(rows: list[dict[str, Any]]) -> None:
     print_table(shown, (["; ".join(cell) if isinstance(cell, list) else cell for cell in row] for row in cells))
 
 
-def allow(
-    context: typer.Context,
-    name: NameArgument,
-    starts: Annotated[
-        str | None, typer.Option("--from", metavar="WHEN", help='YYYY-MM-DD, "YYYY-MM-DD HH:MM" or now.')
-    ] = None,
-    until: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="Likewise; never lifts it. A date includes that day.")
-    ] = None,
-    hours: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="SPAN", help='As in "Mon-Fri 22:00-06:00", or always. Repeat it; they replace the old hours.'
-        ),
-    ] = None,
-    door: Annotated[
-        list[str] | None, typer.Option(help="A door of the building, or all. Repeat it; they replace the old doors.")
-    ] = None,
-) -> None:
-    """Limit a member to dates, weekly hours in local time, and doors. What is not given stays as it is."""
-    with open_gate(context) as gate:
-        if (starts, until, hours, door) != (None, None, None, None):
-            gate.allow(name, starts=starts, until=until, hours=hours, doors=door)
-        member = gate.member(name)
-        where = f", at {describe(member.doors, gate.settings.gate.name)}" if door or member.doors is not None else ""
-        print(f"{member.name} may come in: {member.permit}{where}." + " But they are disabled." * (not member.enabled))
-        warn_of_unconfirmed_changes(gate)
-
-
 def expire(
     context: typer.Context, name: NameArgument, last_day: Annotated[str, typer.Argument(help="YYYY-MM-DD, or never.")]
 ) -> None:
     """Set a member's last day of access."""
     with open_gate(context) as gate:
         gate.expire(name, last_day)
-        end = gate.member(name).permit.expires
+        end = gate.store.person(name).permit.expires
         print(f"{name} is admitted up to and including {show_when(end)}." if end else f"{name} never expires.")
         warn_of_unconfirmed_changes(gate)
 
@@ -130,7 +116,7 @@ def enable(context: typer.Context, name: NameArgument) -> None:
     """Let a disabled member in again."""
     with open_gate(context) as gate:
         gate.enable(name)
-        print(f"Enabled {name}" + (", who has expired." if gate.member(name).barred == "expired" else "."))
+        print(f"Enabled {name}" + (", who has expired." if gate.store.person(name).barred == "expired" else "."))
 
 
 def rename(

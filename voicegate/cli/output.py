@@ -26,6 +26,14 @@ def print_json(value: object) -> None:
     print(json.dumps(value, ensure_ascii=False, allow_nan=False, default=str), flush=True)
 
 
+def print_json_list(items: Iterable[object]) -> None:
+    """Prints what `print_json` would for a list, without holding all of it."""
+    print("[", end="")
+    for number, item in enumerate(items):
+        print(", " * bool(number), json.dumps(item, ensure_ascii=False, allow_nan=False), sep="", end="")
+    print("]", flush=True)
+
+
 def rich_console(stderr: bool = False) -> Console:
     """Returns a Rich console that interprets nothing in its text, because a name may look like markup or an emoji."""
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()

@@ -1,20 +1,22 @@
-"""These commands read the audit log and copy the store: log, backup, restore, export and import."""
+"""These commands read the audit log and copy the store: log, backup, backup-key, restore, export and import."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from voicegate.building.building import Building
-from voicegate.cli.common import JsonOption, hinting, open_gate, settings_of
+from voicegate.cli.common import JsonOption, config_of, hinting, open_gate, settings_of
 from voicegate.cli.members import warn_of_unconfirmed_changes
-from voicegate.cli.output import count_members, print_json
-from voicegate.errors import AlreadyEnrolled
-from voicegate.gate import backups
+from voicegate.cli.output import count_members, print_json_list
+from voicegate.errors import AlreadyEnrolled, KeyNeeded
+from voicegate.gate import backup_files, backups
 from voicegate.gate.gate import Gate
-from voicegate.gate.log import OUTCOMES, as_csv, as_row, explanation, readable_time
-from voicegate.store import keys
+from voicegate.gate.log import OUTCOMES, as_csv, as_line, as_row, read_log, readable_time
+from voicegate.store import audit, keys
 from voicegate.store.transfer import Transfer
+from voicegate.system.config_file import user_config
 
 _HOW_TO_REPLACE = "The option is --replace."
 FileArgument = Annotated[Path, typer.Argument()]
@@ -41,38 +43,55 @@ def log(
 ) -> None:
     """Show the audit log of decisions, alerts and changes."""
     with open_gate(context) as gate:
-        entries = gate.log(
-            name=name, since=since, until=until, outcome=outcome, reason=reason, door=door, nearest=nearest
-        )
-    if as_json:
-        print_json(list(map(as_row, entries)))
-    elif csv:
-        print(as_csv(entries), end="")
-    else:
-        many_doors = any(entry.door != gate.settings.gate.name for entry in entries)
-        for entry in entries:
-            actor = entry.actor and f"by {entry.actor}"
-            details = filter(None, [entry.what, *explanation(entry), entry.live and "live", actor])
-            where = f"{entry.door:12}  " if many_doors else ""
-            head = f"{readable_time(entry.time)}  {where}{entry.kind:6}  {entry.name or '-':16}"
-            print(head, ", ".join(map(str, details)), sep="  ")
+        database, this_door = gate.store.database, gate.settings.first_gate
+        entries = read_log(database, this_door, name, since, until, outcome, reason, door, nearest=nearest)
+        if as_json:
+            print_json_list(map(as_row, entries))
+        elif csv:
+            sys.stdout.writelines(as_csv(entries))
+        else:
+            many_doors = bool(audit.other_doors(database))
+            sys.stdout.writelines(f"{as_line(entry, many_doors)}\n" for entry in entries)
 
 
-def backup(context: typer.Context, file: FileArgument) -> None:
+def backup(
+    context: typer.Context,
+    file: Annotated[
+        Path | None, typer.Argument(help="None: a dated file in the config's folder, with rotation.")
+    ] = None,
+) -> None:
     """Copy the whole store to FILE. The gate may be running."""
     with open_gate(context) as gate:
-        gate.backup(file)
-        print(
-            f"Backed up {count_members(len(gate.members()))} to {file}. It holds voiceprints and keys; keep it private."
+        if file:
+            gate.backup(file)
+        else:
+            file = backups.backup_with_rotation(gate.door)
+        care = (
+            "It is encrypted." if gate.settings.store.backup_key else "It holds voiceprints and keys; keep it private."
         )
+        print(f"Backed up {count_members(len(gate.members()))} to {file}. {care}")
+
+
+def backup_key(context: typer.Context, file: FileArgument) -> None:
+    """Encrypt every later backup, and write the key that opens them to FILE."""
+    had_key, config = settings_of(context).store.backup_key, config_of(context) or user_config()
+    backup_files.make_key(file, config)
+    print(f"Set [store] backup_key in {config}, so later backups are encrypted.")
+    print(f"Move {file} off this box, and keep it safe: without it, no such backup can be restored.")
+    if had_key:
+        print("Keep the earlier key too, for the backups that were made with it.")
 
 
 def restore(
-    context: typer.Context, file: FileArgument, replace: ReplaceOption = False, readmit: ReadmitOption = None
+    context: typer.Context,
+    file: FileArgument,
+    replace: ReplaceOption = False,
+    readmit: ReadmitOption = None,
+    key: Annotated[Path | None, typer.Option(metavar="FILE", help="The key of an encrypted backup.")] = None,
 ) -> None:
     """Bring back the members of a backup, but not those shut out since. The gate may be running."""
-    with hinting(AlreadyEnrolled, _HOW_TO_REPLACE):
-        transfer = backups.restore(settings_of(context), file, replace, readmit or ())
+    with hinting(AlreadyEnrolled, _HOW_TO_REPLACE), hinting(KeyNeeded, "The option is --key."):
+        transfer = backups.restore(settings_of(context), file, replace, readmit or (), key=key)
     if transfer.set_aside:
         print(f"Moved the corrupt store to {transfer.set_aside}. It may hold voiceprints; delete it when all is well.")
     with open_gate(context) as gate:
@@ -131,6 +150,10 @@ def _print_exceptions(transfer: Transfer) -> None:
     """Prints each way in which the result of a restore or an import differs from the file that it came from."""
     if transfer.erased:
         print(f"Erased, as the backup lacks them: {', '.join(transfer.erased)}. They must enrol again.")
+    if transfer.stay_erased:
+        print(
+            f"Left out {transfer.stay_erased} who had been erased. The file still holds them; delete it when you can."
+        )
     if transfer.kept_limits:
         print(f"Kept the newer limits of: {', '.join(sorted(transfer.kept_limits))}. `voicegate allow` changes them.")
     if transfer.kept_voices:

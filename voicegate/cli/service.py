@@ -34,6 +34,10 @@ def install(
     mqtt: Annotated[bool, typer.Option("--mqtt", help="Add the MQTT bridge.")] = False,
     console: Annotated[bool, typer.Option("--console", help="Add the owner's console.")] = False,
     building: Annotated[bool, typer.Option("--building", help="Add the sync between a building's doors.")] = False,
+    reader: Annotated[
+        str | None, typer.Option(metavar="DEVICE", help="Add the badge reader, from `voicegate reader --list`.")
+    ] = None,
+    backups: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Back the store up there each day.")] = None,
     dry_run: DryRunOption = False,
     root: RootOption = Path("/"),
 ) -> None:
@@ -45,9 +49,8 @@ def install(
         "console": console,
         "sync": building,
     }
-    options = InstallOptions(
-        frozenset(name for name in services if services[name]), hands_free, relay_pin, relay_chip, active_high
-    )
+    chosen = frozenset(name for name in services if services[name])
+    options = InstallOptions(chosen, hands_free, relay_pin, relay_chip, active_high, reader, backups)
     target = _target(root, dry_run)
     try:
         plan = plan_install(target, options, dry_run)

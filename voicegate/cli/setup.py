@@ -1,11 +1,12 @@
-"""These commands try out, set up and check an installation: demo, config, model, trust-clock and doctor.
+"""These commands try out, set up and check an installation: demo, config, model, trust-clock, status and doctor.
 
-`demo` and `doctor` import their tools only when they run, so that the others start quickly.
+`demo`, `status` and `doctor` import their tools only when they run, so that the others start quickly.
 """
 
 import json
 import tomllib
-from typing import Annotated
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
@@ -19,6 +20,9 @@ from voicegate.store import models
 from voicegate.system.config_file import as_table, read_text, user_config
 from voicegate.system.files import shipped_file
 from voicegate.system.memory import keep_memory_off_disk
+
+if TYPE_CHECKING:
+    from voicegate.tools.doctor.findings import Finding
 
 
 def demo() -> None:
@@ -78,6 +82,13 @@ def trust_clock(context: typer.Context) -> None:
     print("Dates and hours follow the clock again.")
 
 
+def status(context: typer.Context, as_json: JsonOption = False) -> int:
+    """Show whether the gate, the lock, the reader, every door and the backups work. Exits 1 if any does not."""
+    from voicegate.tools.status import box_status
+
+    return _print_findings(box_status(settings_of(context)), as_json)
+
+
 def doctor(
     context: typer.Context,
     tone: Annotated[bool, typer.Option("--tone", help="Play a tone, and check that the microphone hears it.")] = False,
@@ -89,18 +100,24 @@ def doctor(
     """Check the sound devices, models, store, socket, clock, swap and relay. Exits 1 if any check fails."""
     from voicegate.tools.doctor.examine import examine, examine_all_but_lock
 
-    settings, failed = settings_of(context), False
+    settings = settings_of(context)
     keep_memory_off_disk()  # The checks listen to the microphone, and audio must not reach the disk.
     if without_lock:
         findings = examine_all_but_lock(settings, tone)
     else:
         findings = examine(settings, config_of(context), tone=tone, pulse=pulse)
     with until_stopped():
-        for finding in findings:
-            failed |= finding.mark == "FAIL"
-            if as_json:
-                print_json(msgspec.to_builtins(finding))
-            else:
-                print(f"{finding.mark:4}  {finding.title:11}  {finding.text}", flush=True)
-        return int(failed)
+        return _print_findings(findings, as_json)
     return EXIT_INTERRUPTED
+
+
+def _print_findings(findings: "Iterable[Finding]", as_json: bool) -> int:
+    """Prints each finding as it comes. Returns 1 if any is a failure, and otherwise 0."""
+    failed = False
+    for finding in findings:
+        failed |= finding.mark == "FAIL"
+        if as_json:
+            print_json(msgspec.to_builtins(finding))
+        else:
+            print(f"{finding.mark:4}  {finding.title:11}  {finding.text}", flush=True)
+    return int(failed)

@@ -113,7 +113,7 @@ def evaluate(
     summary = summarise(evaluation)
     if as_json:
         doors = [door.names for door in evaluation.doors]
-        print_json({"frontend": evaluation.frontend, "doors": doors} | asdict(summary))
+        print_json({"frontend": evaluation.frontend, "mode": "listen", "doors": doors} | asdict(summary))
     else:
         _print_summary(str(evaluation), summary)
     if not has_extra("report"):
@@ -131,7 +131,8 @@ def _print_summary(description: str, summary: "Summary") -> None:
     print_table(SpeakerRow.HEADINGS, [row.cells() for row in summary.speakers])
     print(f"\n{description} Ranges are 95% confidence intervals.")
     print(*(f"{label + ':':31}{value}" for label, value in summary.headlines().items()), sep="\n")
-    troubles = [f"{row.speaker} got {row.trouble}." for row in summary.troubled]
+    print(summary.strictness, summary.strangers_method)
+    troubles = [f"{name} {trouble}" for name, trouble in summary.troubles]
     for title, lines in {"Trouble": summary.intrusions + troubles, "What to change": summary.advice}.items():
         if lines:
             print(f"\n{title}:", *lines, sep="\n  ")

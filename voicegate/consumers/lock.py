@@ -25,7 +25,7 @@ from voicegate.errors import VoicegateError
 from voicegate.system.endpoints import ipc_path, require_private_folder
 from voicegate.system.extras import require_extra
 from voicegate.system.settings import LockSettings, Settings
-from voicegate.system.systemd import notify
+from voicegate.system.systemd import loggable, notify
 
 Actuator = Callable[[Decision | None], None]
 """An actuator opens the door once. It is given the accept, or None for a test."""
@@ -188,7 +188,8 @@ def run_lock(settings: Settings) -> None:
     signal.signal(TEST_SIGNAL, lambda number, _: test_requests.append(number))
     with open_actuator(settings.lock) as actuator:
         _require_trusted_endpoint(endpoint, key)
-        with Client(endpoint, key=key, topics=["decision"], on_drop=log.warning) as client:
+        # The topic "lock" has no events. The gate sees the subscription, and so can say in its status that this runs.
+        with Client(endpoint, key=key, topics=["decision", "lock"], on_drop=log.warning) as client:
             log.info("Ready: the lock follows %s", endpoint)
             notify("READY=1")
             while True:
@@ -209,11 +210,12 @@ def run_lock(settings: Settings) -> None:
 
 
 def _handle_accept(accept: Decision, actuator: Actuator, require_live: bool) -> None:
+    who = loggable(accept.speaker)
     if reason := accept.why_not_unlock(require_live=require_live):
-        log.warning("Ignored the accept of %s: %s.", accept.speaker, reason)
+        log.warning("Ignored the accept of %s: %s.", who, reason)
         return
     try:
         actuator(accept)
-        log.info("Unlocked for %s.", accept.speaker)
+        log.info("Unlocked for %s.", who)
     except (subprocess.SubprocessError, UnsafePin) as error:
-        log.error("Could not unlock for %s: %s", accept.speaker, error)
+        log.error("Could not unlock for %s: %s", who, error)

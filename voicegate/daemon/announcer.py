@@ -12,11 +12,14 @@ from voicegate.gate.door import StoredDoor
 from voicegate.protocol.events import Alert, Challenge, Decision, Event
 from voicegate.store import audit, keys
 from voicegate.system.clock import steady_time
+from voicegate.system.systemd import loggable, logs_to_journal
 
 _REPEAT_ALERTS_AFTER: Seconds = 30
 """An alert is not repeated sooner than this. It was chosen so that a lasting fault does not flood the log."""
 _NEVER_HELD_BACK = ("lockout", "bad_config", "door_out_of_touch", "threshold_raised", "playback")
 """Each of these alerts is about something new, even if it comes straight after another of its name."""
+_MAY_NAME_A_MEMBER = ("lockout", "playback", "prompts_unsafe", "model_unusable")
+"""The journal gets these alerts without their details."""
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +66,7 @@ class Announcer:
                 self.follow_keys()
             self.publisher.send(event)
             if isinstance(event, Decision):
-                log.info("%s %s, score %s", event.decision, event.speaker or f"({event.reason})", event.score)
+                log.info("%s %s, score %s", event.decision, loggable(event.speaker) or f"({event.reason})", event.score)
             elif isinstance(event, Challenge):
                 print("Please say:", *event.code, flush=True)
 
@@ -75,7 +78,8 @@ class Announcer:
         now = steady_time()
         if alert.alert in _NEVER_HELD_BACK or now >= self._alerted.get(alert.alert, -math.inf) + _REPEAT_ALERTS_AFTER:
             self._alerted[alert.alert] = now
-            log.warning("%s: %s", alert.alert, alert.detail)
+            is_private = alert.alert in _MAY_NAME_A_MEMBER and logs_to_journal()
+            log.warning("%s: %s", alert.alert, "see `voicegate log` and `doctor`." if is_private else alert.detail)
             self.send_alert(alert)
 
     def send_alert(self, alert: Alert) -> None:

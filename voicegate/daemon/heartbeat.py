@@ -1,5 +1,6 @@
 """Once a second, the gate looks for faults that raise no error, publishes its status, and feeds systemd's watchdog."""
 
+import contextlib
 import math
 import time
 from typing import Literal
@@ -11,10 +12,13 @@ from voicegate.errors import Fault
 from voicegate.gate.door import StoredDoor
 from voicegate.gate.session import Session
 from voicegate.gate.warnings import lasting_warnings
-from voicegate.protocol.events import OpenCode, Status
-from voicegate.store import doors
+from voicegate.protocol.events import OpenCode, Presence, Status
+from voicegate.store import audit, doors, erasure
 from voicegate.system.clock import follow_time_zone, steady_time
 from voicegate.system.systemd import notify
+
+_TIDY_EVERY: Seconds = 600
+"""Old entries are dropped this often even if nothing happens at the door. It was chosen as far less than a day."""
 
 
 class Heartbeat:
@@ -25,6 +29,7 @@ class Heartbeat:
         self.is_healthy = False
         """The loop sets this if audio comes, or if its source mends itself. Only then is systemd's watchdog fed."""
         self._due: Seconds = 0.0
+        self._tidy_at: Seconds = 0.0
         self._started = time.time()
         self._clock_offset = time.time() - steady_time()
         self._alerted: set[str] = set()
@@ -46,6 +51,9 @@ class Heartbeat:
         if abs(step := self._clock_offset - previous_offset) > 1:
             self._announcer.alert(Fault("clock_step", f"The clock stepped by {step:+.0f} s; check time sync."))
         blocking, warnings = self._store_faults()
+        if not blocking:
+            self._session.policy.check_recovery()
+            self._tidy_store(now)
         blocking = source_fault or blocking
         self._voice.follow(self._door.last_roster)
         warnings += filter(None, [self._voice.warning])
@@ -74,11 +82,25 @@ class Heartbeat:
                 raise
             return fault, []
 
+    def _tidy_store(self, now: Seconds) -> None:
+        """Drops entries by age, and finishes an erasure that was cut short. A fault here waits for the next time."""
+        if now >= self._tidy_at and self._session.is_idle:
+            self._tidy_at, database = now + _TIDY_EVERY, self._door.members().database
+            with contextlib.suppress(Fault):
+                audit.drop_old(database)
+                erasure.compact(database)
+
+    def _presence(self, part: str, is_configured: object) -> Presence:
+        return "present" if part in self._announcer.publisher.wanted else "absent" if is_configured else "off"
+
     def send_status(self, state: Literal["listening", "enrolling", "stopped"], fault: str | None) -> None:
         settings, roster, code = self._door.settings, self._door.last_roster, self._session.open_code
-        open_code = (
-            OpenCode(code=code.code, claim=code.claim, expires=code.expires, second=code.second) if code else None
-        )
+        open_code = None
+        if code:
+            seconds = round(code.expires - code.time, 3)
+            open_code = OpenCode(
+                code=code.code, claim=code.claim, expires=code.expires, second=code.second, seconds=seconds
+            )
         status = Status(
             state=state,
             fault=fault,
@@ -88,6 +110,10 @@ class Heartbeat:
             frontend=roster.groups[0].model.id.frontend if roster else settings.voice.frontend,
             members=len(roster.names) if roster else 0,
             loudspeaker=self._voice.state,
+            lock=self._presence("lock", settings.lock.pin is not None or settings.lock.command),
+            reader=self._presence("reader", settings.reader.device),
+            claim=self._session.open_claim,
+            stricter=self._session.is_stricter,
             challenge=open_code,
             retry_after=math.ceil(self._session.policy.lockout.stricter_for(None)) or None,
             synced=self._synced,

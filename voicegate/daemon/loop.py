@@ -18,6 +18,8 @@ from voicegate.daemon.loudspeaker import Loudspeaker
 from voicegate.daemon.member_requests import answer_about_members
 from voicegate.daemon.microphone import Microphone
 from voicegate.daemon.shared_microphone import MicrophoneServer
+from voicegate.daemon.shown_badge import OP as BADGE_OP
+from voicegate.daemon.shown_badge import ShownBadge
 from voicegate.daemon.sources import Chunk, Gap, Source
 from voicegate.errors import Fault, MemberError, Refused, VoicegateError
 from voicegate.gate.door import StoredDoor, require_score_scale
@@ -43,6 +45,14 @@ _LEAST_GAP_BETWEEN_REQUESTS: Seconds = 0.2
 """This limits requests to five a second, which is more than a person at a door makes."""
 
 _MUTED = Fault("microphone_muted", "The microphone is muted or gives only zeros; unmute it.")
+_WHY_REFUSED = {
+    "locked_out": "Too many attempts; try again in {wait} s.",
+    "no_members": "Nobody is enrolled; run `voicegate enroll NAME`.",
+    "unknown_badge": "This door does not know that badge; give it to a member with `voicegate allow NAME --badge`.",
+    "not_enrolled": "That badge's owner has no voiceprint here; enrol them.",
+    "fault": "The gate has a fault; see `voicegate status`.",
+}
+_BARRED = "That member may not come in here now; `voicegate list` shows their rules."
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +79,7 @@ class Daemon:
         self._session = Session(door, SAMPLE_RATE, draw_code, hooks)
         self.heartbeat = Heartbeat(door, self._session, announcer, voice)
         self.microphone_server = MicrophoneServer()
+        self._shown_badge = ShownBadge()
         self._is_enrolling = False
         self._next_request: Seconds = 0.0
 
@@ -141,7 +152,7 @@ class Daemon:
         self._follow_microphone_client()
         if self.reload_requested:
             self._reload()
-        if publisher.wants_level:
+        if "level" in publisher.wanted:
             level, floor = (round(10 * math.log10(max(power, 1e-10)), 1) for power in self._session.powers)
             publisher.send(Level(level=level, floor=floor))
         if self.heartbeat.is_due(now):
@@ -164,6 +175,8 @@ class Daemon:
         """Answers the control socket, which cannot open the door or enrol anyone."""
         if not isinstance(request := parse_request(message), AttemptRequest):
             return answer_about_members(self._door, request)
+        if request.badge is not None:
+            self._shown_badge.note(request.badge)
         if self._outage:
             raise Refused("no_audio", str(self._outage))
         if self.microphone_server.has_client:
@@ -171,17 +184,25 @@ class Daemon:
         if (now := self._report_time()) < self._next_request:
             raise Refused("too_many_requests", "Too many requests; send at most five a second.")
         try:
-            events, refusal = self._session.request_with_refusal(request.claim)
+            events, refusal = self._session.request_with_refusal(request.claim, request.badge)
         except MemberError as error:
             raise Refused("not_enrolled", str(error)) from error
+        except Fault as fault:
+            if fault.name not in PASSING_FAULTS:
+                raise
+            raise Refused("fault", str(fault)) from fault
         self._next_request = now + _LEAST_GAP_BETWEEN_REQUESTS
         self._publish(events)
-        if refusal and refusal.reason == "locked_out":
-            wait = math.ceil(refusal.retry_after or 0)
-            raise Refused(refusal.reason, f"Too many attempts; try again in {wait} s.", wait)
         if refusal:
-            raise Refused(refusal.reason, "Nobody is enrolled; run `voicegate enroll NAME`.", 0)
+            wait = math.ceil(refusal.retry_after or 0)
+            raise Refused(refusal.reason, _WHY_REFUSED.get(refusal.reason, _BARRED).format(wait=wait), wait)
+        if self._session.open_claim:
+            self.heartbeat.make_due()
         return {}
+
+    def handle_admin_request(self, message: Message) -> Message:
+        """Answers the admin socket, which only the gate's user and root can open."""
+        return self._shown_badge.answer() if message.get("op") == BADGE_OP else self.microphone_server.handle(message)
 
     def _follow_microphone_client(self) -> None:
         if self._is_enrolling != self.microphone_server.has_client:

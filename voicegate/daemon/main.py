@@ -68,7 +68,7 @@ def run_gate(
         stack.callback(context.destroy, 0)
         sockets = [
             RequestSocket(context, control_endpoint(local), 0o660, daemon.handle_request, announcer.alert),
-            RequestSocket(context, admin_endpoint(local), 0o600, daemon.microphone_server.handle, announcer.alert),
+            RequestSocket(context, admin_endpoint(local), 0o600, daemon.handle_admin_request, announcer.alert),
         ]
         signal.signal(signal.SIGHUP, lambda *_: setattr(daemon, "reload_requested", True))
         for number in (signal.SIGTERM, signal.SIGINT):

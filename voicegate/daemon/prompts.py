@@ -82,7 +82,7 @@ class Prompts:
         """Returns the sound that tells the person at the door of a decision, or None if nobody seems to be there."""
         if decision.accepted:
             return _tones(660, 990)
-        if not (decision.speech_seconds or decision.reason == "locked_out"):
+        if not (decision.speech_seconds or decision.refused):
             return None
         return self.clips["locked_out" if decision.retry_after else _CLIP_FOR_REASON.get(decision.reason, "barred")]
 

@@ -19,6 +19,8 @@ _QUEUED_PER_SUBSCRIBER = 500
 _FLOOD_MESSAGES = 500
 """More messages than this in one call of `serve` raise an alert. Twenty times as many disconnect everyone."""
 _MOST_SUBSCRIPTION_BYTES = 100_000
+_WATCHED_TOPICS = (b"level", b"lock", b"reader")
+"""Levels are sent only on demand. The others have no events: a lock and a reader subscribe to show that they run."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Publisher:
         self._open()
 
     def _open(self) -> None:
-        self.wants_level = False
+        self.wanted: set[str] = set()
+        """Those of the `_WATCHED_TOPICS` that someone subscribes to by name."""
         self._subscription_bytes = 0
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self.authenticator = self._context.socket(zmq.REP)
@@ -106,8 +109,8 @@ class Publisher:
             message = self._socket.recv()
             received += 1
             self._subscription_bytes += {b"\0": -len(message), b"\1": len(message)}.get(message[:1], 0)
-            if message[1:] == b"level":
-                self.wants_level = message[0] == 1
+            if message[1:] in _WATCHED_TOPICS:
+                (self.wanted.add if message[0] == 1 else self.wanted.discard)(message[1:].decode())
         overgrown = self._subscription_bytes > _MOST_SUBSCRIPTION_BYTES or received == 20 * _FLOOD_MESSAGES
         if overgrown:
             self._drop_everyone()

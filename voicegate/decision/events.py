@@ -34,7 +34,7 @@ class CodeDrawn:
 class Refusal:
     """No attempt was started. Any attempt that was open stays open."""
 
-    reason: Literal["locked_out", "no_members", "no_match"]
+    reason: Reason
     claim: str | None
     retry_after: Seconds | None = None
 
@@ -84,6 +84,8 @@ class Verdict:
     """Whether this reject was so near that what the same voice says next is scored together with it."""
     playback_checked: bool = False
     """Whether the voice matched, and a small loudspeaker would have shown."""
+    refused: bool = False
+    """Whether this turns down a request, so that no attempt began."""
 
     @property
     def accepted(self) -> bool:

@@ -71,6 +71,11 @@ class ListenMode(Core):
         self._near_miss: _NearMiss | None = None
         self._has_reported_playback = False
 
+    @property
+    def is_stricter(self) -> bool:
+        """Whether the full tries are used up."""
+        return not self._budget.has_try(self.now)
+
     def request(self, claim: str | None) -> list[CoreEvent]:
         self.attempt = ListenAttempt(claim, self.rules.answer_seconds)
         self._turn = TurnState.JUDGING if self.is_talking else TurnState.SILENT

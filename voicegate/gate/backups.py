@@ -1,9 +1,11 @@
 """Backups, exports, and taking members from either."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from voicegate.errors import AlreadyEnrolled, MemberError, ModelError, StoreError
+from voicegate.errors import AlreadyEnrolled, ConfigError, MemberError, ModelError, StoreError
+from voicegate.gate import backup_files
 from voicegate.gate.door import StoredDoor
 from voicegate.gate.models import best_model_among
 from voicegate.store import audit, copies, doors, models, salvage, transfer
@@ -14,12 +16,32 @@ from voicegate.system.settings import Settings
 
 
 def backup(door: StoredDoor, path: Path) -> None:
+    """Copies the whole store to a new file, which is encrypted if the settings have a key."""
     require_new(path)
-    database = door.members().database
+    database, key = door.members().database, door.settings.store.backup_key
     if database.inode is None:
         message = f"There is no store in {door.settings.store.dir}; for the service's store, use sudo."
         raise StoreError("store_absent", message)
-    write_private(path, copies.backup(database))
+    with suppress(StoreError):  # A store that cannot be written to needs its backup most.
+        audit.drop_old(database)
+    content = copies.backup(database)
+    write_private(path, backup_files.encrypted(content, key) if key else content)
+
+
+def backup_with_rotation(door: StoredDoor) -> Path:
+    """Adds a dated backup to the folder `[store] backups`, deletes the oldest ones there, and returns its path."""
+    store = door.settings.store
+    if store.backups is None:
+        raise ConfigError("Name a file for the backup, or set [store] backups to a folder.")
+    backup(door, path := backup_files.dated_path(store.backups, bool(store.backup_key)))
+    if door.members().all():  # The backups of a store that was lost must not give way to those of its empty successor.
+        backup_files.rotate(path, store.backups_kept)
+    return path
+
+
+def _open_copy(path: Path, key: Path | None) -> Members:
+    with backup_files.decrypted(path, key) as clear:
+        return copies.open_copy(clear, shown_as=path)
 
 
 def export(door: StoredDoor, path: Path, names: Sequence[str]) -> list[str]:
@@ -43,7 +65,7 @@ def _require_usable(source: Members, settings: Settings) -> None:
 
 def import_members(door: StoredDoor, path: Path, replace: bool, readmit: Iterable[str]) -> transfer.Transfer:
     doors.require_own_members(door.members().database)
-    source = copies.open_copy(path)
+    source = _open_copy(path, None)
     with source.database:
         if not source.all():
             raise MemberError(f"{path} holds no members; export again.")
@@ -53,16 +75,21 @@ def import_members(door: StoredDoor, path: Path, replace: bool, readmit: Iterabl
 
 
 def restore(
-    settings: Settings, path: Path, replace: bool, readmit: Iterable[str], actor: str | None = None
+    settings: Settings,
+    path: Path,
+    replace: bool,
+    readmit: Iterable[str],
+    actor: str | None = None,
+    key: Path | None = None,
 ) -> transfer.Transfer:
     """Restores into the store that the settings name. A corrupt store is first rebuilt from what can be read of it."""
-    source = copies.open_copy(path)
+    source = _open_copy(path, key)
     with source.database:
         _require_usable(source, settings)
         set_aside = salvage.rebuild(settings.store.dir) if salvage.is_corrupt(settings.store.dir) else None
-        with Database.open(settings.store.dir, create=True, log_entries=settings.store.log_entries) as database:
+        with Database.of(settings.store, create=True) as database:
             database.actor, target = actor, Members(database)
-            is_export = not audit.entries(source.database, last=1)
+            is_export = audit.is_blank(source.database)
             if not set_aside:
                 doors.require_own_members(database)
                 present = len(target.all())

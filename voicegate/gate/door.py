@@ -9,7 +9,7 @@ from voicegate.gate.roster import RosterBuilder
 from voicegate.protocol.events import PlaybackCheck, Reason
 from voicegate.protocol.names import join_names
 from voicegate.recognition.voice.roster import Roster
-from voicegate.store import doors
+from voicegate.store import access, doors
 from voicegate.store.clock import clock_fault
 from voicegate.store.database import Database
 from voicegate.store.members import Members
@@ -56,6 +56,10 @@ class Door(ABC):
     def denial(self, name: str) -> Denial | None:
         """Why this member may not come in now, if there is a reason."""
 
+    def owner_of_badge(self, number: str) -> str | None:
+        """The name of whoever has this badge, enrolled or not."""
+        return None
+
 
 class FixedDoor(Door):
     """A door with no store, whose members never change and have no limits. It is for measuring."""
@@ -100,8 +104,7 @@ class StoredDoor(Door):
         """With `create`, a store that does not exist yet is made."""
         old = self._database
         if self.follows_file and (not old.is_in_place() or (create and old.inode is None)):
-            store = self.settings.store
-            self._use(Database.open(store.dir, create=create, log_entries=store.log_entries))
+            self._use(Database.of(self.settings.store, create=create))
             self._database.actor = old.actor
             old.close()
         return Members(self._database)
@@ -129,6 +132,10 @@ class StoredDoor(Door):
         if member.barred is None:
             return None
         return Denial(member.barred, None if member.barred == "disabled" else clock_fault(members.database))
+
+    def owner_of_badge(self, number: str) -> str | None:
+        record = access.owner_of_badge(self.members().database, number)
+        return record.name.value if record else None
 
     def trust_fault(self) -> Fault | None:
         """Why nobody may get in just now, at a follower that has not heard from its leader for too long."""

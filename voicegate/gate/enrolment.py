@@ -24,9 +24,9 @@ from voicegate.recognition.voice.enrolment import (
 )
 from voicegate.recognition.voice.model import SpeakerModel
 from voicegate.recognition.voice.single_speaker import SingleSpeaker, check_added, voiceprint_of
-from voicegate.store import doors, models
-from voicegate.store.members import EnrolmentMode
-from voicegate.store.permit import Permit
+from voicegate.store import access, doors, models, records
+from voicegate.store.access import AccessChange
+from voicegate.store.members import EnrolmentMode, check_consent
 
 _WORTH_A_NOTE: Seconds = 2
 """The owner is told when this much speech was left out."""
@@ -53,12 +53,6 @@ def how_to_enrol(add: bool, replace: bool) -> EnrolmentMode:
     if add and replace:
         raise MemberError("Adding to a member and replacing them exclude each other; choose one.")
     return "add" if add else "replace" if replace else "new"
-
-
-def check_doors(door: StoredDoor, names: str | Iterable[str] | None) -> None:
-    """Raises what `Enrolment.finish` would, so that nobody is recorded for nothing."""
-    if names is not None:
-        doors.chosen(door.members().database, names, door.settings.first_gate)
 
 
 class Enrolment:
@@ -102,9 +96,14 @@ class Enrolment:
         """Follows someone who does as each `Progress.step` says, in 16 kHz mono float32, until they are done."""
         return Guide(chunks, self._audio, self._how != "add", self._door.settings.gate.language).run()
 
-    def finish(
-        self, consent: str | None = None, permit: Permit | None = None, doors: str | Iterable[str] | None = None
-    ) -> Enrolled:
+    def check(self, consent: str | None, limits: AccessChange) -> None:
+        """Raises what `finish` would for these, so that nobody is recorded for nothing."""
+        database = self._door.members().database
+        record = records.person(database, self.name) or records.new_record(self.name)
+        access.checked_edit(database, record, limits, self._door.settings.first_gate)
+        check_consent(consent or "")
+
+    def finish(self, consent: str | None = None, limits: AccessChange | None = None) -> Enrolled:
         """Stores the member and their limits in one step, so that they are never let in without them."""
         audio = self._audio.checked(self._least)  # bad recordings are refused before any download
         voice, changed = self._voices(audio)
@@ -113,7 +112,12 @@ class Enrolment:
                 f"Note: {voice.left_out:.1f} s of speech was left out, as it was far quieter than the rest or unlike "
                 "it. If someone else spoke, record again alone, to replace this."
             )
-        self._notes += self._look_alikes(voice.utterances)
+        look_alikes = self._look_alikes(voice.utterances)
+        self._notes += [
+            f"Warning: this voice sounds like {other!r}, who is already enrolled (score {score:.1f}). "
+            "The gate rejects a voice that fits two members; if they are one person, remove one name."
+            for other, score in look_alikes.items()
+        ]
         members, older = self._door.members(create=True), self._older_model_for_followers()
         # Someone who moves to another model keeps their digits, since `migrate` erases the old voiceprints.
         kept = members.voiceprints(self.name) if self._for_move else []
@@ -133,10 +137,9 @@ class Enrolment:
                 members.enrol(self.name, "add", self.model.id, each.voiceprint, each.speech_seconds, for_move, what)
             if consent:
                 members.add_consent(self.name, consent)
-            if permit is not None:
-                members.set_permit(self.name, permit)
-            if doors is not None:
-                members.set_doors(self.name, doors, self._door.settings.first_gate)
+            if limits:
+                members.change_access(self.name, limits, self._door.settings.first_gate)
+            records.note_look_alikes(members.database, self.name, look_alikes)
             self.name = members.get(self.name).name
         if not with_tuning(self.model, models.stored(members.database)).calibration.is_fitted:
             self._notes.append("This speaker model accepts nobody until `voicegate tune` has written its calibration.")
@@ -157,8 +160,8 @@ class Enrolment:
             return None
 
     def _present_uid(self) -> str | None:
-        member = self._door.members().find(self.name)
-        return member.uid if member else None
+        record = records.person(self._door.members().database, self.name)
+        return record.uid if record else None
 
     def _voices(self, audio: CheckedAudio) -> tuple[SingleSpeaker, dict[str, SingleSpeaker]]:
         """The usual voice, and the changed ones by their titles."""
@@ -176,25 +179,25 @@ class Enrolment:
         ]
         return voice, {title: each for title, each in changed.items() if each}
 
-    def _look_alikes(self, utterances: list[Utterance]) -> list[str]:
+    def _look_alikes(self, utterances: list[Utterance]) -> dict[str, float]:
+        """The score of each other member who would be let in on this speech."""
         try:
             roster = self._door.roster()
         except ModelError:  # a gate that cannot decide yet can still enrol
-            return []
+            return {}
         if roster is None:
-            return []
+            return {}
         sample = Utterance()
         for block in (block for utterance in utterances for block in utterance.blocks):
             if not is_capped(sample):
                 sample.append(block)
         threshold = self._door.rules.threshold_for(len(roster.names), roster.caution)
-        return [
-            f"Warning: this voice sounds like {other!r}, who is already enrolled (score {score:.1f}). "
-            "The gate rejects a voice that fits two members; if they are one person, remove one name."
+        return {
+            other: float(score)
             for group in roster.groups
             for other, score in zip(group.names, group.begin()(sample).scores, strict=True)
             if score >= threshold and name_key(other) != name_key(self.name)
-        ]
+        }
 
     def try_out(self, chunks: Iterable[Samples]) -> Verdict:
         """After `finish`, judges the voice of the next sentence, whatever the member's rules. It keeps nothing."""

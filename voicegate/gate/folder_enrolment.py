@@ -10,11 +10,12 @@ from typing import TypeAlias
 from voicegate.audio.files import is_recording
 from voicegate.errors import AlreadyEnrolled, AudioError, EnrolmentError, MemberError
 from voicegate.gate.door import StoredDoor
-from voicegate.gate.enrolment import Enrolled, Enrolment, check_doors, how_to_enrol
+from voicegate.gate.enrolment import Enrolled, Enrolment, how_to_enrol
 from voicegate.protocol.names import name_key
 from voicegate.recognition.voice.model import SpeakerModel
-from voicegate.store import records
-from voicegate.store.members import MOST_MEMBERS
+from voicegate.store import access, records
+from voicegate.store.access import AccessChange
+from voicegate.store.members import MOST_MEMBERS, check_consent
 from voicegate.store.transfer import is_shut_out_by_name
 from voicegate.system.files import visible_entries
 
@@ -39,7 +40,8 @@ def enrol_folder(
     add: bool = False,
     replace: bool = False,
     for_migration: bool = False,
-    doors: str | Iterable[str] | None = None,
+    consent: str | None = None,
+    limits: AccessChange,
     progress: Tracker | None = None,
 ) -> FolderEnrolment:
     """Each NAME/ or NAME.wav is a person. Each is stored as they are done, so a second run takes up the rest."""
@@ -56,8 +58,8 @@ def enrol_folder(
     result.skipped.update({path: "not a recording" for path in entries if path not in people})
     names = {path: path.name if path.is_dir() else path.stem for path in people}
     uses = Counter(map(_key, names.values()))
-    doors = doors if doors is None or isinstance(doors, str) else list(doors)
-    check_doors(door, doors)
+    check_consent(consent or "")
+    access.checked_edit(door.members().database, records.new_record("anyone"), limits, door.settings.first_gate)
     model: SpeakerModel | None = None
     for path in progress(people, "Enrolling") if progress else people:
         try:
@@ -69,7 +71,7 @@ def enrol_folder(
             enrolment.add(recordings)
             if model and how != "add":  # so that a download which has failed is not tried for each person
                 enrolment.model = model
-            enrolled = enrolment.finish(doors=doors)
+            enrolled = enrolment.finish(consent, limits)
             model = enrolment.model
             notes = [*enrolled.notes, *(f"Left out {other.name!r}: not a recording." for other in others)]
             result.enrolled.append(dataclasses.replace(enrolled, notes=notes))
@@ -89,7 +91,7 @@ def _key(name: str) -> str:
 
 def _refuse_if_known(door: StoredDoor, name: str) -> None:
     members = door.members()
-    if members.find(name):
+    if records.person(members.database, name):
         return
     for record in records.enrolled(members.database).values():
         if name_key(name) in record.former_names:

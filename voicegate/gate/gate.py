@@ -15,14 +15,19 @@ from voicegate.gate.enrolment import Enrolled, Enrolment, how_to_enrol
 from voicegate.gate.folder_enrolment import FolderEnrolment, Tracker, enrol_folder
 from voicegate.gate.log import read_log
 from voicegate.gate.moving import finish_move
+from voicegate.gate.personal_data import PersonalData, personal_data
 from voicegate.gate.recorder import lockout_waits
 from voicegate.gate.session import Outcome, RecordingSession, Session, as_decision
+from voicegate.gate.sheet.plan import SheetPlan, SheetReport, sheet_of
+from voicegate.gate.sheet.table import read_sheet, read_table
 from voicegate.protocol.events import Decision, Stamper
 from voicegate.recognition.digits.own.codebook import DigitCodebooks
-from voicegate.store import audit, clock, learnt
+from voicegate.store import audit, clock, learnt, records
+from voicegate.store.access import AccessChange
 from voicegate.store.database import Database
+from voicegate.store.doors import require_own_clock_fault
 from voicegate.store.members import Member, Members
-from voicegate.store.permit import When, show_when
+from voicegate.store.permit import When
 from voicegate.store.transfer import Transfer
 from voicegate.system.config_file import find_config, load_settings, settings_from
 from voicegate.system.settings import Settings
@@ -52,10 +57,7 @@ class Gate:
 
     def __init__(self, settings: Settings, *, actor: str | None = None, in_memory: bool = False) -> None:
         """`actor` is who the log says made the changes. A gate `in_memory` starts empty and stores nothing."""
-        if in_memory:
-            database = Database.in_memory(Path("memory"))
-        else:
-            database = Database.open(settings.store.dir, log_entries=settings.store.log_entries)
+        database = Database.in_memory(Path("memory")) if in_memory else Database.of(settings.store)
         database.actor = actor
         self.door = StoredDoor(settings, database, follows_file=not in_memory)
         self._stamper = Stamper(settings.gate.name)
@@ -94,15 +96,21 @@ class Gate:
         add: bool = False,
         replace: bool = False,
         consent: str | None = None,
+        starts: str | When | None = None,
+        until: str | When | None = None,
+        hours: str | Iterable[str] | None = None,
         doors: str | Iterable[str] | None = None,
+        badges: str | Iterable[str] | None = None,
     ) -> Enrolled:
         """`audio` is a path or an array, or a list of them. Arrays need their `rate`.
 
         `digits` says which digits each recording holds, in any language. None among them marks other speech.
+        The limits and badges are those of `allow`. They are stored in one step with the voiceprint.
         """
         enrolment = self.begin_enrolment(name, add=add, replace=replace)
+        enrolment.check(consent, limits := AccessChange.of(starts, until, hours, doors, badges))
         enrolment.add(audio, rate, digits)
-        return enrolment.finish(consent, doors=doors)
+        return enrolment.finish(consent, limits)
 
     def enroll_folder(
         self,
@@ -111,6 +119,10 @@ class Gate:
         add: bool = False,
         replace: bool = False,
         for_migration: bool = False,
+        consent: str | None = None,
+        starts: str | When | None = None,
+        until: str | When | None = None,
+        hours: str | Iterable[str] | None = None,
         doors: str | Iterable[str] | None = None,
         progress: Tracker | None = None,
     ) -> FolderEnrolment:
@@ -121,7 +133,8 @@ class Gate:
             add=add,
             replace=replace,
             for_migration=for_migration,
-            doors=doors,
+            consent=consent,
+            limits=AccessChange.of(starts, until, hours, doors),
             progress=progress,
         )
 
@@ -153,6 +166,10 @@ class Gate:
     def members(self) -> list[Member]:
         return self.store.all()
 
+    def waiting(self) -> list[Member]:
+        """Returns those who have rules and are yet to enrol."""
+        return self.store.waiting()
+
     def member(self, name: str) -> Member:
         return self.store.get(name)
 
@@ -180,23 +197,47 @@ class Gate:
         until: str | When | None = None,
         hours: str | Iterable[str] | None = None,
         doors: str | Iterable[str] | None = None,
+        badges: str | Iterable[str] | None = None,
+        drop_badges: str | Iterable[str] | None = None,
+        new: bool = False,
     ) -> None:
-        """What is not given stays as it is. "never" lifts a date, "always" the hours, and "all" the doors."""
-        store = self.store
+        """What is not given stays as it is. "never" lifts a date, "always" the hours, and "all" the doors.
+
+        `badges` are added, and `drop_badges` are withdrawn. With `new`, it is for someone who will enrol later.
+        """
+        store = self.door.members(create=new)
+        change = AccessChange.of(starts, until, hours, doors, badges, drop_badges)
         with store.database.transaction():
-            permit = store.get(name).permit
-            given = {"starts": starts, "expires": until, "hours": hours}
-            if parts := [part for part, value in given.items() if value is not None]:
-                store.set_permit(name, permit.changed(starts, until, hours), parts)
-            if doors is not None:
-                store.set_doors(name, doors, self.settings.first_gate)
+            if new:
+                store.add_waiting([records.new_record(name)])
+            store.change_access(name, change, self.settings.first_gate)
 
     def expire(self, name: str, last_day: str | When | None) -> None:
-        store = self.store
-        with store.database.transaction():
-            permit = store.get(name).permit.changed(None, "never" if last_day is None else last_day, None)
-            what = f"expires {show_when(permit.expires) if permit.expires else 'never'}"
-            store.set_permit(name, permit, ["expires"], what)
+        self.store.expire(name, "never" if last_day is None else last_day)
+
+    def apply_sheet(
+        self, sheet: AnyPath | bytes, *, disable_missing: bool = False, dry_run: bool = False
+    ) -> SheetReport:
+        """Sets everyone's access from a CSV file or its bytes, all or nothing. With `dry_run`, it only reports."""
+        table = read_table(sheet if isinstance(sheet, bytes) else read_sheet(Path(sheet)))
+        store = self.door.members(create=not dry_run)
+        with store.database.transaction("DEFERRED" if dry_run else "IMMEDIATE"):
+            plan = SheetPlan(store, table, self.settings.first_gate, disable_missing)
+            if not dry_run:
+                plan.store()
+        return plan.report
+
+    def sheet(self) -> str:
+        """Returns everyone's access as CSV, which `apply_sheet` reads back unchanged."""
+        return sheet_of(self.store.database, self.settings.first_gate)
+
+    def personal_data(self, name: str) -> PersonalData:
+        """Returns all that this store holds on someone, who may have been removed."""
+        return personal_data(self.door, name)
+
+    def erase(self, name: str) -> None:
+        """Removes someone and every trace of their names, for good. They stay out after a restore."""
+        self.store.erase(name)
 
     def lockouts(self) -> dict[str | None, Seconds]:
         """The wait that is left for each claimed name. None stands for attempts without a claim."""
@@ -215,6 +256,7 @@ class Gate:
     def trust_clock(self) -> None:
         """Declares the clock right, although the store has records from its future."""
         with audit.change(self.store.database, None, "clock trusted"):
+            require_own_clock_fault(self.store.database)
             clock.trust_clock(self.store.database)
 
     def log(
@@ -231,14 +273,21 @@ class Gate:
     ) -> list[audit.Entry]:
         """Oldest first. A time may also be an age, such as "7d". `last` keeps only so many of the newest."""
         database, this_door = self.store.database, self.settings.first_gate
-        return read_log(database, this_door, name, since, until, outcome, reason, door, last, nearest)
+        return list(read_log(database, this_door, name, since, until, outcome, reason, door, last, nearest))
 
     def backup(self, path: AnyPath) -> None:
+        """The file is encrypted if `[store] backup_key` is set."""
         backups.backup(self.door, Path(path))
 
-    def restore(self, path: AnyPath, *, replace: bool = False, readmit: Iterable[str] = ()) -> Transfer:
-        """Those removed, disabled or expired since the backup stay out, unless `readmit` names them."""
-        return backups.restore(self.settings, Path(path), replace, _listed(readmit), self.store.database.actor)
+    def restore(
+        self, path: AnyPath, *, replace: bool = False, readmit: Iterable[str] = (), key: AnyPath | None = None
+    ) -> Transfer:
+        """Those removed, disabled or expired since the backup stay out, unless `readmit` names them.
+
+        `key` is the file that opens an encrypted backup.
+        """
+        actor, key_file = self.store.database.actor, Path(key) if key else None
+        return backups.restore(self.settings, Path(path), replace, _listed(readmit), actor, key_file)
 
     def export(self, path: AnyPath, names: Sequence[str] = ()) -> list[str]:
         return backups.export(self.door, Path(path), _listed(names))

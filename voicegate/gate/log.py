@@ -1,16 +1,17 @@
 """Reads the audit log, and puts its entries into words and into CSV."""
 
-import csv
-import io
+import itertools
 import math
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, get_args
 
 from voicegate.errors import MemberError, VoicegateError
-from voicegate.store import audit
+from voicegate.gate.csv_text import as_csv_lines
+from voicegate.protocol.names import name_key
+from voicegate.store import audit, records
 from voicegate.store.database import Database
 from voicegate.store.merge import HERE
 from voicegate.store.permit import When, end_of, parse_when, start_of
@@ -31,24 +32,39 @@ def _moment(given: str | When, is_end: bool) -> float:
 def read_log(
     database: Database,
     this_door: str,
-    name: str | None,
-    since: str | When | None,
-    until: str | When | None,
-    outcome: str | None,
-    reason: str | None,
-    door: str | None,
+    name: str | Iterable[str] | None = None,
+    since: str | When | None = None,
+    until: str | When | None = None,
+    outcome: str | None = None,
+    reason: str | None = None,
+    door: str | None = None,
     last: int | None = None,
-    nearest: str | None = None,
-) -> list[audit.Entry]:
+    nearest: str | Iterable[str] | None = None,
+) -> Iterator[audit.Entry]:
+    """Checks the filters at once, and then reads the entries as they are used, oldest first."""
     if outcome and outcome.lower() not in OUTCOMES:
         raise VoicegateError(f"There is no outcome {outcome!r}; choose from {', '.join(OUTCOMES)}.")
     start, end = _moment(since, False) if since else 0, _moment(until, True) if until else math.inf
-    given = {"kind": outcome, "what": reason, "door": door, "nearest": nearest}
+    given = {"kind": outcome, "what": reason, "door": door}
     wanted = {column: [value] for column, value in given.items() if value}
+    if nearest:
+        wanted["nearest"] = [nearest] if isinstance(nearest, str) else list(nearest)
     if door and door.casefold() == this_door.casefold():
         wanted["door"].append(HERE)
-    found = audit.entries(database, name, start, end, last, **wanted)
-    return [entry._replace(door=entry.door or this_door) for entry in found]
+    found: Iterable[audit.Entry] = (
+        audit.stream(database, name, start, end, **wanted)
+        if last is None
+        else audit.entries(database, name, start, end, last, **wanted)
+    )
+    return (entry._replace(door=entry.door or this_door) for entry in found)
+
+
+def names_like(database: Database, text: str) -> list[str]:
+    """Returns the names that a search means: the one that it spells out, or else all that hold it."""
+    key = name_key(text)
+    known = {*audit.names(database), *(record.name.value for record in records.people(database).values())}
+    found = [name for name in known if key in name_key(name)]
+    return [text] if not found or key in map(name_key, found) else found
 
 
 def explanation(entry: audit.Entry) -> list[str]:
@@ -82,12 +98,15 @@ def as_row(entry: audit.Entry) -> dict[str, Any]:
     return entry._asdict() | {"time": datetime.fromtimestamp(entry.time).astimezone().isoformat(timespec="seconds")}
 
 
-def as_csv(entries: Iterable[audit.Entry]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows([audit.Entry._fields, *(map(_as_text, as_row(entry).values()) for entry in entries)])
-    return text.getvalue()
+def as_line(entry: audit.Entry, show_door: bool) -> str:
+    """Puts an entry into one line, for people."""
+    details = filter(
+        None, [entry.what, *explanation(entry), entry.live and "live", entry.actor and f"by {entry.actor}"]
+    )
+    where = f"{entry.door:12}  " if show_door else ""
+    return f"{readable_time(entry.time)}  {where}{entry.kind:6}  {entry.name or '-':16}  {', '.join(map(str, details))}"
 
 
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a name such as =1+1 as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell
+def as_csv(entries: Iterable[audit.Entry]) -> Iterator[str]:
+    """Yields the header and then a line for each entry."""
+    return as_csv_lines(itertools.chain([audit.Entry._fields], (as_row(entry).values() for entry in entries)))

@@ -58,6 +58,16 @@ class Policy:
             return Charge(charge.drawn, 0.0)  # a code that is not on record lets nobody in alone
         return charge
 
+    def check_recovery(self) -> None:
+        """Clears `fault` once the store can be written to again, without waiting for someone to try the door."""
+        try:
+            if self.fault:
+                self._recorder.try_writing()
+                self.fault = None
+        except Fault as fault:
+            if fault.name not in PASSING_FAULTS:
+                raise
+
     def share_for(self, claim: str | None) -> float:
         return self.lockout.share_for(claim)
 

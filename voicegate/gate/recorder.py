@@ -1,5 +1,6 @@
 """What a door keeps of its decisions: the log, the lockout and what it learns. Only the daemon's session keeps any."""
 
+import time
 from contextlib import AbstractContextManager, nullcontext
 
 from voicegate.audio.units import Seconds, Vectors
@@ -39,6 +40,9 @@ class Recorder:
 
     def keep_allowances(self, lockout: Lockout) -> None:
         """Keeps what is left of the door's allowances."""
+
+    def try_writing(self) -> None:
+        """Raises the fault that `keep` would."""
 
 
 class StoreRecorder(Recorder):
@@ -87,6 +91,10 @@ class StoreRecorder(Recorder):
 
     def keep_allowances(self, lockout: Lockout) -> None:
         lockouts.save_allowances(self._database, lockout.spent())
+
+    def try_writing(self) -> None:
+        with self.writing():
+            self._database.set_setting("write_test", repr(time.time()))
 
     def learn_from(self, verdict: Verdict) -> list[Fault]:
         """Counts a near miss, and adapts the member's codebook to a clear, live accept. Returns what to alert of."""

@@ -19,6 +19,7 @@ from voicegate.decision.listen_mode import ListenMode
 from voicegate.decision.lockout import Lockout
 from voicegate.decision.stream import Core
 from voicegate.errors import Fault, NotEnrolled, Refused
+from voicegate.gate.badges import TOO_MANY_UNKNOWN, UnknownBadgeLimit
 from voicegate.gate.door import Denial, Door
 from voicegate.gate.policy import PASSING_FAULTS, Policy
 from voicegate.gate.recorder import Recorder
@@ -64,6 +65,7 @@ class Session:
         self._last_code: Challenge | None = None
         self.policy = Policy(self._denial, Lockout(self._lockout_time), self._hooks.recorder)
         self._core = self._make_core(draw_code)
+        self._unknown_badges = UnknownBadgeLimit(self._lockout_time)
         self.refresh()
         if isinstance(self._core, ChallengeMode):
             self._core.recall_codes(age for age, _ in self.policy.lockout.spent().codes)
@@ -87,24 +89,42 @@ class Session:
             self.refresh()
         return self._publish(self._core.feed(samples, hears_itself))
 
-    def request(self, claim: str | None = None) -> list[Event]:
-        """Starts an attempt, as a touch or a badge does. Raises `NotEnrolled` for a name that is not."""
-        return self.request_with_refusal(claim)[0]
+    def request(self, claim: str | None = None, *, badge: str | None = None) -> list[Event]:
+        """Starts an attempt, as a touch does. A `claim` or a `badge` limits it to one member.
 
-    def request_with_refusal(self, claim: str | None) -> tuple[list[Event], Refusal | None]:
-        """As `request`, and also says why no attempt was started. Among the events, a refusal is a reject."""
-        if claim is None and self._door.rules.require_claim:
+        It raises `NotEnrolled` for a name that is not. An unknown badge and a barred member each get a reject at once.
+        """
+        return self.request_with_refusal(claim, badge)[0]
+
+    def request_with_refusal(self, claim: str | None, badge: str | None = None) -> tuple[list[Event], Refusal | None]:
+        """As `request`, and also says why no attempt was started."""
+        if claim is not None and badge is not None:
+            raise Refused("bad_request", "A request has a claim or a badge; give only one of them.")
+        if claim is None and badge is None and self._door.rules.require_claim:
             raise Refused("claim_required", "This gate needs a claimed name with each request; show a badge first.")
         self.refresh()
-        happened = self._core.request(None if claim is None else self._enrolled_name(claim))
+        if badge is not None and (claim := self._door.owner_of_badge(badge)) is None:
+            return self._refuse_unknown_badge()
+        name = None if claim is None else self._enrolled_name(claim)
+        if claim is not None and name is None and badge is None:
+            raise NotEnrolled(claim)
+        if claim is not None and (denial := self._door.denial(name) if name else Denial("not_enrolled")):
+            refusal = Refusal(denial.reason, name or claim)
+            return [*self._alerts(filter(None, [denial.fault])), *self._publish([refusal])], refusal
+        happened = self._core.request(name)
         return self._publish(happened), next((event for event in happened if isinstance(event, Refusal)), None)
 
-    def _enrolled_name(self, claim: str) -> str:
-        key = name_key(claim)
-        for name in self._core.roster.names if self._core.roster else ():
-            if name_key(name) == key:
-                return name
-        raise NotEnrolled(claim)
+    def _refuse_unknown_badge(self) -> tuple[list[Event], Refusal]:
+        """Past the limit it gives no event, and so no entry in the log."""
+        if wait := self._unknown_badges.wait:
+            return [], Refusal("locked_out", None, wait)
+        self._unknown_badges.spend()
+        events = self._publish([refusal := Refusal("unknown_badge", None)])
+        return events + self._alerts([TOO_MANY_UNKNOWN] if self._unknown_badges.wait else []), refusal
+
+    def _enrolled_name(self, claim: str) -> str | None:
+        key, names = name_key(claim), self._core.roster.names if self._core.roster else ()
+        return next((name for name in names if name_key(name) == key), None)
 
     def finish(self) -> list[Event]:
         """The audio has ended: what is under way is decided."""
@@ -127,6 +147,16 @@ class Session:
     def open_code(self) -> Challenge | None:
         """The event of the code that is waiting for its answer, if there is one."""
         return self._last_code if isinstance(self._core.attempt, ChallengeAttempt) else None
+
+    @property
+    def open_claim(self) -> str | None:
+        """The member whom the open attempt is for, if it is for one."""
+        return self._core.attempt.claim if self._core.attempt else None
+
+    @property
+    def is_stricter(self) -> bool:
+        """Whether, in listen mode, so many voices have failed that only a very clear one gets in."""
+        return isinstance(self._core, ListenMode) and self._core.is_stricter
 
     @property
     def is_idle(self) -> bool:
@@ -178,7 +208,7 @@ class Session:
                 case CodeDrawn():
                     events += self._ask_for(event)
                 case Refusal(reason, claim, retry_after):
-                    events += self._decide(Verdict(reason, claim=claim, retry_after=retry_after))
+                    events += self._decide(Verdict(reason, claim, claim=claim, retry_after=retry_after, refused=True))
                 case Verdict():
                     events += self._decide(event)
         return events
@@ -217,6 +247,7 @@ def as_decision(verdict: Verdict) -> Decision:
         go_on=verdict.go_on,
         playback_checked=verdict.playback_checked,
         barred=verdict.best if verdict.reason in BARRING_REASONS else None,
+        refused=verdict.refused,
     )
 
 

@@ -11,6 +11,7 @@ from voicegate.gate.door import StoredDoor
 from voicegate.store import doors, unheard
 from voicegate.store.clock import clock_fault
 from voicegate.store.database import Database
+from voicegate.store.members import Members
 
 OUT_OF_TOUCH_AFTER: Seconds = 15 * 60
 """Three times as long as a leader takes to record that a door is in step, and longer than a reboot."""
@@ -25,10 +26,14 @@ NO_LOW_END = (
 def lasting_warnings(door: StoredDoor, running_since: float) -> list[Fault]:
     """Everything that is wrong at this door, but does not shut it."""
     members = door.members()
+    faults = [clock_warning(members), door.model_fault(), *leader_faults(members.database, running_since)]
+    return list(filter(None, faults))
+
+
+def clock_warning(members: Members) -> Fault | None:
+    """A clock that is behind matters only if someone has dates or hours."""
     behind = clock_fault(members.database)
-    if behind and not any(member.permit.is_limited for member in members.all()):
-        behind = None
-    return list(filter(None, [behind, door.model_fault(), *leader_faults(members.database, running_since)]))
+    return behind if behind and any(member.permit.is_limited for member in members.all()) else None
 
 
 def leader_faults(database: Database, leading_since: float) -> list[Fault]:

@@ -20,9 +20,11 @@ It was chosen as the time of three heartbeats.
 """
 
 Mode = Literal["listen", "challenge"]
+Presence = Literal["off", "present", "absent"]
+"""A part that the settings ask for is present or absent. One that they do not ask for is off."""
 PlaybackCheck = Literal["on", "no_low_end", "off"]
 BARRING_REASONS = ("disabled", "expired", "outside_hours", "wrong_door")
-"""With these reasons, the voice matched and the member's rules keep them out."""
+"""With these reasons, the member is known by their voice or their claim, and their rules keep them out."""
 Reason = Literal[
     "match",
     "no_match",
@@ -40,6 +42,8 @@ Reason = Literal[
     "expired",
     "outside_hours",
     "wrong_door",
+    "unknown_badge",
+    "not_enrolled",
     "interrupted",
     "fault",
 ]
@@ -81,7 +85,9 @@ class Decision(Event):
     playback_checked: bool = False
     """This is true if the voice matched, and a small loudspeaker would have shown."""
     barred: str | None = None
-    """This names a member whose voice matched, and whom their rules keep out."""
+    """This names a member whose voice matched or who was claimed, and whom their rules keep out."""
+    refused: bool = False
+    """This is true if a request was turned down before any attempt. An attempt that was open stays open."""
 
     @property
     def accepted(self) -> bool:
@@ -110,6 +116,8 @@ class OpenCode(TypedDict):
     claim: str | None
     expires: float
     second: bool
+    seconds: float
+    """The code was given this long in all."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +131,15 @@ class Status(Event):
     fault: str | None = None
     require_claim: bool = False
     on_speech: bool = True
-    loudspeaker: Literal["off", "present", "absent"] = "off"
+    loudspeaker: Presence = "off"
+    lock: Presence = "off"
+    """This says whether `voicegate lock` is following the gate."""
+    reader: Presence = "off"
+    """This says whether `voicegate reader` is running and has its device."""
+    claim: str | None = None
+    """This names the member whom the open attempt is for, as after their badge."""
+    stricter: bool = False
+    """This is true in listen mode while so many voices have failed that only a very clear one gets in."""
     challenge: OpenCode | None = None
     retry_after: float | None = None
     """This many seconds are left of a lockout of attempts without a claim."""

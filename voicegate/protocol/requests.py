@@ -20,9 +20,10 @@ class BadRequest(Refused):
 
 @dataclass(frozen=True)
 class AttemptRequest:
-    """This request starts an attempt. With a claim, only that member can be accepted."""
+    """This request starts an attempt. With a member's name as its claim, or their badge, only they can be accepted."""
 
     claim: str | None = None
+    badge: str | None = None
     op: Literal["attempt"] = field(default="attempt", init=False)
 
 
@@ -47,7 +48,8 @@ ControlRequest: TypeAlias = AttemptRequest | MembersRequest | EnableRequest
 
 
 def as_message(request: ControlRequest) -> Message:
-    return asdict(request)
+    """Returns a request's fields. It leaves out a badge that is not set, which an older gate would refuse."""
+    return {name: value for name, value in asdict(request).items() if (name, value) != ("badge", None)}
 
 
 def parse_request(message: Message) -> ControlRequest:

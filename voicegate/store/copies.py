@@ -2,19 +2,19 @@
 
 import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from voicegate.errors import StoreError
+from voicegate.errors import MemberError, StoreError, VoicegateError
 from voicegate.store import models, records
 from voicegate.store.database import Database
-from voicegate.store.members import Members
+from voicegate.store.members import MOST_MEMBERS, Members
 from voicegate.store.merge import HERE, Fact, MemberRecord, door_key
 
 _LARGEST_FILE = 2 << 30
-"""A copy is read into memory, and SQLite cannot serialise more than about 2 GB."""
+"""No backup is larger, since SQLite cannot serialise more than about 2 GB."""
 
 
 def backup(database: Database) -> bytes:
@@ -46,26 +46,36 @@ def with_door_renamed(record: MemberRecord, old: str, new: str) -> MemberRecord:
     return replace(record, doors=Fact(tuple(sorted(renamed)), record.doors.stamp))
 
 
-def open_copy(path: Path) -> Members:
-    """Reads a backup or an export into memory, with every voiceprint checked. The file stays as it is."""
+def open_copy(path: Path, shown_as: Path | None = None) -> Members:
+    """Reads a backup or an export into a temporary store, with every voiceprint checked. The file stays as it is."""
+    name = shown_as or path
     if not path.is_file() or path.stat().st_size > _LARGEST_FILE:
-        raise StoreError("bad_copy", f"{path} is not a file of at most 2 GB; check the path.")
-    copy = Members(Database(path))
+        raise StoreError("bad_copy", f"{name} is not a file of at most 2 GB; check the path.")
+    # With no file's name, SQLite keeps what does not fit its cache in a private file that has already been unlinked.
+    copy = Members(Database(name, "file:"))
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)) as file:
+            if {kind for (kind,) in file.execute("SELECT type FROM sqlite_master")} - {"index"} != {"table"}:
+                raise copy.database.damaged("it is not voicegate's")
+            if (count := _members_in(file)) > MOST_MEMBERS:
+                raise MemberError(f"{name} has {count} members, and a store at most {MOST_MEMBERS}; export fewer.")
             file.backup(copy.database.connection)
         copy.database.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 2 << 20)
-        kinds = {kind for (kind,) in copy.database.query("SELECT type FROM sqlite_master")}
-        if not kinds or kinds - {"table", "index"}:
-            raise copy.database.damaged("it is not voicegate's")
         copy.database.check_integrity()
         copy.database.migrate()
         copy.check_integrity()
-    except (StoreError, sqlite3.Error) as error:
+    except (VoicegateError, sqlite3.Error) as error:
         copy.database.close()
-        if isinstance(error, StoreError) and error.name == "store_newer":
+        if isinstance(error, MemberError) or (isinstance(error, StoreError) and error.name == "store_newer"):
             raise
         raise StoreError(
-            "bad_copy", f"{path} is unreadable, damaged or not from voicegate; use another copy."
+            "bad_copy", f"{name} is unreadable, damaged or not from voicegate; use another copy."
         ) from error
     return copy
+
+
+def _members_in(file: sqlite3.Connection) -> int:
+    """Counts a copy's members without reading them. A newer format may count as none, and is refused later."""
+    with suppress(sqlite3.OperationalError):
+        return int(file.execute("SELECT count(key) FROM members").fetchone()[0])
+    return 0

@@ -11,6 +11,7 @@ from typing import Any, Self
 from voicegate.errors import StoreError
 from voicegate.store.migrations import APPLICATION_ID, FORMAT_VERSION, format_2, statements_between
 from voicegate.system.files import give_to_folder_owner
+from voicegate.system.settings import StoreSettings
 
 FILE_NAME = "voicegate.db"
 LOCK_TIMEOUT = 5.0
@@ -29,10 +30,12 @@ _PRAGMAS = (
 class Database:
     """This is a connection to one store. Threads may share it, since each query and transaction takes a mutex."""
 
-    def __init__(self, path: Path, target: str = ":memory:", log_entries: int = 50_000) -> None:
+    def __init__(self, path: Path, target: str = ":memory:") -> None:
         """Connects to the SQLite URI `target`. `path` names it in messages. Call `migrate` before anything else."""
         self.path = path
-        self.log_entries = log_entries
+        self.log_entries = 50_000
+        self.log_days: float | None = None
+        """These two bound the log, as the settings of the same names say."""
         self.actor: str | None = None
         """Who the log says made the changes."""
         self.door = ""
@@ -55,7 +58,14 @@ class Database:
         return cls(path).migrate()
 
     @classmethod
-    def open(cls, folder: Path, *, create: bool = False, log_entries: int = 50_000) -> Self:
+    def of(cls, settings: StoreSettings, *, create: bool = False) -> Self:
+        """Opens the store that the settings name, with their bounds on its log."""
+        database = cls.open(settings.dir, create=create)
+        database.log_entries, database.log_days = settings.log_entries, settings.log_days
+        return database
+
+    @classmethod
+    def open(cls, folder: Path, *, create: bool = False) -> Self:
         """Opens the store in a folder. Without `create`, a missing one reads as empty and nothing is written."""
         path = folder / FILE_NAME
         try:
@@ -73,7 +83,7 @@ class Database:
             remedy = "use sudo for the service's store" if isinstance(error, PermissionError) else "check [store] dir"
             message = f"Cannot open the store in {folder}: {error.strerror}; {remedy}."
             raise StoreError("store_unwritable", message) from error
-        database = cls(path, f"{path.absolute().as_uri()}?mode=rw", log_entries)
+        database = cls(path, f"{path.absolute().as_uri()}?mode=rw")
         database.inode = inode
         return database.migrate()
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from voicegate.errors import Fault, MemberError
+from voicegate.errors import Fault, MemberError, VoicegateError
 from voicegate.protocol.names import name_key
 from voicegate.store.audit import DELIVERED
 from voicegate.store.clock import TICK, clock_fault
@@ -18,11 +18,15 @@ CLEARED = "cleared"
 """When every lockout in the building was last cleared."""
 SYNCED = "synced"
 """When a follower was last in step."""
+LEADER_IS_AHEAD = "leader_is_ahead"
+"""This is set on a follower while its leader's clock, or its newest record, is ahead of this door's clock."""
 RIVAL = "rival"
 """This is set on a leader while its sync process hears a second leader of the building."""
 LEFT = "left"
 """This is set once a door has left a building, so that no restore makes it follow again."""
 EVERY_DOOR = "all"
+_SYNCED_IS_RECENT = 150
+"""A follower that is in touch saves `SYNCED` each minute, so it is younger than this many seconds."""
 
 Role = Literal["single", "leader", "follower"]
 
@@ -143,6 +147,16 @@ def save_synced(database: Database, times: dict[str, float]) -> None:
 def last_in_step(database: Database) -> float | None:
     """Returns, on a follower, when it last knew its members to be the leader's."""
     return float(database.setting(SYNCED) or 0) or None
+
+
+def require_own_clock_fault(database: Database) -> None:
+    """Raises `VoicegateError` on a follower whose leader would at once make it doubt its clock again."""
+    is_in_touch = abs(time.time() - (last_in_step(database) or 0)) < _SYNCED_IS_RECENT
+    if role(database) == "follower" and database.setting(LEADER_IS_AHEAD) and is_in_touch:
+        raise VoicegateError(
+            "The leader's clock or its newest record is ahead of this door's clock, so nothing was changed; "
+            "set both clocks right, and run `voicegate trust-clock` at the leader."
+        )
 
 
 def trust_fault(database: Database, trust_hours: float | None) -> Fault | None:

@@ -15,7 +15,12 @@ from voicegate.recognition.voice.model import Voiceprint
 from voicegate.store import arrays, audit
 from voicegate.store.database import Database
 
-TABLES_BY_MEMBER = ("learnt", "live_spectra", "drafts")
+TABLES_BY_MEMBER = {
+    "learnt": "an average of their voice",
+    "live_spectra": "how much bass their voice has at this door",
+    "drafts": "voiceprints of single answers, for a new model",
+}
+"""Each of these tables holds this of a member."""
 _UNREADABLE = "what the door has learnt cannot be read"
 
 
@@ -67,6 +72,14 @@ def save_live_spectrum(database: Database, name: str, spectrum: LiveSpectrum) ->
     blob = arrays.pack({key: np.asarray(value, np.float32) for key, value in vars(spectrum).items()})
     sql = "INSERT OR REPLACE INTO live_spectra SELECT uid, ?, ? FROM members WHERE key = ?"
     database.query(sql, [blob, database.door, name_key(name)])
+
+
+def kinds_held(database: Database, uid: str) -> list[str]:
+    """Puts into words what the door has learnt of a member."""
+    sql = "SELECT 1 FROM {} WHERE member = ?"
+    held = [words for table, words in TABLES_BY_MEMBER.items() if database.query(sql.format(table), [uid])]
+    counts = near_misses(database)
+    return held + ["how often a voice came near theirs and another member's"] * (counts.without(uid) != counts)
 
 
 def check_integrity(database: Database) -> None:

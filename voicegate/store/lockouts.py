@@ -21,6 +21,11 @@ def stored(database: Database) -> dict[str, tuple[int, Seconds]]:
     return {key: (failures, max(time.time() - last, 0)) for key, failures, last in rows}
 
 
+def failures_of(database: Database, name: str) -> int:
+    """Returns a member's count of failures, over all the gates of the box."""
+    return int(database.query("SELECT total(failures) FROM lockouts WHERE member = ?", [claim_key(name)])[0][0])
+
+
 def save(database: Database, claim: str | None, failures: int) -> None:
     """Stores a claim's count of failures at this gate. A count of 0 clears it."""
     if failures:

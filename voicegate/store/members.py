@@ -4,7 +4,7 @@ import itertools
 import json
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,15 +15,18 @@ from voicegate.audio.units import Seconds
 from voicegate.errors import AlreadyEnrolled, MemberError, NotEnrolled
 from voicegate.protocol.names import clean_name, name_key, new_name, visible_key
 from voicegate.recognition.voice.model import CAMPPLUS, ModelId, Voiceprint
-from voicegate.store import arrays, audit, doors, learnt, lockouts, models, records
-from voicegate.store.clock import clock_fault
+from voicegate.store import access, arrays, audit, doors, erasure, learnt, lockouts, models, records
+from voicegate.store.access import AccessChange
+from voicegate.store.clock import clock_fault, stamp_after
 from voicegate.store.database import Database
-from voicegate.store.merge import Fact, MemberRecord
-from voicegate.store.permit import DenialReason, Permit
+from voicegate.store.merge import MemberRecord
+from voicegate.store.permit import DenialReason, Permit, When, show_when
 from voicegate.store.records import StoredVoiceprint, new_edit
 
 # These limits were chosen, not measured, to bound the size of a store and the time that scoring takes.
 MOST_MEMBERS = 500
+MOST_WAITING = 2000
+"""The most people who have rules and are yet to enrol."""
 MOST_VOICEPRINTS = 6
 """The most voiceprints of one member for one model. Each further one gives a stranger a further chance."""
 MOST_MODELS = 3
@@ -35,7 +38,7 @@ EnrolmentMode = Literal["new", "add", "replace"]
 
 @dataclass(frozen=True)
 class Member:
-    """A member is an enrolled person, as the library shows them to a program."""
+    """This is a person as the library shows them to a program. One who is yet to enrol has no voiceprints."""
 
     name: str
     uid: str
@@ -55,6 +58,12 @@ class Member:
     voiceprints: int
     speech_seconds: Seconds
     """This, `frontend` and `voiceprints` describe the first of those models."""
+    badges: tuple[str, ...] = ()
+
+
+def check_consent(note: str) -> None:
+    if not isinstance(note, str) or len(note) > LONGEST_CONSENT:
+        raise MemberError(f"A note of consent is text of at most {LONGEST_CONSENT} characters; give that.")
 
 
 class Members:
@@ -73,6 +82,15 @@ class Members:
         if member := self.find(name):
             return member
         raise NotEnrolled(name)
+
+    def waiting(self) -> list[Member]:
+        """Returns those who have rules and are yet to enrol."""
+        clock_is_sound = clock_fault(self.database) is None
+        return [_member(each, self.database.door, clock_is_sound) for each in records.waiting(self.database).values()]
+
+    def person(self, name: str) -> Member:
+        """Returns whoever is enrolled under that name, or is waiting to be."""
+        return self.find(name) or _member(self._record(name), self.database.door, clock_fault(self.database) is None)
 
     def _select(self, condition: str, parameters: list[str]) -> list[Member]:
         rows = self.database.query(
@@ -125,7 +143,8 @@ class Members:
         doors.require_own_members(self.database)
         member = self.get(name) if how == "add" else self.find(name)
         if member is None:
-            self._require_free(new_name(name))
+            waiting = records.person(self.database, name)
+            self._require_free(new_name(name), for_uid=waiting.uid if waiting else "")
             if self.database.query("SELECT count(key) FROM members")[0][0] >= MOST_MEMBERS:
                 raise MemberError(f"A store holds at most {MOST_MEMBERS} members; remove one first.")
             return
@@ -150,8 +169,8 @@ class Members:
         database, done = self.database, {"new": "enrolled", "add": "extended", "replace": "replaced"}[how]
         with audit.change(database, name, what or (f"{done} for {model.frontend}" if for_move else done)):
             self.check_enrolment(name, how, model, for_move)
-            record = records.by_name(database, name)
-            record = record or MemberRecord(os.urandom(12).hex(), time.time(), Fact(clean_name(name)))
+            record = records.person(database, name) or records.new_record(name)
+            record = replace(record, enrolled=time.time()) if record.is_waiting else record
             # The salt gives each voiceprint its own digest, even if the same recording is enrolled twice.
             salt = np.frombuffer(os.urandom(8), np.uint16).astype(np.float32)
             blob = arrays.pack(voiceprint | {"salt": salt})
@@ -166,40 +185,71 @@ class Members:
     def remove(self, name: str) -> None:
         self._edit(name, "removed", removed=time.time())
 
+    def add_waiting(self, new: Sequence[MemberRecord]) -> None:
+        """Stores people who are yet to enrol. They take their rules with them when they do."""
+        with self.database.transaction():
+            doors.require_own_members(self.database)
+            if len(records.waiting(self.database)) + len(new) > MOST_WAITING:
+                raise MemberError(f"At most {MOST_WAITING} people can be waiting to enrol; remove some first.")
+            self._require_free(*(record.name.value for record in new))
+            records.save(self.database, new)
+            for record in new:
+                audit.record(self.database, "change", record.name.value, "added, to enrol later")
+
+    def known_as(self, name: str) -> list[MemberRecord]:
+        """Returns the records of all who have that name or, if they are gone, ever had it. The newest is last."""
+        present, key = records.people(self.database), name_key(name)
+        found = [each for each in records.everyone(self.database).values() if key in each.name_keys]
+        theirs = [each for each in found if each.uid not in present or name_key(each.name.value) == key]
+        if found and not theirs:
+            raise MemberError(f"{name!r} is now called {found[0].name.value!r}; give that name.")
+        return sorted(theirs, key=lambda each: (each.uid in present, each.enrolled))
+
+    def erase(self, name: str) -> None:
+        """Removes all who are `known_as` that name, and every trace of their names. It cannot be undone."""
+        database = self.database
+        with audit.change(database, None, "someone was erased"):
+            doors.require_own_members(database)
+            # A restore under 0.2.0 could leave a name in the log alone.
+            is_logged = audit.entries(database, name, last=1) or audit.entries(database, last=1, nearest=[name])
+            if not (theirs := self.known_as(name) or (is_logged and [records.new_record(name)])):
+                raise MemberError(f"This store holds nothing on {name!r}; check the spelling.")
+            records.save(database, [each.erased(stamp_after(each.enrolled)) for each in theirs])
+        erasure.compact(database)
+
     def rename(self, old: str, new: str) -> None:
         with self.database.transaction():
             record, new = self._editable_record(old), new_name(new)
             with audit.change(self.database, new, f"renamed from {record.name.value}"):
-                self._require_free(new, record.uid)
+                self._require_free(new, for_uid=record.uid)
                 records.save(self.database, [record.edited(new_edit(), name=new)])
 
-    def _require_free(self, name: str, for_uid: str = "") -> None:
+    def _require_free(self, *names: str, for_uid: str = "") -> None:
+        wanted = set(map(visible_key, names))
         for (key,) in self.database.query("SELECT key FROM members WHERE key IS NOT NULL AND uid != ?", [for_uid]):
-            if visible_key(key) == visible_key(name):
+            if visible_key(key) in wanted:
                 raise AlreadyEnrolled(f"{self.get(key).name!r} is already enrolled; choose another name.")
+        for uid, record in records.waiting(self.database).items():
+            if uid != for_uid and visible_key(record.name.value) in wanted:
+                raise MemberError(f"{record.name.value!r} is already waiting to enrol; choose another name.")
 
     def set_enabled(self, name: str, enabled: bool) -> None:
         self._edit(name, "enabled" if enabled else "disabled", enabled=enabled)
 
-    def set_permit(
-        self, name: str, permit: Permit, parts: Iterable[str] = ("starts", "expires", "hours"), what: str | None = None
-    ) -> None:
-        """Sets only the `parts` that the owner named, so that the others do not count as decided afresh."""
-        starts, expires = (when and when.isoformat() for when in (permit.starts, permit.expires))
-        values = {"starts": starts, "expires": expires, "hours": tuple(map(str, permit.hours))}
-        self._edit(name, what or f"allowed {permit}", **{part: values[part] for part in parts})
-
-    def set_doors(self, name: str, names: str | Iterable[str], this_door: str) -> None:
-        """Limits a member to these doors. The name "all" is every door, including those that join later."""
+    def change_access(self, name: str, change: AccessChange, this_door: str) -> None:
+        """Changes the dates, hours, doors or badges of someone who is enrolled or waiting to be."""
         with self.database.transaction():
-            self._editable_record(name)
-            chosen = doors.chosen(self.database, names, this_door)
-            self._edit(name, f"allowed at {doors.describe(chosen, this_door)}", doors=chosen)
+            edit = access.checked_edit(self.database, self._editable_record(name), change, this_door)
+            access.save(self.database, [edit], this_door)
+
+    def expire(self, name: str, last_day: str | When) -> None:
+        with self.database.transaction():
+            end = self._editable_record(name).permit.changed(None, last_day, None).expires
+            self._edit(name, f"expires {show_when(end) if end else 'never'}", expires=end and end.isoformat())
 
     def add_consent(self, name: str, note: str) -> None:
         """Adds a note of consent to the member's earlier ones."""
-        if not isinstance(note, str) or len(note) > LONGEST_CONSENT:
-            raise MemberError(f"A note of consent is text of at most {LONGEST_CONSENT} characters; give that.")
+        check_consent(note)
         with self.database.transaction():
             record = self._editable_record(name)
             if len(notes := tuple(dict.fromkeys((*record.consent, note)))) > MOST_CONSENT_NOTES:
@@ -218,7 +268,7 @@ class Members:
         return self._record(name)
 
     def _record(self, name: str) -> MemberRecord:
-        if record := records.by_name(self.database, name):
+        if record := records.person(self.database, name):
             return record
         raise NotEnrolled(name)
 
@@ -247,9 +297,9 @@ class Members:
 
 
 def _member(
-    record: MemberRecord, door: str, clock_is_sound: bool, by_model: list[tuple[str, str, int, Seconds]]
+    record: MemberRecord, door: str, clock_is_sound: bool, by_model: Sequence[tuple[str, str, int, Seconds]] = ()
 ) -> Member:
-    _, frontend, count, seconds = by_model[0]
+    _, frontend, count, seconds = by_model[0] if by_model else ("", "", 0, 0.0)
     permit, enabled = record.permit, record.enabled.value
     barred = permit.reason_to_deny(time.time(), clock_is_sound) if enabled else "disabled"
     if barred in (None, "outside_hours") and not record.admits_at(door):
@@ -267,4 +317,5 @@ def _member(
         frontend=frontend,
         voiceprints=count,
         speech_seconds=seconds,
+        badges=record.badges.value,
     )

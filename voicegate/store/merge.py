@@ -14,17 +14,19 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from voicegate.protocol.badges import badge_key
 from voicegate.protocol.names import name_key
 from voicegate.store.hours import Hours, common_hours
 from voicegate.store.permit import MOST_HOURS, Permit, end_of, parse_when, start_of
 
 STAMP_LENGTH = 64
-"""A stamp remembers this many edits, which keeps a record under 8 kB.
+"""A stamp remembers this many edits, which keeps a record under 16 kB.
 
 A copy that is more edits behind than this counts as unordered, and that can only make the result stricter.
 """
 HERE = ""
 """What a store calls its own door, since the config may rename that."""
+ERASED_NAME = "(erased)"
 
 Value = TypeVar("Value")
 
@@ -41,11 +43,15 @@ class Fact(Struct, Generic[Value], frozen=True, array_like=True):
 
 
 class MemberRecord(Struct, frozen=True, omit_defaults=True):
-    """A record is all that a store knows of one person but their voiceprints. It outlives their removal."""
+    """A record is all that a store knows of one person but their voiceprints.
+
+    It may come before their enrolment, and it outlives their removal.
+    """
 
     uid: str
     """This id stays the same through a rename, an export and a restore."""
     enrolled: float
+    """When they enrolled, or until then, when the record was made. It is 0 if that is not known."""
     name: Fact[str]
     removed: Fact[float | None] = Fact(None)
     """The time of the removal."""
@@ -62,6 +68,37 @@ class MemberRecord(Struct, frozen=True, omit_defaults=True):
     consent: tuple[str, ...] = ()
     """Every note of consent, oldest first."""
     lockout_cleared: float = 0.0
+    badges: Fact[tuple[str, ...]] = Fact(())
+    erased_names: tuple[str, ...] = ()
+    """Of someone who is erased, a salted hash of each name that they had."""
+
+    @property
+    def is_erased(self) -> bool:
+        return bool(self.erased_names)
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the owner has given them rules, and they have never had a voiceprint."""
+        return bool(self.enrolled) and not self.is_removed and self.voiceprints == Fact(())
+
+    @property
+    def name_keys(self) -> set[str]:
+        """The keys of their name and their earlier names."""
+        return set() if self.is_erased else {name_key(self.name.value), *self.former_names}
+
+    def had_name(self, name: str) -> bool:
+        """Says whether this is or was their name, even if they are erased."""
+        key = name_key(name)
+        return self._hash_of(key) in self.erased_names if self.is_erased else key in self.name_keys
+
+    def _hash_of(self, key: str) -> str:
+        return hashlib.sha256(f"{self.uid} {key}".encode()).hexdigest()[:16]
+
+    def erased(self, when: float, *other_copies: Self) -> Self:
+        """Returns what is left of them after an erasure: the uid, the time, and hashes of the names in any copy."""
+        copies = (self, *other_copies)
+        hashes = {each for copy in copies for each in (*copy.erased_names, *map(self._hash_of, copy.name_keys))}
+        return type(self)(self.uid, 0, Fact(ERASED_NAME), Fact(when), erased_names=tuple(sorted(hashes)))
 
     @property
     def is_removed(self) -> bool:
@@ -96,7 +133,8 @@ class MemberRecord(Struct, frozen=True, omit_defaults=True):
         if not self.is_removed:
             return self
         blank = type(self)(self.uid, self.enrolled, self.name)
-        facts = {name: Fact(getattr(blank, name).value, getattr(self, name).stamp) for name in (*RULES, "voiceprints")}
+        forgotten = _STRICTER.keys() - {"removed"}
+        facts = {name: Fact(getattr(blank, name).value, getattr(self, name).stamp) for name in forgotten}
         return replace(self, **facts, consent=())
 
 
@@ -144,6 +182,10 @@ def _common_voiceprints(ours: tuple[str, ...], theirs: tuple[str, ...]) -> tuple
     return common
 
 
+def _common_badges(ours: tuple[str, ...], theirs: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(number for number in ours if badge_key(number) in map(badge_key, theirs))
+
+
 _STRICTER: dict[str, Callable[[Any, Any], Any]] = {
     "removed": _either(max),
     "enabled": min,
@@ -152,8 +194,9 @@ _STRICTER: dict[str, Callable[[Any, Any], Any]] = {
     "hours": _common_hours,
     "doors": _either(_common_doors),
     "voiceprints": _common_voiceprints,
+    "badges": _common_badges,
 }
-RULES = tuple(name for name in _STRICTER if name not in ("removed", "voiceprints"))
+RULES = tuple(name for name in _STRICTER if name not in ("removed", "voiceprints", "badges"))
 """The facts that say when and where a member may come in."""
 _IN_WORDS = {"removed": "removal", "enabled": "status", "starts": "first day", "expires": "last day"}
 
@@ -180,7 +223,10 @@ def merge(ours: MemberRecord, theirs: MemberRecord) -> Merged:
     """Joins two copies of one member's record. Each fact takes its newer value, or else the stricter one.
 
     If the copies share no hours or no voiceprint, ours are kept and the member is disabled, for the owner to decide.
+    An erasure stands against every other copy.
     """
+    if erasures := [copy.removed.value or 0 for copy in (ours, theirs) if copy.is_erased]:
+        return Merged(ours.erased(max(erasures), theirs), [])
     facts: dict[str, Fact[Any]] = {}
     stricter, disputed = [], []
     for name in ("name", *_STRICTER):

@@ -14,7 +14,7 @@ from voicegate.store.migrations import FORMAT_VERSION
 from voicegate.store.transfer import BEGUN
 from voicegate.system.files import write_atomically
 
-_EXPENDABLE = ("voiceprints", "models", "near_misses", "lockouts", *learnt.TABLES_BY_MEMBER)
+_EXPENDABLE = ("voiceprints", "models", "near_misses", "lockouts", "look_alikes", *learnt.TABLES_BY_MEMBER)
 """The tables whose loss brings back nobody who was shut out. The restore then takes the backup's caution."""
 
 

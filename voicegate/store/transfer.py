@@ -4,13 +4,14 @@ Nobody who is shut out comes back unless the owner names them.
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from voicegate.errors import AlreadyEnrolled, MemberError
+from voicegate.protocol.badges import badge_key
 from voicegate.protocol.names import name_key
-from voicegate.store import audit, doors, keys, learnt, models, records, unheard
+from voicegate.store import access, audit, doors, erasure, keys, learnt, models, records, unheard
 from voicegate.store.clock import newest_time, note_time, stamp_after
 from voicegate.store.copies import with_door_renamed
 from voicegate.store.members import MOST_MEMBERS, Members
@@ -38,6 +39,8 @@ class Transfer:
     """For each imported member, the doors that they are limited to and that this building lacks."""
     erased: list[str] = field(default_factory=list)
     """Those who were here, and are not in the backup."""
+    stay_erased: int = 0
+    """So many of the copy's members have been erased since. They are left out, and the copy still holds them."""
     dated: float | None = None
     """The newest record in a backup."""
     knew_removals: bool = True
@@ -55,8 +58,17 @@ def is_shut_out_by_name(known: Iterable[MemberRecord], name: str, enrolled: floa
     """
     key = name_key(name)
     if enrolled is not None:
-        return any((each.removed.value or 0) >= enrolled and name_key(each.name.value) == key for each in known)
-    return any(key in (name_key(each.name.value), *each.former_names) and _why_out(each) for each in known)
+        removed_later = (each for each in known if (each.removed.value or 0) >= enrolled)
+        return any(each.had_name(key) if each.is_erased else name_key(each.name.value) == key for each in removed_later)
+    return any(each.had_name(key) and _why_out(each) for each in known)
+
+
+def _share_erasures(source: Members, target: Members) -> int:
+    """Erases in each of a copy and a store whoever is erased in the other. Returns how many members the copy loses."""
+    before, ours, theirs = len(source.all()), records.erased(target.database), records.erased(source.database)
+    records.save(source.database, list(ours.values()))
+    records.save(target.database, list(theirs.values()))
+    return before - len(source.all())
 
 
 def _why_out(record: MemberRecord) -> str | None:
@@ -77,7 +89,9 @@ class _Merger:
         self._readmit = set()
         for name in readmit:
             if not (member := source.find(name)):
-                raise MemberError(f"{name!r} is not in {source.database.path}; check the name to readmit.")
+                raise MemberError(
+                    f"{name!r} is not in {source.database.path}, or is erased; check the name to readmit."
+                )
             self._readmit.add(member.uid)
         self.result = Transfer()
         self._merged = {uid: record for uid, copy in theirs.items() if (record := self._merge(copy))}
@@ -90,6 +104,8 @@ class _Merger:
         uid, name, ours = theirs.uid, theirs.name.value, self._known.get(theirs.uid)
         if uid in self._readmit:
             return readmitted(ours, theirs, self._edit)
+        if theirs.is_waiting and not ours and is_shut_out_by_name(self._known.values(), name, theirs.enrolled):
+            return None
         if uid in self._in_copy and uid not in self.enrolled:
             name_was_given_out = ours or records.by_name(self._target.database, name)
             if is_shut_out_by_name(self._known.values(), name, theirs.enrolled if name_was_given_out else None):
@@ -128,6 +144,8 @@ class _Merger:
             if uid not in self._readmit:
                 self._merged[uid] = limited_like(self._merged[uid], namesake, self._edit)
             gone[namesake.uid] = namesake.edited(self._edit, removed=time.time()) if remove_namesakes else namesake
+        self._take_rules_of_the_waiting()
+        self._keep_badges_single(gone)
         voiceprints = (each for uid in self.taken for each in records.voiceprints_of(self._source.database, uid))
         models.add(database, models.stored(self._source.database))
         records.save(database, list((self._merged | gone).values()), voiceprints, erase=gone)
@@ -136,6 +154,34 @@ class _Merger:
         for uid, theirs in self._in_copy.items():
             note_time(database, theirs.enrolled)
             self._report(theirs, self._merged.get(uid))
+
+    def _take_rules_of_the_waiting(self) -> None:
+        """Gives a member of the copy the limits and badges that the owner had set for their name beforehand."""
+        waiting = {name_key(each.name.value): each for each in records.waiting(self._target.database).values()}
+        for uid in self.taken:
+            record = self._merged[uid]
+            if (ahead := waiting.get(name_key(record.name.value))) and ahead.uid != uid:
+                badges = {badge_key(number): number for number in (*ahead.badges.value, *record.badges.value)}
+                record = record.edited(self._edit, badges=tuple(sorted(badges.values())))
+                self._merged[uid] = limited_like(record, ahead, self._edit)
+                self._merged[ahead.uid] = ahead.edited(self._edit, removed=ahead.enrolled)
+
+    def _keep_badges_single(self, gone: Collection[str]) -> None:
+        """Leaves a badge with whoever has it here, if the copy gives it to someone else."""
+        here = (self._merged.get(uid, each) for uid, each in records.people(self._target.database).items())
+        owners = access.badge_owners(each for each in here if each.uid not in gone)
+        for uid, record in self._merged.items():
+            had = self._known[uid].badges.value if uid in self._known else ()
+            others = {
+                number: other.name.value
+                for number in set(record.badges.value) - set(had)
+                for other in owners.get(badge_key(number), ())
+                if other.uid != uid
+            }
+            if others:
+                kept = tuple(number for number in record.badges.value if number not in others)
+                self._merged[uid] = record.edited(self._edit, badges=kept)
+                self.result.conflicts += [f"{record.name.value}: a badge stays with {who}." for who in others.values()]
 
     def _report(self, theirs: MemberRecord, record: MemberRecord | None) -> None:
         name, result = theirs.name.value, self.result
@@ -148,7 +194,7 @@ class _Merger:
             result.held_back[name] = f"{why} in the copy itself"
         else:
             result.admitted.append(name := record.name.value)  # they may have been renamed since the copy
-            if any(getattr(record, rule).value != getattr(theirs, rule).value for rule in RULES):
+            if any(getattr(record, rule).value != getattr(theirs, rule).value for rule in (*RULES, "badges")):
                 result.kept_limits.add(name)
             if record.voiceprints.value != theirs.voiceprints.value:
                 result.kept_voices.add(name)
@@ -161,6 +207,7 @@ def import_members(
     database = target.database
     with database.transaction():
         doors.require_own_members(database)
+        stay_erased = _share_erasures(source, target)
         theirs = {
             uid: with_door_renamed(each, this_door, HERE) for uid, each in records.enrolled(source.database).items()
         }
@@ -171,11 +218,13 @@ def import_members(
                 f"{present[0].name.value!r} is already enrolled here; ask to replace them if you mean that."
             )
         merger.store(remove_namesakes=True)
+        merger.result.stay_erased = stay_erased
         door_keys = doors.other_doors(database)
         for member in (member for member in target.all() if member.uid in merger.taken):
             audit.record(database, "change", member.name, "imported")
             if unknown := [door for door in member.doors or () if door != HERE and name_key(door) not in door_keys]:
                 merger.result.unknown_doors[member.name] = unknown
+    erasure.compact(database)
     return merger.result
 
 
@@ -185,6 +234,7 @@ def restore(
     """Makes the members the backup's, but keeps whatever was decided about them since. The logs are merged."""
     backup, store = source.database, target.database
     with audit.change(store, None, "restored from a backup"):
+        is_export, stay_erased = audit.is_blank(backup), _share_erasures(source, target)
         is_own_backup = audit.shares_history(backup, store)
         knew_removals = is_own_backup and newest_time(backup) >= float(store.setting(BEGUN) or 0)
         if not is_own_backup:
@@ -194,8 +244,7 @@ def restore(
         audit.merge(backup, store)
 
         theirs = records.everyone(backup)
-        # A copy with no log is an export, which calls this door by its name.
-        if not audit.entries(backup, last=1):
+        if is_export:  # It calls this door by its name.
             theirs = {uid: with_door_renamed(each, this_door, HERE) for uid, each in theirs.items()}
         merger = _Merger(source, target, theirs, readmit)
         result, in_backup = merger.result, {member.uid for member in source.all()}
@@ -210,8 +259,10 @@ def restore(
         # unlearnt on purpose.
         returned = {uid for uid in enrolled.keys() - merger.enrolled.keys() if _same_voice(source, target, uid)}
         learnt.adopt(backup, store, returned, with_caution=was_salvaged or not knew_removals)
-        result.took_password = keys.restore(backup, store)
+        records.erased_names(store).remove_from_log(store)
+        result.stay_erased, result.took_password = stay_erased, keys.restore(backup, store)
         result.dated, result.knew_removals = newest_time(backup) or None, knew_removals
+    erasure.compact(store)
     return result
 
 

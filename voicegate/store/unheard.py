@@ -11,7 +11,9 @@ import msgspec
 
 from voicegate.store import doors
 from voicegate.store.database import Database
-from voicegate.store.merge import MemberRecord, stricter_rules
+from voicegate.store.merge import Fact, MemberRecord, stricter_rules
+
+ERASURE = "erased"
 
 
 @dataclass(frozen=True, order=True)
@@ -21,20 +23,33 @@ class UnconfirmedChange:
     door: str
     name: str
     change: str
-    """What the door has missed: removed, disabled, voice replaced, other doors only, or new limits."""
+    """It is one of: erased, removed, disabled, voice replaced, badge withdrawn, other doors only, or new limits."""
     since: float
 
 
 def add(database: Database, before: MemberRecord, now: MemberRecord | None) -> None:
     """Notes a change for each follower at which it shuts anyone out. `now` is None for someone no longer enrolled."""
-    joined = [door for door in doors.followers(database) if door.state != "revoked" and door.public_key]
-    if not joined:
+    if not (joined := _joined_doors(database)):
         return
     record = msgspec.json.encode(before.unstamped()).decode()
     database.query_each(
         "INSERT OR IGNORE INTO unheard VALUES (?, ?, ?, ?)",
         ([door.id, before.uid, record, time.time()] for door in joined if _change(before, now, door.name)),
     )
+
+
+def add_erasures(database: Database, uids: Iterable[str]) -> None:
+    """Notes erasures for every follower, since any may have the names in its log. The earlier rules are forgotten."""
+    joined = _joined_doors(database)
+    for uid in uids:
+        database.query("DELETE FROM unheard WHERE member = ?", [uid])
+        blank = msgspec.json.encode(MemberRecord(uid, 0, Fact(""))).decode()
+        rows = ([door.id, uid, blank, time.time()] for door in joined)
+        database.query_each("INSERT INTO unheard VALUES (?, ?, ?, ?)", rows)
+
+
+def _joined_doors(database: Database) -> list[doors.FollowerDoor]:
+    return [door for door in doors.followers(database) if door.state != "revoked" and door.public_key]
 
 
 def _change(before: MemberRecord, now: MemberRecord | None, door: str) -> str | None:
@@ -49,6 +64,8 @@ def _change(before: MemberRecord, now: MemberRecord | None, door: str) -> str | 
         return "other doors only"
     if not {*before.voiceprints.value} <= {*now.voiceprints.value}:
         return "voice replaced"
+    if not {*before.badges.value} <= {*now.badges.value}:
+        return "badge withdrawn"
     return "new limits" if stricter_rules(before, now).keys() - {"doors"} else None
 
 
@@ -61,7 +78,7 @@ def pending(database: Database) -> list[UnconfirmedChange]:
     found = {}
     for door, is_enrolled, *texts, since in rows:
         before, now = (msgspec.json.decode(text, type=MemberRecord) for text in texts)
-        if change := _change(before, now if is_enrolled else None, door):
+        if change := ERASURE if now.is_erased else _change(before, now if is_enrolled else None, door):
             found[door, now.uid] = UnconfirmedChange(door, now.name.value, change, since)
     return sorted(found.values())
 

@@ -5,6 +5,7 @@ It uses only the standard library, because `voicegate.client` imports it.
 
 import ipaddress
 import os
+import socket
 import stat
 from pathlib import Path
 
@@ -68,3 +69,10 @@ def require_private_folder(socket: Path) -> None:
             f"Other users can write to {folder}, or above it, and could pose as the gate; "
             "put [publish] endpoint in a folder that only the gate can write to."
         )
+
+
+def is_listening(endpoint: str) -> bool:
+    """Says whether a process listens at an ipc endpoint. ZeroMQ would wait at a socket that a killed one left."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        return probe.connect_ex(str(ipc_path(endpoint))) == 0

@@ -4,7 +4,7 @@ import importlib.util
 
 from voicegate.errors import VoicegateError
 
-_MODULES = {"report": ["matplotlib"], "relay": ["gpiod"], "mqtt": ["paho", "nacl"]}
+_MODULES = {"report": ["matplotlib"], "relay": ["gpiod"], "reader": ["evdev"], "mqtt": ["paho", "nacl"]}
 """Each extra in pyproject.toml provides these top-level modules."""
 
 

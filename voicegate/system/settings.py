@@ -36,11 +36,15 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class StoreSettings(Section, frozen=True):
-    """`[store]` says where the store and the downloaded models are, and how long the log may grow."""
+    """`[store]` says where the store, its backups and the downloaded models are, and how long the log may grow."""
 
     dir: Path = field(default_factory=_data_folder)
     models: Path = field(default_factory=lambda: _data_folder() / "models")
     log_entries: Annotated[int, Meta(ge=10, le=1_000_000)] = 50_000
+    log_days: Annotated[float, Meta(gt=0, le=36_500)] | None = None
+    backups: Path | None = None
+    backups_kept: Annotated[int, Meta(ge=1, le=1000)] = 30
+    backup_key: Annotated[str, Meta(pattern=r"^age1[0-9a-z]{58}\Z")] | None = None
 
 
 class AudioSettings(Section, frozen=True):
@@ -136,6 +140,12 @@ class LockSettings(Section, frozen=True):
     require_live: bool = True
 
 
+class ReaderSettings(Section, frozen=True):
+    """`[reader]` names the badge reader or keypad that `voicegate reader` takes."""
+
+    device: str = ""
+
+
 class KioskSettings(Section, frozen=True):
     """`[kiosk]` sets the port of the screen at the door."""
 
@@ -186,6 +196,7 @@ class Settings(Section, frozen=True):
     publish: PublishSettings = field(default_factory=PublishSettings)
     subscribe: SubscribeSettings = field(default_factory=SubscribeSettings)
     lock: LockSettings = field(default_factory=LockSettings)
+    reader: ReaderSettings = field(default_factory=ReaderSettings)
     kiosk: KioskSettings = field(default_factory=KioskSettings)
     console: ConsoleSettings = field(default_factory=ConsoleSettings)
     mqtt: MqttSettings = field(default_factory=MqttSettings)
@@ -223,6 +234,7 @@ class Settings(Section, frozen=True):
             ),
             # The first gate's lock must never open for someone at another door.
             "lock": LockSettings(),
+            "reader": ReaderSettings(),
             "subscribe": SubscribeSettings(),
         }
         return _OfFurtherGate(**structs.asdict(self) | changes, first=self.gate.name)

@@ -45,7 +45,7 @@ class _State:
                 )
             case Challenge():
                 return replace(self, code=_spaced(event.code))
-            case Decision() if event.reason != "locked_out":  # a refused request leaves the open code as it is
+            case Decision() if not event.refused:  # a refused request leaves the open code as it is
                 return replace(self, last_person=event.speaker or self.last_person, code=None)
         return self
 
@@ -94,6 +94,8 @@ class Bridge:
                 self._publish_switches()
             elif topic == device.request_topic and payload.upper() == PRESS:
                 self._ask(AttemptRequest())
+            elif topic == device.badge_topic and payload:
+                self._ask(AttemptRequest(badge=payload))
             elif self._members and key in self._members and payload.upper() in (ON, OFF):
                 self._ask(EnableRequest(self._members[key]["uid"], payload.upper() == ON))
                 self._follow_members()
@@ -106,7 +108,7 @@ class Bridge:
             return require_ok(send_request(self._settings.local_endpoint, request, _REPLY_WITHIN))
         except VoicegateError as error:
             if not isinstance(request, MembersRequest) or str(error) != self._last_problem:
-                log.warning("The gate did not do as Home Assistant asked. %s", error)
+                log.warning("The gate refused a command from the broker. %s", error)
             self._last_problem = str(error)
             return None
 

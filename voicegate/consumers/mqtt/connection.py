@@ -65,7 +65,8 @@ class BrokerConnection:
             self.publish(topic, json.dumps(entity), retain=True)
         # With this option a command keeps its retain flag even as it is first passed on, and so can be told.
         options = SubscribeOptions(retainAsPublished=True, noLocal=True)
-        topics = (device.request_topic, device.switch_topic("+/set"), device.birth_topic, device.switch_discoveries)
+        commands = device.request_topic, device.badge_topic, device.switch_topic("+/set")
+        topics = (*commands, device.birth_topic, device.switch_discoveries)
         self._client.subscribe([(topic, options) for topic in topics])
         self._send_availability()
         # The broker holds no state of the sensors, so they are sent again as if Home Assistant had just started.

@@ -30,6 +30,7 @@ class Device:
         self.base = f"{settings.prefix}/{readable}{suffix}"
         self.event_topic, self.state_topic = f"{self.base}/event", f"{self.base}/state"
         self.availability_topic, self.request_topic = f"{self.base}/availability", f"{self.base}/request"
+        self.badge_topic = f"{self.base}/badge"
         self.birth_topic = f"{settings.discovery_prefix}/status"
         """Home Assistant publishes here when it starts."""
         self.switch_discoveries = f"{settings.discovery_prefix}/switch/{self.unique_id}/+/config"

@@ -1,3 +1,9 @@
+-- Format 2 put names into the uids of those from format 1, where no erasure could reach them.
+UPDATE removed SET uid = printf('%.6f removed %s', time, name) WHERE uid IS NULL;
+UPDATE members SET uid = nameless_uid(uid);
+UPDATE removed SET uid = nameless_uid(uid);
+UPDATE former_names SET uid = nameless_uid(uid);
+
 -- A member becomes one record, and their voiceprints go by their uid. `format_2.py` supplies the functions.
 CREATE TABLE new_members (
     uid TEXT PRIMARY KEY,
@@ -23,8 +29,6 @@ INSERT INTO new_members SELECT uid, key, name, member_record(json_object(
         WHERE door = '' AND kind = 'change' AND name = members.name AND time >= members.enrolled
         AND (what GLOB 'replaced*' OR what GLOB 'extended*' OR what GLOB 'enrolled for *')))
 ), enrolled, cleared) FROM members;
--- Format 1 knew the removed only by name.
-UPDATE removed SET uid = printf('%.6f removed %s', time, name) WHERE uid IS NULL;
 INSERT OR IGNORE INTO new_members SELECT uid, NULL, name, removal_record(
     uid, name, time, (SELECT json_group_array(key) FROM former_names WHERE uid = removed.uid)
 ) FROM removed ORDER BY time DESC;
@@ -70,6 +74,9 @@ CREATE TABLE drafts (
 -- How each member has sounded at each gate's microphone, for the playback check. The door '' is the box's first gate.
 CREATE TABLE live_spectra (
     member TEXT NOT NULL REFERENCES members, arrays BLOB NOT NULL, door TEXT NOT NULL, UNIQUE (member, door));
+
+-- Pairs of members whose voices were found alike when the later one enrolled. Each pair has a row in either order.
+CREATE TABLE look_alikes (member TEXT NOT NULL, other TEXT NOT NULL, PRIMARY KEY (member, other)) WITHOUT ROWID;
 
 -- Each gate of a box counts its own failures.
 ALTER TABLE lockouts RENAME TO old_lockouts;

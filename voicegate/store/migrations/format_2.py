@@ -4,6 +4,7 @@ Format 2 has no stamps, so each rule gets one that is derived from its value. A 
 a rule that is the same in both. Where they differ they cannot be ordered, and the stricter wins.
 """
 
+import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +20,11 @@ from voicegate.store import arrays
 from voicegate.store.merge import Fact, MemberRecord, derived_edit
 
 _OLD_RUNTIME_PROBE = Path(__file__).with_name("old_runtime_probe.npz")
+
+
+def nameless_uid(uid: str) -> str:
+    """Replaces a uid that holds a name, which has a space before it, with one that every door derives alike."""
+    return hashlib.sha256(uid.encode()).hexdigest()[:24] if " " in uid else uid
 
 
 def rules_record(
@@ -91,6 +97,7 @@ def _near_misses(blob: bytes) -> bytes:
 
 
 SQL_FUNCTIONS: dict[str, Callable[..., str | bytes | None]] = {
+    "nameless_uid": nameless_uid,
     "near_miss_record": _near_misses,
     "member_record": _member,
     "removal_record": _removal,

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from voicegate.building.building import Building, DoorStatus
-from voicegate.client import Client, Status
+from voicegate.building.health import current_status
 from voicegate.errors import VoicegateError
 from voicegate.gate.gate import Gate
 from voicegate.system.endpoints import control_endpoint, ipc_path, require_private_folder
@@ -21,8 +21,6 @@ from voicegate.system.memory import cgroup_forbids_swap, has_swap, is_locked
 from voicegate.system.settings import Settings
 from voicegate.tools.doctor.findings import Finding, Notice, check
 
-_STATUS_WAIT_SECONDS = 2.5
-"""A gate sends a status each second, so this allows for connecting and for one missed status."""
 _CREDENTIALS = struct.Struct("iII")
 """This is Linux's `struct ucred`, which holds a process id, a user id and a group id."""
 _LISTENING = "0A"
@@ -36,12 +34,12 @@ def check_gate_answers(settings: Settings) -> str:
         require_private_folder(path)
         if not os.access(path.parent, os.X_OK) or (path.exists() and not os.access(path, os.W_OK)):
             raise VoicegateError(f"You may not open {path}; join the gate's group, or use sudo.")
-    with Client(endpoint, key=settings.subscribe.key, topics=["status"]) as client:
-        status = client.receive(0 if path and not path.exists() else _STATUS_WAIT_SECONDS)
-    if not isinstance(status, Status):
+    if (status := current_status(settings)) is None:
         raise Notice(f"No gate answers at {endpoint}; start `voicegate run`, or see `journalctl -u voicegate`.")
     if status.fault:
         raise VoicegateError(f"The gate reports {status.fault}; see `journalctl -u voicegate`.")
+    if status.reader == "absent":
+        raise Notice("The gate answers, but `voicegate reader` is not running or has no device; start it.")
     if status.loudspeaker == "absent":
         raise Notice("The gate answers, but has no loudspeaker to say its codes; see [loudspeaker] device.")
     return f"a gate in {status.mode} mode answers at {endpoint}"

@@ -30,6 +30,8 @@ class Speaker:
     enrol: Sequence[Recording]
     tests: Sequence[Recording]
     is_stranger: bool = False
+    refusal: str | None = None
+    """This says why they could not be enrolled, if that was tried."""
 
     def split(self) -> "Speaker":
         """Returns the speaker with recordings to enrol with, if there were none.

@@ -41,6 +41,8 @@ class Trial:
     speaker: str
     is_member: bool
     verdict: Verdict
+    file: str = ""
+    """This is the recording's path within the folder that was measured."""
 
     @property
     def got_in(self) -> bool:

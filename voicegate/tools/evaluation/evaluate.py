@@ -1,6 +1,7 @@
 """This is `voicegate evaluate`, which measures who gets in on a folder of recordings."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from voicegate.gate.door import require_score_scale
 from voicegate.gate.gate import Gate
 from voicegate.recognition.voice.channel import dead_bands
 from voicegate.recognition.voice.roster import ModelGroup
+from voicegate.system.settings import Mode
 from voicegate.tools.evaluation.cached_recording import CachedRecording
 from voicegate.tools.evaluation.corpus import find_speakers
 from voicegate.tools.evaluation.doors import Trial, doors_for_all
@@ -39,6 +41,10 @@ class Evaluation:
     narrow: list[str] = field(default_factory=list)
     """These speakers have a narrow-band enrolment, such as one made over a telephone."""
     notes: list[str] = field(default_factory=list)
+    not_enrolled: dict[str, str] = field(default_factory=dict)
+    """These speakers were meant to be members, and could not be enrolled for this reason."""
+    door_mode: Mode = "listen"
+    """This is the mode of the gate whose settings were used. The trials are in listen mode, whatever it is."""
     trials: list[Trial] = field(default_factory=list)
     speakers: list[str] = field(default_factory=list)
     """This names the speaker of each recording."""
@@ -57,11 +63,11 @@ class Evaluation:
     def threshold(self) -> float:
         return self.rules.threshold_for(len(self.doors[0].names))
 
-    def add(self, recording: CachedRecording) -> None:
+    def add(self, recording: CachedRecording, file: str = "") -> None:
         """Plays a recording at the doors. A member of two doors counts only at the first, so none counts twice."""
         own = [door for door in self.doors if recording.speaker in door.names]
         for door in own[:1] + [door for door in self.doors if door not in own]:
-            self.trials.append(Trial(recording.speaker, door in own, recording.play(self.rules, door).verdict))
+            self.trials.append(Trial(recording.speaker, door in own, recording.play(self.rules, door).verdict, file))
         self.speakers.append(recording.speaker)
         self.scores.append(recording.final_scores())
 
@@ -84,8 +90,8 @@ class Evaluation:
         return (
             f"{counted(len(self.speakers), 'attempt')} by {counted(len(set(self.speakers)), 'speaker')} at "
             f"{counted(len(self.doors), 'door')} of {len(self.doors[0].names)}, "
-            f"with the {self.frontend} front end and a threshold of {self.threshold:.2f}."
-        )
+            f"in listen mode, with the {self.frontend} front end and a threshold of {self.threshold:.2f}."
+        ) + " Your gate is in challenge mode, whose codes were not tried." * (self.door_mode == "challenge")
 
 
 def counted(count: int, noun: str) -> str:
@@ -107,16 +113,13 @@ def evaluate(
 
     It uses the gate's settings and, unless `frontend` is given, its model. The store is not changed.
     """
-    notes = []
-
-    def note(message: str) -> None:
-        notes.append(message)
-        tell(message)
-
-    speakers, model = find_speakers(folder, strangers, note), model_to_measure(gate, frontend)
+    notes: list[str] = []
+    speakers, model = find_speakers(folder, strangers, notes.append), model_to_measure(gate, frontend)
+    for note in notes:
+        tell(note)
     require_score_scale(gate.settings)
     rules = gate.door.rules if model.calibration.is_fitted else replace(gate.door.rules, threshold=math.inf)
-    voiceprints, speakers = enrol_speakers(model, speakers, note, progress)
+    voiceprints, speakers = enrol_speakers(model, speakers, tell, progress)
     everyone = ModelGroup.of_voiceprints(model, voiceprints)
     has_strangers = any(each.tests and each.name not in voiceprints for each in speakers)
     doors = [everyone.only(names) for names in doors_for_all(everyone.names, door_size, has_strangers)]
@@ -125,7 +128,9 @@ def evaluate(
         for name, (voiceprint,) in voiceprints.items()
         if dead_bands(voiceprint["band_levels"]) >= _NARROW_BAND_DEAD_BANDS
     ]
-    evaluation = Evaluation(everyone, doors, rules, narrow, notes)
-    for recording in cached_recordings(speakers, everyone, progress):
-        evaluation.add(recording)
+    not_enrolled = {each.name: each.refusal for each in speakers if each.refusal}
+    evaluation = Evaluation(everyone, doors, rules, narrow, notes, not_enrolled, gate.settings.gate.mode)
+    files = (os.path.relpath(str(path), folder) for speaker in speakers for path in speaker.tests)
+    for recording, file in zip(cached_recordings(speakers, everyone, progress), files, strict=True):
+        evaluation.add(recording, file)
     return evaluation

@@ -2,11 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from voicegate.protocol.events import round_score
 from voicegate.protocol.names import join_names
+from voicegate.recognition.voice.enrolment import LEAST_SPEECH
 from voicegate.tools.evaluation.doors import Trial, admission_rate
 from voicegate.tools.evaluation.evaluate import Evaluation, counted
 from voicegate.tools.evaluation.statistics import Rate, equal_error
@@ -21,11 +23,15 @@ _CAUSES = {
     "too_noisy": ("too much noise", "Move the microphone closer to the mouth, or shield it from the noise."),
     "ambiguous": (
         "the voice fitted two members",
-        "Remove a double enrolment, or have look-alikes claim their name with a badge or the kiosk.",
+        "Remove a double enrolment, or give look-alikes a badge each: voicegate allow NAME --badge NUMBER.",
     ),
     "playback": (
         "the voice was taken for a playback",
         "It had far less bass than the enrolment. Enrol and try through the same microphone, the door's.",
+    ),
+    "threshold": (
+        "the score was below [decision] threshold",
+        "They would have passed without [decision] threshold. Take it out, or let voicegate tune DIR --write set it.",
     ),
     "near": (
         "the score fell just short",
@@ -60,10 +66,20 @@ class SpeakerRow:
 
     def cells(self) -> list[str]:
         """Returns the row as text, in the order of `HEADINGS`."""
-        identified = "stranger" if self.identified is None else self.identified
+        identified = "not enrolled" if self.identified is None else self.identified
         got_in = "-" if self.got_in is None else f"{self.got_in:.0%}"
         cells = [self.speaker, self.attempts, identified, got_in, self.got_in_as_stranger, self.others_got_in_as_them]
         return list(map(str, cells))
+
+
+@dataclass(frozen=True)
+class WrongAccept:
+    """This is a recording that got in under another person's name."""
+
+    speaker: str
+    accepted_as: str
+    file: str
+    score: float | None
 
 
 @dataclass(frozen=True)
@@ -81,19 +97,33 @@ class Summary:
     p90_seconds_to_accept: float | None
     speakers: list[SpeakerRow]
     intrusions: list[str]
-    """This has a sentence for each speaker and each other name under which they got in."""
+    """This has a sentence for each speaker and each other name under which they got in, with the files."""
     advice: list[str]
+    wrong_accepts: list[WrongAccept]
+    not_enrolled: dict[str, str]
+    """These speakers could not be enrolled for this reason. They were tried only as strangers."""
+    strangers_method: str
+    """These sentences say which trials `strangers_in` counts."""
+    strictness: str
+    """This sentence says which setting decided how strict the doors were."""
 
     @property
     def troubled(self) -> list[SpeakerRow]:
         """These are the members who have trouble, starting with the one who got in least often."""
         return sorted((row for row in self.speakers if row.trouble), key=lambda row: row.got_in or 0)
 
+    @property
+    def troubles(self) -> list[tuple[str, str]]:
+        """These are the names of all who have trouble, each with the rest of a sentence. The worst come first."""
+        refused = [(name, f"could not be enrolled. {why}") for name, why in self.not_enrolled.items()]
+        return refused + [(row.speaker, f"got {row.trouble}.") for row in self.troubled]
+
     def headlines(self) -> dict[str, str]:
         """Returns the main figures as text, by their labels."""
         median, slow = self.median_seconds_to_accept, self.p90_seconds_to_accept
         return {
             "Members in": str(self.members_in),
+            **({"Could not be enrolled": join_names(list(self.not_enrolled))} if self.not_enrolled else {}),
             "Strangers in": str(self.strangers_in),
             "Members in under a wrong name": str(self.wrong_name),
             "Equal error": "needs two speakers" if self.equal_error is None else f"{self.equal_error:.2%}",
@@ -106,9 +136,11 @@ def summarise(evaluation: Evaluation) -> Summary:
     """Works out the overall rates, a row for each speaker, and the advice."""
     trials, names, confusion = evaluation.trials, evaluation.names, evaluation.confusion()
     attempts = Counter(evaluation.speakers)
-    taken_for = Counter(
-        (each.speaker, name) for each in trials if (name := each.verdict.speaker) and name != each.speaker
-    )
+    wrong_accepts = [
+        WrongAccept(each.speaker, name, each.file, round_score(each.verdict.score))
+        for each in trials
+        if (name := each.verdict.speaker) and name != each.speaker
+    ]
     by_speaker: dict[str, list[Trial]] = defaultdict(list)
     for trial in trials:
         by_speaker[trial.speaker].append(trial)
@@ -116,7 +148,7 @@ def summarise(evaluation: Evaluation) -> Summary:
     for name in sorted({*names, *attempts}):
         own = [trial for trial in by_speaker[name] if trial.is_member]
         got_in = sum(trial.got_in for trial in own) / len(own) if own else None
-        causes = Counter(_cause(trial) for trial in own if not trial.got_in).most_common()
+        causes = Counter(_cause(trial, evaluation) for trial in own if not trial.got_in).most_common()
         trouble = ""
         if got_in is not None and got_in < _TROUBLE_BELOW:
             members_by_cause[causes[0][0]].append(name)
@@ -125,7 +157,7 @@ def summarise(evaluation: Evaluation) -> Summary:
             if any(cause in ("ambiguous", "wrong_name") for cause, _ in causes):
                 trouble += f"; the closest other voice is {evaluation.closest_to(name)}"
         as_stranger = sum(trial.got_in for trial in by_speaker[name] if not trial.is_member)
-        as_them = sum(count for (_, member), count in taken_for.items() if member == name)
+        as_them = sum(each.accepted_as == name for each in wrong_accepts)
         identified = confusion[name, name] if name in names else None
         rows.append(SpeakerRow(name, attempts[name], identified, got_in, as_stranger, as_them, trouble))
     seconds = [trial.verdict.speech_seconds for trial in trials if trial.is_member and trial.got_in]
@@ -139,16 +171,53 @@ def summarise(evaluation: Evaluation) -> Summary:
         float(np.median(seconds)) if seconds else None,
         float(np.quantile(seconds, 0.9)) if seconds else None,
         rows,
-        [f"{who} got in as {name}, {counted(count, 'time')}." for (who, name), count in taken_for.most_common()],
+        _intrusions(wrong_accepts),
         _advice(evaluation, strangers_in, members_by_cause),
+        wrong_accepts,
+        evaluation.not_enrolled,
+        _strangers_method(evaluation),
+        _strictness(evaluation),
     )
 
 
-def _cause(trial: Trial) -> str:
+def _intrusions(wrong_accepts: list[WrongAccept]) -> list[str]:
+    files: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for each in wrong_accepts:
+        files[each.speaker, each.accepted_as].append(each.file)
+    return [
+        f"{who} got in as {name}, {counted(len(theirs), 'time')}: {', '.join(dict.fromkeys(theirs))}."
+        for (who, name), theirs in sorted(files.items(), key=lambda each: -len(each[1]))
+    ]
+
+
+def _strangers_method(evaluation: Evaluation) -> str:
+    trials = [trial for trial in evaluation.trials if not trial.is_member]
+    by_members = sum(trial.speaker in evaluation.names for trial in trials)
+    outsiders = sum(speaker not in evaluation.names for speaker in evaluation.speakers)
+    return (
+        f"Each recording is played at every door where its speaker is not a member. That gives {by_members:,} attempts "
+        f"by members at other doors, and {len(trials) - by_members:,} from {counted(outsiders, 'recording')} of people "
+        f"who are not enrolled, at {counted(len(evaluation.doors), 'door')}."
+    )
+
+
+def _strictness(evaluation: Evaluation) -> str:
+    rules = evaluation.rules
+    if rules.threshold is None:
+        return f"The settings allow 1 in {1 / rules.false_accept_rate:,.0f}."
+    if math.isinf(rules.threshold):
+        return "The speaker model is not calibrated, so nobody gets in."
+    return f"[decision] threshold = {rules.threshold:g} decides, and overrides false_accept_rate."
+
+
+def _cause(trial: Trial, evaluation: Evaluation) -> str:
     """Returns the key in `_CAUSES` that explains why a member did not get in under their own name."""
     verdict = trial.verdict
     if verdict.accepted:
         return "wrong_name"
+    usual = replace(evaluation.rules, threshold=None).threshold_for(len(evaluation.doors[0].names))
+    if verdict.best == trial.speaker and usual <= (verdict.score or 0) < (evaluation.rules.threshold or 0) < math.inf:
+        return "threshold"
     if verdict.reason in _CAUSES:
         return verdict.reason
     shortfall = (verdict.threshold or math.inf) - (verdict.score or 0)
@@ -160,7 +229,17 @@ def _advice(evaluation: Evaluation, strangers_in: Rate, members_by_cause: dict[s
     advice, goal = [], evaluation.rules.false_accept_rate
     if math.isinf(evaluation.threshold):
         return ["This speaker model is not calibrated yet, so it lets nobody in. Run voicegate tune DIR --write."]
-    if strangers_in.share > goal:
+    if evaluation.not_enrolled:
+        advice.append(
+            f"For {join_names(list(evaluation.not_enrolled))}: Give recordings that can be enrolled, with at least "
+            f"{LEAST_SPEECH:.0f} s of their speech alone and one more file to try. Mark a stranger with --strangers."
+        )
+    if strangers_in.share > goal and evaluation.rules.threshold is not None:
+        advice.append(
+            "With this [decision] threshold, more strangers got in than false_accept_rate aims at. Check that no "
+            "person has two folders; then take the threshold out, or run voicegate tune DIR --write."
+        )
+    elif strangers_in.share > goal:
         advice.append(
             "More strangers got in than the settings allow. Check that no person has two folders; "
             "then run voicegate tune DIR --write, which raises the threshold."

@@ -1,6 +1,7 @@
 """This module enrols a folder's speakers in memory, and prepares their recordings to be played."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,8 @@ def enrol_speakers(
 ) -> tuple[dict[str, list[Voiceprint]], list[Speaker]]:
     """Returns the voiceprints by name, and the speakers with the recordings that are left to test with.
 
-    A speaker who cannot be enrolled stays as a stranger. If nobody can be, it raises unless `allow_empty` is set.
+    A speaker who cannot be enrolled stays as a stranger, and has the reason as `refusal`.
+    If nobody can be, it raises unless `allow_empty` is set.
     """
     voiceprints, tried = {}, []
     for speaker in progress(speakers, "Enrolling"):
@@ -68,7 +70,7 @@ def enrol_speakers(
             voiceprints[speaker.name] = voiceprints_from(model, split.enrol)
         except EnrolmentError as error:  # An unreadable file raises AudioError instead, which stops the run.
             tell(f"{speaker.name!r} counts only as a stranger. {error}")
-            split = speaker
+            split = replace(speaker, refusal=str(error))
         tried.append(split)
     if not (voiceprints or allow_empty):
         raise VoicegateError(

@@ -5,7 +5,7 @@ refused install leaves the system as it was.
 """
 
 import os
-import subprocess
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from voicegate.consumers.relay.boot import boot_file, boot_problem, with_idle_le
 from voicegate.consumers.relay.safety import require_safe_pin, wiring_caution
 from voicegate.consumers.relay.wiring import HEADER_POSITIONS, Wiring, wiring_of
 from voicegate.errors import VoicegateError
+from voicegate.gate.backup_files import dated_backups
 from voicegate.recognition import download
 from voicegate.system.config_file import SYSTEM_CONFIG, parse_settings
 from voicegate.system.extras import has_extra, require_extra
@@ -24,10 +25,12 @@ from voicegate.system.files import shipped_file, umask
 from voicegate.system.settings import Settings
 from voicegate.tools.installer.options import STORE, InstallOptions, config_for
 from voicegate.tools.installer.target import Step, Target
-from voicegate.tools.installer.units import TEMPLATES, instances, unit_files
+from voicegate.tools.installer.units import BACKUP_SERVICE, BACKUP_TIMER, TEMPLATES, instances, unit_files
 
 _SERVICES = ("lock", "kiosk", "mqtt", "console", "sync")
-"""These are the optional services. The gate's own is always installed."""
+"""These optional services stay once they are installed. The gate's own is always installed."""
+_AS_CONFIGURED = ("voicegate-reader", BACKUP_TIMER, BACKUP_SERVICE)
+"""These units are installed for as long as the config names a reader, or a folder for backups."""
 _SYSUSERS = "/etc/sysusers.d/voicegate.conf"
 _GPIO_RULE = "/etc/udev/rules.d/60-voicegate.rules"
 _HIDDEN_FROM_SERVICES = ("/home", "/root", "/tmp", "/var/tmp", "/run/user")
@@ -49,25 +52,29 @@ def plan_install(target: Target, options: InstallOptions, dry_run: bool = False)
     services = [name for name in _SERVICES if name in options.services or target.unit(f"voicegate-{name}").exists()]
     config = config_for(options, target.path(SYSTEM_CONFIG))
     settings = parse_settings(config, SYSTEM_CONFIG)
+    services += ["reader"] * bool(settings.reader.device)
     wiring = wiring_of(settings.lock)
     _require_usable(settings, services)
+    if backups := settings.store.backups:
+        _require_backup_folder(target, backups)
     if wiring:
         _require_suitable_pin(target, wiring)
     unreachable = _unreachable_path_problem(settings)
     if unreachable and target.is_live and not dry_run:
         raise VoicegateError(unreachable)
     files = unit_files(settings, services)
-    units = [*(name for name in files if "@" not in name), *instances(settings, services)]
+    units = [*(name for name in files if "@" not in name and name != BACKUP_SERVICE), *instances(settings, services)]
     steps = [
         *_model_steps(target, settings),
         target.write(target.path(_SYSUSERS), shipped_file("systemd/voicegate.sysusers").read_bytes()),
         target.run_on_root("systemd-sysusers", "voicegate.conf"),
-        Step(f"Make {target.path(STORE)}, private to the voicegate user", partial(_make_store, target)),
+        *(_private_folder_step(target, folder) for folder in (Path(STORE), backups) if folder),
         target.write(target.path(SYSTEM_CONFIG), config.encode()),
         *_relay_steps(target, wiring),
         *(_secret_steps(target, settings) if {"mqtt", "sync"} & set(services) else ()),
         *_stream_password_steps(target, settings),
         *_removal_steps(target, [unit for unit in target.enabled_instances() if unit not in units]),
+        *_unit_removal_steps(target, [unit for unit in _AS_CONFIGURED if unit not in files]),
         *(target.write(target.unit(name), text.encode()) for name, text in files.items()),
         target.run_on_root("systemctl", "--quiet", "enable", *units),
     ]
@@ -87,19 +94,34 @@ def plan_install(target: Target, options: InstallOptions, dry_run: bool = False)
 
 def plan_uninstall(target: Target) -> InstallPlan:
     """Plans the removal of the units and the GPIO rule. The store, config, models and users stay."""
-    names = ["voicegate", *(f"voicegate-{name}" for name in _SERVICES)]
-    units = [unit for unit in names if target.unit(unit).exists()]
-    steps = _removal_steps(target, [*units, *target.enabled_instances()])
-    for path in filter(Path.exists, [*map(target.unit, [*units, *TEMPLATES]), target.path(_GPIO_RULE)]):
+    names = ["voicegate", *(f"voicegate-{name}" for name in _SERVICES), *_AS_CONFIGURED]
+    steps = [*_removal_steps(target, target.enabled_instances()), *_unit_removal_steps(target, names)]
+    for path in filter(Path.exists, [*map(target.unit, TEMPLATES), target.path(_GPIO_RULE)]):
         steps.append(Step(f"Remove {path}", path.unlink))
     steps += [target.run("systemctl", "daemon-reload")] * target.systemd_runs
-    kept = "So do the config, the models, the users and a relay's level at boot."
+    kept = "So do the backups, the config, the models, the users and a relay's level at boot."
     return InstallPlan(steps, [f"The voiceprints stay in {target.path(STORE)}. {kept}"], [])
 
 
 def _removal_steps(target: Target, units: list[str]) -> list[Step]:
     stop = [target.run("systemctl", "stop", *units)] * target.systemd_runs
     return [*stop, target.run_on_root("systemctl", "--quiet", "disable", *units)] if units else []
+
+
+def _unit_removal_steps(target: Target, names: list[str]) -> list[Step]:
+    """Returns the steps that stop, disable and delete those of the units that are installed."""
+    units = [name for name in names if target.unit(name).exists()]
+    return _removal_steps(target, units) + [Step(f"Remove {path}", path.unlink) for path in map(target.unit, units)]
+
+
+def _require_backup_folder(target: Target, folder: Path) -> None:
+    """Refuses a folder that holds anything but backups, because the gate's user is about to be given it."""
+    if not re.fullmatch(r"[\w /.,+@-]+", str(folder)) or ".." in folder.parts:
+        raise VoicegateError(f"systemd cannot be given the folder {str(folder)!r}; name one with a plainer path.")
+    path = target.path(folder)
+    others = {*path.iterdir()} - {*dated_backups(path), path / "lost+found"} if path.is_dir() else ()
+    if others or path.is_symlink() or path.is_file() or Path(STORE).is_relative_to(folder):
+        raise VoicegateError(f"{folder} is not a folder for backups alone; name a new one, such as one inside it.")
 
 
 def _require_usable(settings: Settings, services: list[str]) -> None:
@@ -111,6 +133,10 @@ def _require_usable(settings: Settings, services: list[str]) -> None:
             require_extra("relay")
     if {"mqtt", "sync"} & set(services):
         require_extra("mqtt")
+    if "reader" in services:
+        require_extra("reader")
+        if not settings.reader.device.startswith("/dev/input/"):
+            raise VoicegateError(f"{settings.reader.device} is no input device; see `voicegate reader --list`.")
     if settings.mqtt.password_file in settings.stream_passwords:
         raise VoicegateError(
             "A doorbell and the broker are read by different users; give each a password file of its own."
@@ -133,12 +159,12 @@ def _require_suitable_pin(target: Target, wiring: Wiring) -> None:
 
 
 def _unreachable_path_problem(settings: Settings) -> str | None:
-    """Returns a message if Python, voicegate, the speaker model or a password is where the services cannot see it."""
+    """Returns a message if Python, voicegate, the model, a password or the backups are hidden from the services."""
     needed = [Path(sys.executable), Path(sys.executable).resolve(), Path(voicegate.__file__), settings.voice.model]
-    needed += settings.stream_passwords
+    needed += [*settings.stream_passwords, settings.store.backups]
     for path in filter(None, needed):
         if any(path.is_relative_to(folder) for folder in _HIDDEN_FROM_SERVICES):
-            return f"A service cannot reach {path}; keep it under /opt or /etc, as docs/install.md shows."
+            return f"A service cannot reach {path}; keep it under /opt, /etc or /var, as docs/install.md shows."
     return None
 
 
@@ -159,13 +185,17 @@ def _model_steps(target: Target, settings: Settings) -> Iterator[Step]:
         yield Step(f"Fetch the speaker model into {models}", fetch_speaker_model)
 
 
-def _make_store(target: Target) -> None:
-    store = target.path(STORE)
-    with umask(0o022):
-        store.mkdir(parents=True, exist_ok=True)
-    store.chmod(0o700)
-    if os.geteuid() == 0:
-        subprocess.run(["chown", "-hR", "{}:{}".format(*target.ids("voicegate")), store], check=True)
+def _private_folder_step(target: Target, folder: Path) -> Step:
+    path = target.path(folder)
+
+    def make() -> None:
+        with umask(0o022):
+            path.mkdir(parents=True, exist_ok=True)
+        path.chmod(0o700)
+        if os.geteuid() == 0:
+            target.run("chown", "-hR", "{}:{}".format(*target.ids("voicegate")), str(path)).take()
+
+    return Step(f"Make {path}, private to the voicegate user", make)
 
 
 def _relay_steps(target: Target, wiring: Wiring | None) -> Iterator[Step]:
@@ -219,6 +249,8 @@ def _closing_messages(target: Target, settings: Settings, options: InstallOption
         yield f"The relay is on GPIO {wiring.pin}, which is pin {HEADER_POSITIONS[wiring.pin]} of the header."
     if options.active_high is not None:
         yield "Try the relay with `sudo voicegate doctor --pulse` before you rely on it."
+    if options.backups and not settings.store.backup_key:
+        yield "Whoever has a backup can get in, unless you encrypt them with `sudo voicegate backup-key FILE`."
     if "console" in options.services and not settings.console.cert_file:
         yield (
             f"Console: `sudo voicegate console password`, then open http://127.0.0.1:{settings.console.port}/. "

@@ -29,6 +29,8 @@ class InstallOptions:
     relay_pin: int | None = None
     relay_chip: str | None = None
     active_high: bool | None = None
+    reader: str | None = None
+    backups: Path | None = None
 
 
 def config_for(options: InstallOptions, path: Path) -> str:
@@ -42,6 +44,10 @@ def config_for(options: InstallOptions, path: Path) -> str:
     }
     if options.hands_free is not None:
         changes["gate", "mode"] = "listen" if options.hands_free else "challenge"
+    if options.reader is not None:
+        changes["reader", "device"] = options.reader
+    if options.backups is not None:
+        changes["store", "backups"] = str(options.backups.absolute())
     relay = {"pin": options.relay_pin, "chip": options.relay_chip, "active_high": options.active_high}
     changes |= {("lock", key): value for key, value in relay.items() if value is not None}
     before = present.get("lock", {})

@@ -43,8 +43,8 @@ class Target:
         return self.root / Path(path).relative_to("/")
 
     def unit(self, name: str) -> Path:
-        """Returns the path of a service's unit file."""
-        return self.path(f"/etc/systemd/system/{name}.service")
+        """Returns the path of a unit's file. A service is named without its suffix."""
+        return self.path(f"/etc/systemd/system/{name}{'' if name.endswith('.timer') else '.service'}")
 
     def enabled_instances(self) -> list[str]:
         """Returns the services of further gates that start at boot."""

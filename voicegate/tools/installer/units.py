@@ -8,6 +8,8 @@ from voicegate.system.settings import Settings
 
 TEMPLATES = ("voicegate@", "voicegate-mqtt@")
 """Each further gate is an instance of the first, and of the second if the box has the MQTT bridge."""
+BACKUP_SERVICE, BACKUP_TIMER = "voicegate-backup", "voicegate-backup.timer"
+_SHIPPED_BACKUPS = "/var/backups/voicegate"
 _SHIPPED_COMMAND = "/opt/voicegate/bin/voicegate"
 """The shipped units run this command. The installer replaces it with the Python that it runs under itself."""
 
@@ -20,6 +22,9 @@ def unit_files(settings: Settings, services: list[str]) -> dict[str, str]:
         files[template] = re.sub(r"(?m)^(Description=.*)", r"\1 (%I)", text).replace("=voicegate.", "=voicegate@%i.")
     for name in files.keys() & {"voicegate@", *["voicegate"] * settings.needs_network}:
         files[name] = files[name].replace("Families=AF_UNIX", "Families=AF_UNIX AF_INET AF_INET6")
+    if folder := settings.store.backups:
+        files[BACKUP_SERVICE] = _for_this_python(BACKUP_SERVICE).replace(_SHIPPED_BACKUPS, _quoted(folder))
+        files[BACKUP_TIMER] = shipped_file(f"systemd/{BACKUP_TIMER}").read_text()
     return files
 
 
@@ -38,6 +43,11 @@ def _escaped(name: str) -> str:
 
 
 def _for_this_python(unit: str) -> str:
-    """Returns a shipped unit, changed to run this Python. The path is escaped as systemd requires."""
-    python = sys.executable.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
-    return shipped_file(f"systemd/{unit}.service").read_text().replace(_SHIPPED_COMMAND, f'"{python}" -I -m voicegate')
+    """Returns a shipped unit, changed to run this Python."""
+    command = f"{_quoted(sys.executable)} -I -m voicegate"
+    return shipped_file(f"systemd/{unit}.service").read_text().replace(_SHIPPED_COMMAND, command)
+
+
+def _quoted(path: object) -> str:
+    """Quotes and escapes a path as systemd requires."""
+    return '"' + str(path).replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'

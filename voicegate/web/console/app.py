@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 
 from voicegate.errors import Fault, VoicegateError
 from voicegate.system.settings import Settings
-from voicegate.web.console.pages import doors, enrol, log, members, sign_in
+from voicegate.web.console.pages import badges, doors, enrol, log, members, privacy, sheet, sign_in
 from voicegate.web.console.password import stored_hash
 from voicegate.web.console.rendering import render
 from voicegate.web.console.state import Console
@@ -45,7 +45,8 @@ def serve_console(console: Console) -> Iterator[str]:
     with console.open_gate() as gate:
         console.monitor.password_hash = stored_hash(gate)
     tls = load_tls(address)
-    routes = [route for module in (sign_in, doors, members, enrol, log) for route in module.ROUTES]
+    sections = sign_in, doors, members, badges, sheet, privacy, enrol, log
+    routes = [route for module in sections for route in module.ROUTES]
     app = Starlette(
         routes=[*routes, Mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))],
         exception_handlers=dict.fromkeys([HTTPException, VoicegateError, Exception], _error_page),

@@ -11,8 +11,10 @@ from starlette.formparsers import FormParser, MultiPartException, MultiPartParse
 from starlette.requests import ClientDisconnect, Request
 
 from voicegate.errors import AlreadyEnrolled, MemberError
-from voicegate.gate.enrolment import Enrolled, Enrolment, check_doors
+from voicegate.gate.enrolment import Enrolled, Enrolment
 from voicegate.gate.gate import Gate
+from voicegate.store.access import AccessChange
+from voicegate.store.doors import EVERY_DOOR
 from voicegate.store.hours import Hours
 from voicegate.store.permit import MOST_HOURS, Permit, When
 
@@ -148,19 +150,19 @@ class RulesForm:
         """This hash identifies the rules. A page posts it back, so that an old page cannot undo a newer change."""
         return hashlib.sha256(repr(self).encode()).hexdigest()
 
-    def hours(self) -> list[str]:
-        """Returns the weekly hours as `Gate.allow` takes them."""
-        return [span.text() for span in self.spans] or ["always"]
-
-    def permit(self) -> Permit:
-        """Checks the dates and hours, and returns them as a permit."""
-        return Permit().changed(self.starts.text(), self.until.text(), self.hours())
-
-    def chosen_doors(self) -> list[str] | None:
-        """Returns the ticked doors, or None for every door. A choice of no door at all is refused."""
+    def change_from(self, before: Self) -> AccessChange:
+        """Returns only what differs from `before`, so a date that was left alone keeps its zone and seconds."""
         if self.doors == []:
             raise MemberError("No door is ticked; tick at least one, or choose every door.")
-        return self.doors
+        hours = [span.text() for span in self.spans]
+        has_same_hours = [*map(HoursFields.of, dict.fromkeys(map(Hours.parse, hours)))] == before.spans
+        has_same_doors = (self.doors and {*self.doors}) == (before.doors and {*before.doors})
+        return AccessChange(
+            starts=None if self.starts == before.starts else self.starts.text(),
+            until=None if self.until == before.until else self.until.text(),
+            hours=None if has_same_hours else hours or ["always"],
+            doors=None if has_same_doors else self.doors or [EVERY_DOOR],
+        )
 
 
 @dataclass(frozen=True)
@@ -172,21 +174,21 @@ class EnrolmentForm:
     uid: str | None = None
     """This is set if an existing member is being recorded again."""
     replace: bool = False
-    permit: Permit | None = None
-    doors: list[str] | None = None
+    limits: AccessChange = field(default_factory=AccessChange)
 
     def begin(self, gate: Gate) -> Enrolment:
-        """Checks the name and the doors against the store as it is now, and starts the enrolment."""
+        """Checks the name and the rules against the store as it is now, and starts the enrolment."""
         if self.uid and not ((member := gate.store.find(self.name)) and member.uid == self.uid):
             raise MemberError(f"{self.name} has been removed or renamed meanwhile; start again from the members.")
-        check_doors(gate.door, self.doors)
         try:
-            return gate.begin_enrolment(self.name, add=bool(self.uid) and not self.replace, replace=self.replace)
+            enrolment = gate.begin_enrolment(self.name, add=bool(self.uid) and not self.replace, replace=self.replace)
         except AlreadyEnrolled:
             raise AlreadyEnrolled(
                 f"{self.name} is already enrolled; choose another name, or record them again from their page."
             ) from None
+        enrolment.check(self.consent, self.limits)
+        return enrolment
 
     def finish(self, enrolment: Enrolment) -> Enrolled:
         """Saves the voiceprint in one step with the consent and the rules, so nobody is admitted without them."""
-        return enrolment.finish(self.consent, permit=self.permit, doors=self.doors)
+        return enrolment.finish(self.consent, self.limits)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from voicegate.audio.units import Samples, Seconds
 from voicegate.daemon.shared_microphone import chunks, open_microphone
+from voicegate.decision.events import Verdict
 from voicegate.errors import EnrolmentError, VoicegateError
 from voicegate.gate.enrolment import Enrolled
 from voicegate.gate.gate import Gate
@@ -37,8 +38,8 @@ class MicrophoneEnrolment:
         self.stage: Stage = "preparing"
         self.progress: Progress | None = None
         self.enrolled: Enrolled | None = None
-        self.accepted_as: str | None = None
-        """The test sentence was accepted as this member."""
+        self.test: Verdict | None = None
+        """This is the verdict on the test sentence."""
         self.problem = ""
         self._lock = threading.Lock()
         self._stopped = self._is_committed = False
@@ -76,7 +77,7 @@ class MicrophoneEnrolment:
                     self._commit()
                     self.enrolled = self.form.finish(enrolment)
                     self.stage = "testing"
-                    self.accepted_as = enrolment.try_out(self._until_stopped(chunks(source))).speaker
+                    self.test = enrolment.try_out(self._until_stopped(chunks(source)))
         except VoicegateError as error:
             self.problem = str(error)
         finally:

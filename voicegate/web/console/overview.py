@@ -92,6 +92,11 @@ def _card(door: DoorStatus) -> DoorCard:
         if health.fault:
             style, headline = "bad", health.fault.replace("_", " ").capitalize()
             problems.append(_REMEDIES.get(health.fault, "Run `voicegate doctor` at this door."))
+        if health.lock == "absent":
+            style, headline = "bad", "Lock not running"
+            problems.append("The lock service is not following the gate, so the door stays shut; start it.")
+        if health.reader == "absent":
+            problems.append("No badge is read here; plug the reader in, or start its service.")
         if health.playback_check == "no_low_end":
             problems.append(NO_LOW_END)
     has_meters = health is not None and health.state == "listening"

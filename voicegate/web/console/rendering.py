@@ -9,6 +9,7 @@ from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
 from voicegate.audio.files import SUFFIXES
+from voicegate.building.building import Concern
 from voicegate.gate.log import explanation
 from voicegate.store.audit import Entry
 from voicegate.store.members import Member
@@ -32,6 +33,8 @@ REASONS = {
     "expired": "expired",
     "outside_hours": "outside their hours",
     "wrong_door": "not their door",
+    "unknown_badge": "badge not known",
+    "not_enrolled": "not enrolled yet",
     "no_members": "nobody enrolled",
     "interrupted": "interrupted",
     "fault": "fault",
@@ -44,10 +47,14 @@ _STATUS_BADGES = {
 }
 
 
-def _status_badge(member: Member) -> tuple[str, str]:
+def _status_badge(member: Member, concern: Concern | None) -> tuple[str, str]:
     """Returns the CSS class and the word for a member's status. Being limited to other doors still counts as active."""
     barred = member.barred if member.barred in _STATUS_BADGES else member.permit.reason_to_deny(time.time())
-    return _STATUS_BADGES[barred]
+    if barred in ("disabled", "expired"):
+        return _STATUS_BADGES[barred]
+    if not member.voiceprints:
+        return "plain", "To enrol"
+    return ("warn", concern.label) if concern else _STATUS_BADGES[barred]
 
 
 def _describe_entry(entry: Entry) -> str:

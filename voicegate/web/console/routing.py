@@ -35,6 +35,12 @@ def redirect(path: str, **query: str) -> Response:
     return RedirectResponse(f"{path}?{urlencode(query)}" if query else path, 303)
 
 
+def download(text: str, file_name: str) -> Response:
+    """Returns a CSV or text file to save. It has a byte order mark, without which Excel garbles names."""
+    kind = "text/csv" if file_name.endswith(".csv") else "text/plain"
+    return Response(text.encode("utf-8-sig"), 200, {"Content-Disposition": f'attachment; filename="{file_name}"'}, kind)
+
+
 @dataclass(frozen=True)
 class PageContext:
     """This is what a page's handler is given: a signed-in request, its form, and a gate that is open for it."""
@@ -59,7 +65,8 @@ class PageContext:
 
     def notify(self, text: str, style: str = "good") -> None:
         """Queues a message for the next whole page. `style` is a CSS class: good, warn or bad."""
-        self.session.notices.append((style, text))
+        if (style, text) not in self.session.notices:  # A double tap would say it twice.
+            self.session.notices.append((style, text))
 
     def show(self, template: str, error: object = None, **values: object) -> Response:
         """Renders a whole page with the queued messages. With an `error`, it shows that too, and has status 400."""
@@ -72,6 +79,7 @@ class PageContext:
             "csrf": self.session.csrf,
             "role": self.building.role,
             "here": self.gate.settings.gate.name,
+            "partial_doors": self.building.doors_lacking_members(),
             "under_way": self.console.enrolments.under_way,
         }
         return render(template, status, **shared, **values)
@@ -122,7 +130,11 @@ def page_route(
         try:
             if method == "POST" and not hmac.compare_digest(text_of(form, "csrf").encode(), session.csrf.encode()):
                 raise HTTPException(403, "That form is out of date, so nothing was changed; reload it and try again.")
-            return await run_in_threadpool(handle, request, session, form)
+            response = await run_in_threadpool(handle, request, session, form)
+            # A script cannot read where a redirect leads without following it, which would use up the messages.
+            if response.status_code == 303 and "X-Sent-By-Script" in request.headers:
+                response.status_code = 204
+            return response
         finally:
             await form.close()
 

@@ -16,6 +16,14 @@ MAX_SESSIONS = 50
 """This bounds the memory that sessions take. It was chosen as far more than one owner's browsers."""
 
 
+@dataclass(frozen=True)
+class UploadedSheet:
+    """This is a membership sheet whose changes have been shown, and wait to be confirmed."""
+
+    content: bytes
+    disable_missing: bool
+
+
 @dataclass
 class ConsoleSession:
     """This is one signed-in browser. Its cookie holds `token`, and each form that it posts must hold `csrf`."""
@@ -27,6 +35,11 @@ class ConsoleSession:
     csrf: str = field(default_factory=secrets.token_urlsafe)
     notices: list[tuple[str, str]] = field(default_factory=list)
     """The next page shows these messages. Each is a CSS class and a text."""
+    sheet: UploadedSheet | None = None
+    stored_sheet: str | None = None
+    """This is the digest of the changes that a sheet made last."""
+    badge_asked_at: Seconds | None = None
+    """This is when the owner last asked for a badge to be shown at the door."""
 
 
 class ConsoleSessions:

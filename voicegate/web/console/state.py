@@ -1,5 +1,6 @@
 """This module holds the state of a running console, which the application and all its pages share."""
 
+import threading
 from dataclasses import dataclass, field
 
 from voicegate.gate.gate import Gate
@@ -21,6 +22,7 @@ class Console:
     streams: EventStreams = field(default_factory=EventStreams)
     monitor: OverviewMonitor = field(default_factory=OverviewMonitor)
     enrolments: MicrophoneEnrolments = field(default_factory=MicrophoneEnrolments)
+    erasing: threading.Lock = field(default_factory=threading.Lock)
 
     def open_gate(self) -> Gate:
         """Opens a gate whose changes are logged as "by console". Each request and each thread opens its own."""

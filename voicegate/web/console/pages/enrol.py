@@ -34,11 +34,9 @@ def _read_enrolment_form(context: PageContext) -> EnrolmentForm:
     if context.query_value("id"):
         member = member_of(context)
         return EnrolmentForm(member.name, consent, member.uid, context.form_value("how") == "replace")
-    rules = RulesForm.read(context.form)
-    permit = rules.permit()
-    return EnrolmentForm(
-        context.form_value("name"), consent, permit=permit if permit.is_limited else None, doors=rules.chosen_doors()
-    )
+    # What is left empty changes nothing, so someone who was given rules beforehand keeps them.
+    limits = RulesForm.read(context.form).change_from(RulesForm())
+    return EnrolmentForm(context.form_value("name"), consent, limits=limits)
 
 
 def _uploads(context: PageContext) -> dict[io.BytesIO, str | None]:
@@ -67,6 +65,7 @@ def show_form(context: PageContext, error: VoicegateError | None = None) -> Resp
         error,
         member=member_of(context) if context.query_value("id") else None,
         form_value=context.form_value,
+        suggested_name=context.query_value("name"),
         rules=RulesForm.read(context.form),
         door_names=context.building.door_names(),
         max_note_length=MAX_NOTE_LENGTH,

@@ -3,11 +3,15 @@
 A URL identifies a member by uid, so that a name never becomes part of a path.
 """
 
+from dataclasses import replace
+
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from voicegate.building.building import describe_unheard
 from voicegate.errors import MemberError
+from voicegate.store import records
+from voicegate.store.access import AccessChange
 from voicegate.store.members import Member
 from voicegate.web.console.forms import RulesForm
 from voicegate.web.console.routing import PageContext, page_route, redirect
@@ -17,7 +21,7 @@ _RECENT_ENTRIES = 5
 
 def member_of(context: PageContext) -> Member:
     """Returns the member whose uid is in the URL, or answers with status 404."""
-    for member in context.gate.members():
+    for member in (*context.gate.members(), *context.gate.waiting()):
         if member.uid == context.query_value("id"):
             return member
     raise HTTPException(404, "That person is not enrolled any more.")
@@ -30,10 +34,19 @@ def _unconfirmed_warnings(context: PageContext, member: Member | None = None) ->
 
 def members(context: PageContext) -> Response:
     """Lists the members whose names contain the search text."""
-    everyone, wanted, building = context.gate.members(), context.query_value("find"), context.building
+    gate, wanted, building = context.gate, context.query_value("find"), context.building
+    everyone = [*gate.members(), *gate.waiting()]
     found = [(each, building.doors_of(each)) for each in everyone if wanted.casefold() in each.name.casefold()]
     return context.show(
-        "members", found=found, count=len(everyone), wanted=wanted, unconfirmed=_unconfirmed_warnings(context)
+        "members",
+        found=found,
+        count=len(everyone),
+        wanted=wanted,
+        concerns=building.concerns(everyone),
+        former=[
+            each for each in records.former(gate.store.database) if wanted.casefold() in each.name.value.casefold()
+        ],
+        unconfirmed=_unconfirmed_warnings(context),
     )
 
 
@@ -48,7 +61,8 @@ def show_member(context: PageContext, error: MemberError | None = None, rules: R
         "member",
         error,
         member=member,
-        has_digits=context.gate.has_digits(member.name),
+        has_digits=member.voiceprints and context.gate.has_digits(member.name),
+        concern=context.building.concerns([member]).get(member.uid),
         doors=context.building.doors_of(member),
         rules=rules or _rules_of(context, member),
         shown=_rules_of(context, member).digest,
@@ -58,60 +72,58 @@ def show_member(context: PageContext, error: MemberError | None = None, rules: R
     )
 
 
-def _announce(context: PageContext, member: Member, notice: str) -> None:
+def _announce(context: PageContext, name: str, notice: str) -> None:
     """Reports a change as a success only if every door has confirmed it. The next page names those that have not."""
-    if any(each.name == member.name for each in context.building.unheard(wait=True)):
+    if any(each.name == name for each in context.building.unheard(wait=True)):
         context.notify(f"{notice} That does not hold at every door yet.", "warn")
     else:
         context.notify(notice)
 
 
-def _announce_and_return(context: PageContext, member: Member, notice: str) -> Response:
-    _announce(context, member, notice)
+def announce_and_return(context: PageContext, member: Member, notice: str) -> Response:
+    _announce(context, member.name, notice)
     return redirect("/member", id=member.uid)
 
 
 def allow(context: PageContext) -> Response:
     """Saves the member's rules, unless they were changed elsewhere after the page was shown."""
-    member, rules = member_of(context), RulesForm.read(context.form)
-    before = _rules_of(context, member)
-    if context.form_value("shown") != before.digest:
+    rules, store = RulesForm.read(context.form), context.gate.store
+    try:
+        with store.database.transaction():
+            before = _rules_of(context, member := member_of(context))
+            change = (rules if context.form_value("doors") else replace(rules, doors=before.doors)).change_from(before)
+            # After a double tap the rules have changed too, but there is nothing left to save.
+            is_outdated = context.form_value("shown") != before.digest and change != AccessChange()
+            if not is_outdated:
+                store.change_access(member.name, change, context.gate.settings.first_gate)
+    except MemberError as error:
+        return show_member(context, error, rules)
+    if is_outdated:
         return show_member(
             context, MemberError("The rules changed while this page was open; check them, and save again.")
         )
-    try:
-        context.gate.allow(
-            member.name,
-            # A date that was left alone keeps the zone and seconds that the form cannot show.
-            starts=None if rules.starts == before.starts else rules.starts.text(),
-            until=None if rules.until == before.until else rules.until.text(),
-            hours=rules.hours(),
-            doors=(rules.chosen_doors() or "all")
-            if context.form_value("doors") and rules.doors != before.doors
-            else None,
-        )
-    except MemberError as error:
-        return show_member(context, error, rules)
-    return _announce_and_return(context, member, f"Saved the rules of {member.name}.")
+    return announce_and_return(context, member, f"Saved the rules of {member.name}.")
 
 
 def rename(context: PageContext) -> Response:
     member = member_of(context)
+    if member.name == context.form_value("name"):  # So it is after a double tap.
+        return redirect("/member", id=member.uid)
     try:
         context.gate.rename(member.name, context.form_value("name"))
     except MemberError as error:
         return show_member(context, error)
-    return _announce_and_return(context, member, f"Renamed {member.name} to {context.form_value('name')}.")
+    return announce_and_return(context, member, f"Renamed {member.name} to {context.form_value('name')}.")
 
 
 def disable(context: PageContext) -> Response:
     context.gate.disable((member := member_of(context)).name)
-    return _announce_and_return(context, member, f"Disabled {member.name}. Their voiceprints are kept.")
+    return announce_and_return(context, member, f"Disabled {member.name}. Their voiceprints are kept.")
 
 
 def enable(context: PageContext) -> Response:
     context.gate.enable((member := member_of(context)).name)
-    return _announce_and_return(context, member, f"Enabled {member.name}.")
+    return announce_and_return(context, member, f"Enabled {member.name}.")
 
 
 def confirm_removal(context: PageContext) -> Response:
@@ -119,8 +131,13 @@ def confirm_removal(context: PageContext) -> Response:
 
 
 def remove(context: PageContext) -> Response:
-    context.gate.remove((member := member_of(context)).name)
-    _announce(context, member, f"Removed {member.name}, and erased their voiceprints.")
+    with (database := context.gate.store.database).transaction():
+        record = records.by_uid(database, context.query_value("id"))
+        if record and record.is_removed and not record.is_erased:  # So they are after a double tap.
+            name = record.name.value
+        else:
+            context.gate.remove(name := member_of(context).name)
+    _announce(context, name, f"Removed {name}, and erased their voiceprints.")
     return redirect("/members")
 
 

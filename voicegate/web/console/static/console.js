@@ -151,12 +151,37 @@ function checkUpload() {
 }
 addEventListener("change", checkUpload);
 
-// A slow form shows its data-busy text and cannot be sent twice. The Back button restores it.
-addEventListener("submit", ({ target, submitter }) => {
-  if (!target.dataset.busy || !submitter) return;
+// A browser empties a file picker when the page is replaced. So after an error this stays, and only shows the message.
+async function sendKeepingFiles(form) {
+  const response = await fetch(form.action, { method: "POST", body: new FormData(form), headers: { "X-Sent-By-Script": "1" } });
+  if (response.ok) return location.assign(response.headers.get("Location") ?? response.url);
+  throw new DOMParser().parseFromString(await response.text(), "text/html").getElementById("error");
+}
+
+function showError(form, error) {
+  const shown = error instanceof HTMLElement ? error : Object.assign(document.createElement("p"), {
+    id: "error", className: "notice bad", role: "alert", tabIndex: -1,
+    textContent: "No answer from the console. The members page shows whether they were enrolled.",
+  });
+  document.getElementById("error")?.remove();
+  form.before(shown);
+  shown.focus();
+}
+
+// A slow form shows its data-busy text and cannot be sent twice. An error or the Back button restores it.
+addEventListener("submit", (event) => {
+  const { target: form, submitter } = event;
+  if (!form.dataset.busy || !submitter) return;
   const label = submitter.textContent;
-  Object.assign(submitter, { disabled: true, textContent: target.dataset.busy });
-  addEventListener("pageshow", () => Object.assign(submitter, { disabled: false, textContent: label }), { once: true });
+  const restore = () => Object.assign(submitter, { disabled: false, textContent: label });
+  Object.assign(submitter, { disabled: true, textContent: form.dataset.busy });
+  addEventListener("pageshow", restore, { once: true });
+  if (!("keepsFiles" in form.dataset)) return;
+  event.preventDefault();
+  sendKeepingFiles(form).catch((error) => {
+    restore();
+    showError(form, error);
+  });
 });
 
 addEventListener("pageshow", checkUpload);

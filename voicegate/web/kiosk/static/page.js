@@ -9,12 +9,23 @@ let shown = OFFLINE;
 let stream;
 let reconnectTimer;
 
+// A long name is set smaller until all of it is on the screen.
+function fitDetail() {
+  const [main, detail] = [document.querySelector("main"), document.getElementById("detail")];
+  for (let scale = 1; scale > 0.3; scale -= 0.1) {
+    detail.style.setProperty("--scale", scale);
+    if (main.offsetHeight <= innerHeight) break;
+  }
+}
+
 function show(content) {
+  document.body.dataset.state = content.state;
   for (const id of ["title", "detail", "note"]) {
     const element = document.getElementById(id);
     // Unchanged text is left alone, so that a screen reader does not announce it again.
     if (element.textContent !== content[id]) element.textContent = content[id];
   }
+  fitDetail();
   if (content.code !== shown.code) {
     const code = document.getElementById("code");
     const digits = [...content.code];
@@ -22,17 +33,21 @@ function show(content) {
     code.style.setProperty("--digits", digits.length);
   }
   document.getElementById("time").value = content.time_left_share ?? 0;
-  document.body.dataset.state = content.state;
   shown = content;
 }
 
 function reconnectAfter(milliseconds) {
   clearTimeout(reconnectTimer);
-  reconnectTimer = setTimeout(connect, milliseconds);
+  reconnectTimer = setTimeout(reconnect, milliseconds);
 }
 
-function connect() {
+function reconnect() {
   show(OFFLINE);
+  connect();
+}
+
+// The page stays blank until the first message, so that a reload does not say that the gate is offline.
+function connect() {
   stream?.close();
   stream = new EventSource("/events");
   stream.onmessage = (message) => {
@@ -44,11 +59,12 @@ function connect() {
 }
 
 function start() {
-  if (shown.can_start) fetch("/start", { method: "POST" }).catch(connect);
+  if (shown.can_start) fetch("/start", { method: "POST" }).catch(reconnect);
 }
 
 // This listens for "pointerdown", because a long press or a finger that slips sends no "click".
 addEventListener("pointerdown", start);
+addEventListener("resize", fitDetail);
 addEventListener("contextmenu", (event) => event.preventDefault());
 addEventListener("keydown", (event) => [" ", "Enter"].includes(event.key) && !event.repeat && start());
 connect();

@@ -1,0 +1,80 @@
+"""The `allow` command sets one person's dates, hours, doors and badges, or everyone's from a sheet."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from voicegate.cli.common import HoursOption, StartsOption, UntilOption, hinting, open_gate
+from voicegate.cli.members import warn_of_unconfirmed_changes
+from voicegate.errors import NotEnrolled, VoicegateError
+from voicegate.gate.gate import Gate
+from voicegate.gate.sheet.plan import SheetReport
+from voicegate.store.doors import describe
+from voicegate.store.members import Member
+
+
+def allow(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(help="The member's name.")] = None,
+    starts: StartsOption = None,
+    until: UntilOption = None,
+    hours: HoursOption = None,
+    door: Annotated[
+        list[str] | None, typer.Option(help="A door of the building, or all. Repeat it; they replace the old doors.")
+    ] = None,
+    badge: Annotated[list[str] | None, typer.Option(metavar="NUMBER", help="Give them this badge too.")] = None,
+    drop_badge: Annotated[list[str] | None, typer.Option(metavar="NUMBER", help="Withdraw this badge, or all.")] = None,
+    new: Annotated[bool, typer.Option("--new", help="The name is of someone who will enrol later.")] = False,
+    sheet: Annotated[
+        Path | None,
+        typer.Option("--csv", metavar="FILE", help="A sheet with name, and any of from, until, hours, doors, badge."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what the sheet would change.")] = False,
+    disable_missing: Annotated[
+        bool, typer.Option("--disable-missing", help="Disable those who are in no row of the sheet.")
+    ] = False,
+) -> None:
+    """Set dates, weekly hours in local time, doors and badges. What is not given stays as it is."""
+    has_change = (starts, until, hours, door, badge, drop_badge, new) != (None,) * 6 + (False,)
+    if (name is None) == (sheet is None) or (has_change if sheet else dry_run or disable_missing):
+        raise VoicegateError("Give a name and its limits, or else --csv FILE and the options for a sheet. See --help.")
+    with open_gate(context) as gate:
+        if sheet:
+            _print_report(gate.apply_sheet(sheet, disable_missing=disable_missing, dry_run=dry_run), dry_run)
+        elif name is not None:
+            with hinting(NotEnrolled, "For someone who will enrol later, add --new."):
+                if has_change:
+                    gate.allow(
+                        name,
+                        starts=starts,
+                        until=until,
+                        hours=hours,
+                        doors=door,
+                        badges=badge,
+                        drop_badges=drop_badge,
+                        new=new,
+                    )
+                _print_access(gate, gate.store.person(name), bool(door), bool(drop_badge))
+        if not dry_run:
+            warn_of_unconfirmed_changes(gate)
+
+
+def _print_access(gate: Gate, member: Member, show_doors: bool, show_badges: bool) -> None:
+    where = f", at {describe(member.doors, gate.settings.gate.name)}" if show_doors or member.doors is not None else ""
+    sentences = [
+        f"{member.name} may come in: {member.permit}{where}.",
+        f"Badges: {', '.join(member.badges) or 'none'}." if show_badges or member.badges else "",
+        "But they are disabled." * (not member.enabled),
+        "They have yet to enrol." * (not member.voiceprints),
+    ]
+    print(*filter(None, sentences))
+
+
+def _print_report(report: SheetReport, dry_run: bool) -> None:
+    for change in report.changes:
+        print(f"{change.name}: {', '.join(change.differences)}")
+    for remark in report.remarks():
+        print(remark)
+    counts = f"{len(report.changes)} changed, {report.unchanged} unchanged"
+    print(f"Nothing was stored. It would leave {counts}." if dry_run else f"{counts}.")

@@ -1,0 +1,50 @@
+"""These commands serve people's rights over their data: `data` shows it, and `erase` forgets them."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from voicegate.cli.common import JsonOption, open_gate
+from voicegate.cli.members import warn_of_unconfirmed_changes
+from voicegate.cli.output import print_json
+from voicegate.errors import VoicegateError
+from voicegate.gate.log import as_row
+from voicegate.store import doors
+
+PersonArgument = Annotated[str, typer.Argument(help="Someone who is enrolled, waiting to be, or removed.")]
+
+
+def data(context: typer.Context, name: PersonArgument, as_json: JsonOption = False) -> None:
+    """Print all that is held on a person, to give to them."""
+    with open_gate(context) as gate:
+        held = gate.personal_data(name)
+    if as_json:
+        print_json({"facts": held.facts, "log": [*map(as_row, held.log)], "nearest": [*map(as_row, held.nearest_to)]})
+    else:
+        print(held.as_text(), end="")
+
+
+def erase(
+    context: typer.Context,
+    name: PersonArgument,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+) -> int:
+    """Remove a person and every trace of their names, at every door. It cannot be undone."""
+    with open_gate(context) as gate:
+        doors.require_own_members(gate.store.database)
+        name = gate.personal_data(name).name
+        if not (yes or sys.stdin.isatty()):
+            raise VoicegateError(f"An erasure cannot be undone, so {name!r} was not erased; add --yes if you mean it.")
+        if not (yes or typer.confirm(f"Erase {name} for good, with their name in the log?")):
+            print("Nothing was erased.")
+            return 1
+        gate.erase(name)
+        print(
+            f"Erased {name} from this store.",
+            "Earlier backups and exports still hold them, but cannot bring them back.",
+        )
+        for path in sorted(gate.settings.store.dir.glob("corrupt-*.db")):
+            print(f"{path} may hold them too; delete it.")
+        warn_of_unconfirmed_changes(gate)
+    return 0

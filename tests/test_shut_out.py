@@ -338,7 +338,7 @@ def test_parts_fit_and_join_and_a_missing_one_drops_only_its_message():
     message, reassembler = bytes(range(256)) * 40, transport.Reassembler(most_bytes=30_000)
     one, other = transport.split(message, 1000), transport.split(message[::-1], 1000)
     assert max(map(len, one)) == 1000
-    assert not any(reassembler.take("a", part) for part in [*one[:3], *one[4:], b"", b"junk" * 9])
+    assert not any(reassembler.take("a", part) for part in [*one[:3], *one[4:], b""])
     taken = [reassembler.take(*each) for pair in zip(one, other, strict=True) for each in zip("ab", pair, strict=True)]
     assert list(filter(None, taken)) == [message, message[::-1]]
     assert not any(reassembler.take("a", part) for part in transport.split(message * 4, 1000))

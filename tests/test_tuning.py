@@ -128,3 +128,28 @@ def test_statistics_on_known_distributions():
     clustered = rate_of((f"s{index % 10}", index % 2 == 0) for index in range(200))
     assert clustered.low < spread.low < 0.5 < spread.high < clustered.high
     assert rate_of([("a", False)] * 10).high > 0.2
+
+
+def test_the_report_names_who_could_not_enrol_the_threshold_the_mode_and_each_wrong_file(door, recordings):
+    shutil.copy(voice("ada-try"), recordings / "visitor" / "really ada.ogg")
+    door.set(gate={"mode": "challenge"})
+    result = json.loads(door.ok("evaluate", recordings, "--json"))
+    page = (door.folder / "voicegate-report.html").read_text()
+    assert list(result["not_enrolled"]) == ["visitor"] and "visitor</strong> could not be enrolled" in page
+    assert "Nobody: every" not in page and "Nothing, on these" not in page
+    assert [(each["file"], each["accepted_as"]) for each in result["wrong_accepts"]] == [
+        ("visitor/really ada.ogg", "Ada")
+    ]
+    for text in (
+        "visitor/really ada.ogg",
+        "2 from 2 recordings",
+        "in listen mode",
+        "is in challenge mode",
+        "allow 1 in 1,000",
+    ):
+        assert text in page
+
+    shown = door.set(decision={"threshold": 50}).ok("evaluate", recordings)
+    for text in (shown, (door.folder / "voicegate-report.html").read_text()):
+        assert "threshold = 50 decides" in text and "passed without [decision] threshold" in text
+        assert "The settings allow" not in text and "kiosk" not in text

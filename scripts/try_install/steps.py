@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
+import evdev
 from guest import (
     CONFIG,
     FILES,
@@ -26,9 +27,12 @@ from guest import (
     unit_property,
 )
 
-UNITS = ["voicegate", *(f"voicegate-{name}" for name in ("lock", "kiosk", "mqtt", "console", "sync"))]
+UNITS = ["voicegate", *(f"voicegate-{name}" for name in ("lock", "kiosk", "mqtt", "console", "sync", "reader"))]
 LOCK = "voicegate-lock"
 BOOT_FILE = Path("/boot/firmware/config.txt")
+READER = Path("/dev/input/by-id/usb-Reader-event-kbd")
+reader: evdev.UInput
+"""The reader stays plugged in for as long as this holds it."""
 PASSWORD = "correct-horse-battery"
 # The trial uses mfcc, because the neural model is too slow under emulation. The card is really number 0: the wrong
 # number in its name shows that a card is still found after it has been renumbered.
@@ -97,7 +101,7 @@ def the_right_code_opens_the_lock_and_a_wrong_one_does_not() -> None:
     assert answer_a_code(events, wrongly=True)["reason"] == "wrong_code"
     assert closings() == before
     assert any(answer_a_code(events)["speaker"] == "ada" for _ in range(2))  # Spliced digits may be misread once.
-    eventually(lambda: "Unlocked for ada" in journal(LOCK))
+    eventually(lambda: "Unlocked for a member" in journal(LOCK))
     assert (closings(), pin_history()[-1]) == (before + 1, "driven high")
 
 
@@ -135,6 +139,66 @@ def the_watchdog_restarts_a_frozen_gate_and_reload_keeps_it() -> None:
     os.kill(frozen, signal.SIGSTOP)
     eventually(lambda: events.next("status")["boot"] != boot)
     assert "watchdog" in journal("voicegate").lower()
+
+
+def plug_in_a_reader() -> evdev.UInput:
+    """Makes a keyboard with the kernel's uinput, and links it where udev would link a USB one."""
+    sh("modprobe uinput")
+    reader = evdev.UInput(name="reader")
+    READER.parent.mkdir(exist_ok=True)
+    READER.unlink(missing_ok=True)
+    READER.symlink_to(reader.device.path)
+    return reader
+
+
+def show_badge(reader: evdev.UInput, number: str) -> None:
+    for key in (*number, "ENTER"):
+        for is_down in (1, 0):
+            reader.write(evdev.ecodes.EV_KEY, evdev.ecodes.ecodes[f"KEY_{key}"], is_down)
+            reader.syn()
+
+
+def a_badge_asks_for_a_code_and_its_keys_reach_nobody_else() -> None:
+    global reader
+    reader, events = plug_in_a_reader(), Events()
+    sh("sudo voicegate allow ada --badge 0004211337")
+    assert str(READER) in sh(documented("voicegate reader --list"))
+    sh(f"sudo voicegate service install --reader {READER}")
+    events.next("status", reader="present")
+    show_badge(reader, "999")
+    events.next("decision", reason="unknown_badge")
+    assert reader.device.read_one() is None
+    reader.close()
+    events.next("status", reader="absent")
+    reader = plug_in_a_reader()
+    events.next("status", reader="present")
+    show_badge(reader, "0004211337")
+    events.next("challenge", claim="ada")
+    assert not any(word in journal("voicegate*") for word in ("4211337", " ada"))
+
+
+def the_timer_makes_an_encrypted_backup_that_restores() -> None:
+    sh(documented("sudo voicegate backup-key backup.key"))
+    sh(documented("sudo voicegate service install --backups /var/backups/voicegate"))
+    assert "voicegate-backup.timer" in sh("systemctl list-timers")
+    sh("systemctl start voicegate-backup")
+    (backup,) = Path("/var/backups/voicegate").glob("*.db.age")
+    sh(f"sudo voicegate restore {backup} --replace --key backup.key")
+    Events().next("status", lock="present", reader="present")
+    sh(documented("sudo voicegate status"))
+
+
+def a_further_gate_runs_from_the_template() -> None:
+    config = CONFIG.read_text()
+    CONFIG.write_text(f'{config}\n[gates.back]\nsource = "rtsp://127.0.0.1:1/none"\n')
+    try:
+        sh("sudo voicegate service install")
+        eventually(lambda: "stream_lost" in journal("voicegate@back"), 180)
+        assert re.search(r"FAIL +gate +back: stream_lost", sh("sudo voicegate status", 1))
+    finally:
+        CONFIG.write_text(config)
+    sh("sudo voicegate service install")
+    assert unit_property("voicegate@back", "ActiveState") == "inactive"
 
 
 def fetch(port: int, path: str, form: str | None = None, cookie: str = "") -> http.client.HTTPResponse | None:
@@ -179,6 +243,9 @@ def the_services_answer() -> None:
 
 
 def everything_comes_back_after_a_reboot() -> None:
+    global reader
+    reader = plug_in_a_reader()
+    Events().next("status", reader="present")
     the_services_answer()
     assert (closings(), pin_history()[-1]) == (0, "driven high")
 
@@ -220,6 +287,9 @@ def main() -> None:
             a_lock_that_is_stopped_in_mid_pulse_does_not_hold_the_relay,
             a_kill_in_mid_pulse_opens_the_relay_even_with_a_broken_config,
             the_watchdog_restarts_a_frozen_gate_and_reload_keeps_it,
+            a_badge_asks_for_a_code_and_its_keys_reach_nobody_else,
+            the_timer_makes_an_encrypted_backup_that_restores,
+            a_further_gate_runs_from_the_template,
             the_other_services_install,
         ]
         first_boot.touch()

@@ -55,3 +55,7 @@ class Visitor(httpx.Client):
     @property
     def is_signed_in(self):
         return self.get("/members").status_code == 200
+
+
+def press(page, name):
+    page.locator("a, button, summary").get_by_text(name, exact=True).click()

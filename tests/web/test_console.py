@@ -4,58 +4,19 @@ import csv
 import io
 import re
 import time
-from contextlib import ExitStack
 
 import numpy as np
-import pytest
 import soundfile
 from playwright.sync_api import expect
 
 from tests import test_own_digits
 from tests.building_parts import start_building
 from tests.parts import audio, eventually, room_tone, voice
-from tests.web.consoles import PASSWORD, console_at, set_quick_password
+from tests.web.consoles import press, set_quick_password
 from voicegate.recognition.digits.own.rows import ROWS
 from voicegate.store import audit, clock, lockouts
 
 AWKWARD = '../<b>x</b> & "y"?#'
-
-
-@pytest.fixture
-def visit(page):
-    """Starts a site's console, and signs in by keyboard."""
-    page.set_viewport_size({"width": 360, "height": 740})
-    with ExitStack() as consoles:
-
-        def sign_in(site):
-            page.goto(consoles.enter_context(console_at(site)))
-            expect(page.get_by_label("Password")).to_be_focused()
-            page.keyboard.insert_text(PASSWORD)
-            page.keyboard.press("Enter")
-            expect(page.locator("h1")).to_have_text("Doors")
-
-        yield sign_in
-
-
-@pytest.fixture
-def sees(page, screenshot):
-    """Gives a check that the page shows a text, fits a phone, and has a label for every field."""
-
-    def check(text):
-        expect(page.locator("main")).to_contain_text(text)
-        screenshot(f"console-{''.join(filter(str.isalnum, text))}")
-        flaws = page.evaluate(
-            """() => [...document.querySelectorAll("input:not([type=hidden]), select, progress")]
-                .filter((field) => !field.labels.length && !field.ariaLabel).map((field) => field.outerHTML)
-                .concat(document.documentElement.scrollWidth > innerWidth ? ["too wide"] : [])"""
-        )
-        assert flaws == []
-
-    return check
-
-
-def press(page, name):
-    page.locator("a, button, summary").get_by_text(name, exact=True).click()
 
 
 def test_a_member_from_the_upload_to_the_removal(site, page, visit, sees):

@@ -14,6 +14,7 @@ from starlette.datastructures import FormData
 from tests.parts import Clock, assert_refused, free_port, voice
 from tests.web.consoles import PASSWORD, Visitor, console_at, set_quick_password
 from voicegate.errors import MemberError, VoicegateError
+from voicegate.store.access import AccessChange
 from voicegate.store.hours import Hours
 from voicegate.store.permit import Permit
 from voicegate.web.console import password, sessions, throttle
@@ -207,7 +208,7 @@ def test_saving_the_rules_untouched_changes_no_hours(hours):
     for row, span in enumerate(shown.spans):
         fields += [("span", str(row)), (f"start{row}", span.start), (f"end{row}", span.end)]
         fields += [(f"days{row}", day) for day in span.days]
-    assert RulesForm.read(FormData(fields)).permit() == permit
+    assert RulesForm.read(FormData(fields)).change_from(RulesForm.of(permit, None)) == AccessChange()
 
 
 @pytest.mark.parametrize(
@@ -222,4 +223,4 @@ def test_saving_the_rules_untouched_changes_no_hours(hours):
 def test_rules_that_are_half_filled_in_are_refused(fields):
     rules = RulesForm.read(FormData(fields))
     with pytest.raises(MemberError):
-        rules.permit(), rules.chosen_doors()
+        rules.change_from(RulesForm())

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from tests.parts import audio, eventually, room_tone, voice
 from tests.web.consoles import PASSWORD, Visitor, console_at
 from tests.web.test_console import press, say
+from voicegate.gate.guide import GIVE_UP_AFTER
 from voicegate.web.console import microphone
 
 READING = audio(voice("ada-enrol"))
@@ -122,3 +123,11 @@ def test_a_page_without_scripts_enrols_by_reloading(site):
         eventually(reload)
         speaker.join()
     assert site.names() == ["ada"]
+
+
+def test_a_test_sentence_that_is_never_said_does_not_count_as_failed(site, page, enrolling):
+    _, daemon, _ = enrolling
+    say(daemon, READING, room_tone(6))
+    expect(page.locator("main")).to_contain_text("Now a test")
+    say(daemon, room_tone(GIVE_UP_AFTER + 5))
+    expect(page.locator("main")).to_contain_text("No test sentence was heard")

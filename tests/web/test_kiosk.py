@@ -1,7 +1,10 @@
 """These tests show the kiosk page in Chromium, against a real daemon and against scripted events."""
 
 import http.server
+import sqlite3
 import threading
+import time
+from contextlib import closing
 
 import httpx
 import pytest
@@ -140,7 +143,7 @@ def test_a_gate_that_cannot_let_anyone_in_invites_nobody(script, page, shows):
     shows("offline", "Nobody is enrolled")
     script.status(fault="disk_full")
     shows("offline", "Out of order")
-    page.touchscreen.tap(400, 240)  # A touch still works, since only a new decision can clear this fault.
+    page.touchscreen.tap(400, 240)
     assert script.is_asked()
     script.status()
     shows("idle", "Hello")
@@ -160,8 +163,7 @@ def test_a_result_stays_long_enough_to_read(script, page, shows):
     script.reject("too_noisy")
     script.send(Speech(state="start"))
     shows("retry", "come closer")
-    script.now += 2.5
-    script.send(Speech(state="start"))
+    script.now += 1.1  # No further event comes, and yet the next try shows.
     shows("listening", "Listening")
     script.reject("outside_hours")
     shows("refused", "no access at this time")
@@ -284,3 +286,84 @@ def test_every_text_fits_a_small_screen_in_each_language(page, shows, language):
             box = page.locator("main").bounding_box()
             assert (box["y"] >= 0, box["y"] + box["height"] <= 480) == (True, True)
     shows("offline", words.gettext("Please use another way in"))
+
+
+def test_a_badge_is_answered_in_either_mode(script, page, shows):
+    script.reject("unknown_badge", refused=True)
+    shows("refused", "This badge is not known")
+    script.send(Challenge(code="407291", claim="ada"), 15)
+    shows("code", "Badge taken")
+    script.reject("expired", claim="ben", refused=True)
+    shows("code", "Your access has expired")
+    expect(page.locator("#code")).to_have_text("407291")
+    script.reject("timeout", claim="ada")
+    script.status(mode="listen", require_claim=True, claim="ada")
+    shows("listening", "Badge taken")
+    assert "ada" not in page.locator("main").inner_text()
+    script.reject("no_match", claim="ada")
+    script.now += 4.5
+    shows("idle", "Show your badge")
+
+
+def test_a_stricter_door_says_so_in_listen_mode(script, shows):
+    script.status(mode="listen", stricter=True)
+    shows("idle", "only a very clear voice")
+    script.reject("no_match")
+    shows("retry", "only a very clear voice")
+
+
+def test_someone_who_said_the_whole_code_is_not_asked_for_more(script, shows):
+    script.reject("too_short")
+    shows("retry", "say the code more slowly")
+    script.reject("ambiguous")
+    shows("retry", "not recognised")
+
+
+def test_no_touch_is_invited_until_a_wait_is_over(script, page, shows):
+    script.reject("locked_out", retry_after=15, refused=True)
+    script.now += 10
+    shows("retry", "Please wait 5 seconds")
+    page.touchscreen.tap(400, 240)
+    assert not script.is_asked(0.2)
+    script.now += 5
+    shows("idle", "Speak, or touch")
+
+
+@pytest.mark.parametrize("name", ["W" * 63, "WOLFGANG MAXIMILIAN WOLKENSTEIN-RODENEGG VON UND ZU MUMMELMANN"])
+def test_the_longest_name_fits_the_screen(script, page, shows, name):
+    script.accept(name)
+    shows("welcome", name)
+    box = page.locator("main").bounding_box()
+    assert box["y"] >= 0 and box["y"] + box["height"] <= 480
+
+
+def test_a_reload_does_not_say_that_the_gate_is_offline(script, page, shows):
+    page.route("**/events", lambda route: held.append(route))
+    held = []
+    page.reload()
+    eventually(lambda: page.wait_for_timeout(50) or held)
+    assert page.locator("main").inner_text().strip() == ""
+    held[0].continue_()
+    page.unroute("**/events")
+    shows("idle", "Hello")
+
+
+def test_the_time_bar_of_a_kiosk_that_starts_late_is_not_full(script, page, shows):
+    code = {"code": "407291", "claim": None, "expires": time.time() + 5, "second": False, "seconds": 20}
+    script.status(challenge=code)
+    shows("code", "407291")
+    assert page.locator("#time").evaluate("bar => bar.value") == pytest.approx(0.25, abs=0.02)
+
+
+def test_out_of_order_ends_with_the_fault(door, page, shows):
+    port = free_port()
+    process, events = door.set(kiosk={"port": port}).gate()
+    door.start("kiosk").expect("Ready")
+    page.goto(f"http://127.0.0.1:{port}/")
+    shows("idle", "Say a sentence")
+    with closing(sqlite3.connect(door.store / "voicegate.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        process.hear(voice("ada-try"))
+        events.next("decision", reason="fault")
+        shows("offline", "Out of order")
+    shows("idle", "Say a sentence")

@@ -102,13 +102,14 @@ class Session:
             raise Refused("bad_request", "A request has a claim or a badge; give only one of them.")
         if claim is None and badge is None and self._door.rules.require_claim:
             raise Refused("claim_required", "This gate needs a claimed name with each request; show a badge first.")
-        self.refresh()
+        is_readable = self.refresh() is None  # If it is not, the member's rules are still checked before any accept.
         if badge is not None and (claim := self._door.owner_of_badge(badge)) is None:
             return self._refuse_unknown_badge()
         name = None if claim is None else self._enrolled_name(claim)
         if claim is not None and name is None and badge is None:
             raise NotEnrolled(claim)
-        if claim is not None and (denial := self._door.denial(name) if name else Denial("not_enrolled")):
+        denial = (self._door.denial(name) if is_readable else None) if name else Denial("not_enrolled")
+        if claim is not None and denial:
             refusal = Refusal(denial.reason, name or claim)
             return [*self._alerts(filter(None, [denial.fault])), *self._publish([refusal])], refusal
         happened = self._core.request(name)

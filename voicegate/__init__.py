@@ -21,9 +21,12 @@ from voicegate.errors import (
 if TYPE_CHECKING:
     from voicegate.gate.gate import Gate
     from voicegate.gate.session import Session
+    from voicegate.store.access import AccessChange
 
 __version__ = "0.2.0"
+_LOADED_LATE = {"Gate": "gate.gate", "Session": "gate.session", "AccessChange": "store.access"}
 __all__ = [
+    "AccessChange",
     "AlreadyEnrolled",
     "AudioError",
     "ConfigError",
@@ -44,6 +47,6 @@ logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 def __getattr__(name: str) -> object:
     """The library loads on first use, so that `voicegate.client` needs only pyzmq."""
-    if name in ("Gate", "Session"):
-        return getattr(importlib.import_module(f"voicegate.gate.{name.lower()}"), name)
+    if name in _LOADED_LATE:
+        return getattr(importlib.import_module(f"voicegate.{_LOADED_LATE[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,6 +1,7 @@
 """This module works out what a sheet would change, stores all of that or none of it, and writes a sheet."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -125,7 +126,7 @@ class SheetPlan:
 
     def _person(self, number: int, cells: dict[str, str]) -> MemberRecord | None:
         """Returns whom a row is about, who may be new. For a row that is left out, it reports why."""
-        name = cells["name"] if "\n" not in cells["name"] else " ".join(cells["name"].split())
+        name = re.sub(r"[\t\r\n]+", " ", cells["name"])
         if record := self._by_key.get(name_key(name)) or self._by_key.get(_matching_key(name)):
             return record
         holders = [each for each in self._everyone if each.had_name(name)]

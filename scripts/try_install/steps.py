@@ -33,6 +33,8 @@ BOOT_FILE = Path("/boot/firmware/config.txt")
 READER = Path("/dev/input/by-id/usb-Reader-event-kbd")
 reader: evdev.UInput
 """The reader stays plugged in for as long as this holds it."""
+ROWS = ("4072938165", "9528061374", "1850476392")
+"""An enrolment asks for these. The steps cannot import them, since they start before the package is installed."""
 PASSWORD = "correct-horse-battery"
 # The trial uses mfcc, because the neural model is too slow under emulation. The card is really number 0: the wrong
 # number in its name shows that a card is still found after it has been renumbered.
@@ -73,7 +75,8 @@ def the_installer_starts_the_gate_and_lock() -> None:
 
 
 def enrolment_at_the_running_gate() -> None:
-    cues = {"read aloud": list("01234567899753186420274950386148261593700592837461"), "Now a test": list("31415926")}
+    rows = {f"Step {number} of": list(row) for number, row in enumerate((*ROWS, ROWS[0] + ROWS[1]), 1)}
+    cues = rows | {"Now a test": list("31415926")}
     assert "Test passed" in converse(documented("sudo voicegate enroll ada"), cues)
 
 

@@ -11,6 +11,7 @@ import soundfile
 
 from fitting.synthesise_audio import DEMO_LEVEL, DIGIT_NAMES, MOST_TAKES, load_voice, speak
 from voicegate.audio.units import SAMPLE_RATE, Samples
+from voicegate.audio.utterance import blocks_of
 from voicegate.recognition.digits.english.reader import DigitRecogniser
 
 
@@ -27,7 +28,7 @@ def _clear_digits() -> list[Samples]:
         for _ in range(MOST_TAKES):
             take, reader = speak(voice, f"{name}.", DEMO_LEVEL), recogniser.begin(3)
             row = _in_a_row([take] * 3)
-            *_, heard = (reader.push(block) for block in row[: len(row) // 1600 * 1600].reshape(-1, 1600))
+            *_, heard = (reader.push(block) for block in blocks_of(row))
             if len(take) < 0.65 * SAMPLE_RATE and heard.digits == str(digit) * 3:
                 digits.append(take)
                 break

@@ -23,8 +23,8 @@ from benchmarks.common import parser, shipped_models
 from benchmarks.peer import Sherpa
 from benchmarks.stream import make_hour
 from fitting.output import table
-from voicegate.audio.files import duration, read_file
-from voicegate.audio.units import SAMPLE_RATE, Samples
+from voicegate.audio.files import read_file
+from voicegate.audio.units import SAMPLE_RATE, Samples, duration
 from voicegate.decision.rules import Rules
 from voicegate.gate.door import FixedDoor
 from voicegate.gate.session import Session

@@ -10,8 +10,8 @@ from typing import IO, Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from voicegate.audio.files import LONGEST, RATES, File, stream_file
-from voicegate.audio.resample import MOST_CHANNELS, Resampler
+from voicegate.audio.files import LONGEST, File, stream_file
+from voicegate.audio.resample import MOST_CHANNELS, RATES, Resampler
 from voicegate.audio.units import Samples
 from voicegate.errors import AudioError
 

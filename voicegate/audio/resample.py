@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 from voicegate.audio.units import SAMPLE_RATE, Samples, Seconds
 
+RATES = range(8_000, 384_001)
+"""The sample rates that are accepted, from the telephone's to the highest that audio interfaces commonly offer."""
 MOST_CHANNELS = 32
 """The most channels that are mixed. It was chosen to be more than a door's microphone array would have."""
 

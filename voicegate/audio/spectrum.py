@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.fft
 from numpy.typing import NDArray
 
 from voicegate.audio.units import SAMPLE_RATE, Samples, Vectors
@@ -41,14 +40,17 @@ def cosine_transform(bands: int, count: int) -> Vectors:
 
     Cepstrum 0 is only loudness, and is left out.
     """
-    return np.ascontiguousarray(scipy.fft.dct(np.eye(bands), norm="ortho")[:, 1 : count + 1], np.float32)
+    angles = np.pi / bands * np.outer(np.arange(bands) + 0.5, np.arange(1, min(count + 1, bands)))
+    return np.asarray(np.sqrt(2 / bands) * np.cos(angles), np.float32)
 
 
 def power_spectra(samples: Samples, window: Samples, hop: int, fft_size: int) -> Vectors:
     """Returns a row of powers for each whole frame. `samples` must be contiguous float32, as it is not copied."""
     count = (len(samples) - len(window)) // hop + 1
     frames = np.ndarray((count, len(window)), np.float32, samples, strides=(4 * hop, 4))
-    return np.asarray(np.square(np.abs(scipy.fft.rfft(frames * window, fft_size))))
+    padded = np.zeros((count, fft_size), np.float32)  # numpy transforms several rows at once only if it need not pad
+    np.multiply(frames, window, out=padded[:, : len(window)])
+    return np.asarray(np.square(np.abs(np.fft.rfft(padded))))
 
 
 def _autocorrelation_matrix(window: Samples) -> Vectors:

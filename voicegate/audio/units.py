@@ -14,3 +14,7 @@ Samples: TypeAlias = NDArray[np.float32]
 """Mono audio at SAMPLE_RATE, in [-1, 1]."""
 Vectors: TypeAlias = NDArray[np.float32]
 """One feature vector or codeword to a row."""
+
+
+def duration(samples: Samples) -> Seconds:
+    return len(samples) / SAMPLE_RATE

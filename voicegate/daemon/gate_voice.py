@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from voicegate.audio.files import duration
-from voicegate.audio.units import Seconds
+from voicegate.audio.units import Seconds, duration
 from voicegate.daemon.command_loudspeaker import CommandLoudspeaker
 from voicegate.daemon.echo import LATEST_ECHO, EchoFilter
 from voicegate.daemon.loudspeaker import Loudspeaker

@@ -20,13 +20,15 @@ from voicegate.daemon.shared_microphone import own_microphone
 from voicegate.daemon.sources import FileSource, RealtimeSource, Source, StdinSource
 from voicegate.errors import Fault, VoicegateError
 from voicegate.gate.door import StoredDoor
-from voicegate.gate.gate import Gate
-from voicegate.gate.models import load_model
+from voicegate.gate.models import configured_network, load_model
 from voicegate.gate.moving import model_to_move_to
 from voicegate.gate.recorder import StoreRecorder
 from voicegate.protocol.events import Alert
 from voicegate.protocol.sockets import RequestSocket, reserve_ipc_path
-from voicegate.store import doors
+from voicegate.recognition.voice.model import CAMPPLUS
+from voicegate.recognition.voice.neural import fast_copy
+from voicegate.store import doors, models
+from voicegate.store.database import Database
 from voicegate.system.endpoints import admin_endpoint, control_endpoint, ipc_path, local_path
 from voicegate.system.memory import has_swap, keep_memory_off_disk
 from voicegate.system.settings import Settings
@@ -57,7 +59,7 @@ def run_gate(
         for endpoint in (events, control_endpoint(local), admin_endpoint(local)):
             if path := ipc_path(endpoint):
                 stack.enter_context(reserve_ipc_path(path))
-        door = stack.enter_context(Gate(settings)).door
+        door = stack.enter_context(contextlib.closing(StoredDoor(settings, Database.of(settings.store))))
         recorder = _prepare_store(door)
         voice = _voice(settings, input_path is None, stack)
         voice.follow(door.last_roster)
@@ -97,6 +99,8 @@ def _prepare_store(door: StoredDoor) -> StoreRecorder:
     if settings.gate.name != settings.first_gate and doors.role(members.database) == "follower":
         raise VoicegateError("A follower has one gate; put [gates] at the building's leader, or on a box of its own.")
     members.database.check_integrity()
+    if any(each.id.matches(CAMPPLUS.id) for each in models.in_use(members.database)):
+        fast_copy.make(configured_network(settings))
     roster = door.roster()
     if roster is None and settings.voice.frontend:
         load_model(settings, settings.voice.frontend)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from voicegate.audio.files import duration, read_file, wav_bytes
-from voicegate.audio.units import SAMPLE_RATE, Samples, Seconds
+from voicegate.audio.files import read_file, wav_bytes
+from voicegate.audio.units import SAMPLE_RATE, Samples, Seconds, duration
 from voicegate.audio.utterance import BlockSplitter, Segmenter, Utterance, blocks_of
 from voicegate.daemon.prompts import PHRASES, Prompts
 from voicegate.decision.rules import Rules

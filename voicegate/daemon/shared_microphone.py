@@ -22,7 +22,6 @@ import zmq
 from voicegate.audio.units import Samples, Seconds
 from voicegate.client import shared_context
 from voicegate.daemon.microphone import Microphone
-from voicegate.daemon.network_microphone import NetworkMicrophone
 from voicegate.daemon.sources import Capture, Chunk, Source
 from voicegate.errors import Fault, Refused, VoicegateError
 from voicegate.protocol.requests import BadRequest, Message, require_ok
@@ -149,9 +148,13 @@ def open_microphone(settings: Settings) -> AbstractContextManager[Source]:
     return MicrophoneClient(admin) if gate_is_running(admin) else own_microphone(settings)
 
 
-def own_microphone(settings: Settings) -> Microphone | NetworkMicrophone:
+def own_microphone(settings: Settings) -> AbstractContextManager[Source]:
     """Opens the microphone that the settings name, whether or not a gate is running."""
-    return NetworkMicrophone(settings.audio) if settings.audio.source else Microphone(settings.audio)
+    if settings.audio.source is None:
+        return Microphone(settings.audio)
+    from voicegate.daemon.network_microphone import NetworkMicrophone  # Only this one needs FFmpeg.
+
+    return NetworkMicrophone(settings.audio)
 
 
 def chunks(source: Source) -> Iterator[Samples]:

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from voicegate.audio import recordings
-from voicegate.audio.files import duration
-from voicegate.audio.units import Samples, Seconds
+from voicegate.audio.units import Samples, Seconds, duration
 from voicegate.audio.utterance import Utterance
 from voicegate.decision.events import Verdict
 from voicegate.decision.evidence import is_capped

@@ -9,8 +9,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from voicegate.audio.files import duration
-from voicegate.audio.units import Decibels, Samples, Seconds
+from voicegate.audio.units import Decibels, Samples, Seconds, duration
 from voicegate.audio.utterance import Utterance, blocks_of
 from voicegate.errors import EnrolmentCode, EnrolmentError
 from voicegate.gate.enrolment_audio import EnrolmentAudio

@@ -11,7 +11,6 @@ from typing import Any, get_args
 
 import msgspec
 import platformdirs
-import tomlkit
 
 from voicegate.errors import ConfigError
 from voicegate.system.endpoints import ipc_path
@@ -183,6 +182,8 @@ Changes = Mapping[tuple[str, str], object]
 
 def edited(path: Path, changes: Changes) -> str:
     """Returns a config's text with the changes made and its comments kept. A missing file starts from the template."""
+    import tomlkit  # It is slow to import, and most commands only read the config.
+
     document = tomlkit.parse(read_text(path if path.exists() else shipped_file("config.toml")))
     for (section, key), value in changes.items():
         if value is None:

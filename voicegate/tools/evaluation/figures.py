@@ -12,8 +12,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
 
-from voicegate.audio.files import duration
-from voicegate.audio.units import SAMPLE_RATE, Samples
+from voicegate.audio.units import SAMPLE_RATE, Samples, duration
 from voicegate.gate.session import Outcome
 from voicegate.tools.evaluation.evaluate import Evaluation
 from voicegate.tools.evaluation.statistics import error_curve

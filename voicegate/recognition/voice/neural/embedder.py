@@ -12,7 +12,7 @@ from voicegate.errors import ModelError
 from voicegate.recognition.onnx import open_session
 from voicegate.recognition.voice.codebook import unit
 
-_BANDS = 80
+BANDS = 80
 _CONTEXT_BLOCKS = 3
 """The model needs some of the room around the words to discount it. This is as much as an utterance's pre-roll."""
 
@@ -23,7 +23,7 @@ class FilterBanks:
     def __init__(self) -> None:
         options = kaldi_native_fbank.FbankOptions()
         options.frame_opts.dither = 0
-        options.mel_opts.num_bins = _BANDS
+        options.mel_opts.num_bins = BANDS
         self._online = kaldi_native_fbank.OnlineFbank(options)
         self._rows: list[Vectors] = []
 
@@ -50,16 +50,14 @@ class Embedder:
     def __init__(self, model: Path) -> None:
         self._session = open_session(model)
         self._input = self._session.get_inputs()[0].name
-        time, band = np.ogrid[:100, :_BANDS]
+        time, band = np.ogrid[:100, :BANDS]
         try:
             self.probe = self._run(np.asarray(3 * np.sin(time / 7 + band / 5) * np.cos(time * band / 90), np.float32))
             usable = self.probe.ndim == 1 and np.isfinite(self.probe).all()
         except Exception:  # onnxruntime's errors share no narrower base
             usable = False
         if not usable:
-            raise ModelError(
-                f"{model} is no speaker model with input [batch, frames, {_BANDS}]; correct [voice] model."
-            )
+            raise ModelError(f"{model} is no speaker model with input [batch, frames, {BANDS}]; correct [voice] model.")
 
     def embed(self, filter_banks: Vectors) -> Vectors:
         """The embedding, with a length of 1."""

@@ -1,5 +1,6 @@
 """Neural speaker models: one embedding of all speech so far, against a codeword for each voiceprint."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from voicegate.audio.units import Seconds, Vectors
 from voicegate.audio.utterance import Utterance
+from voicegate.errors import ModelError
 from voicegate.recognition.playback.reference import Reference
 from voicegate.recognition.voice.calibration import UNFITTED
 from voicegate.recognition.voice.channel import band_levels, dead_bands
@@ -26,7 +28,7 @@ from voicegate.recognition.voice.model import (
     atypicality,
     measurements_of,
 )
-from voicegate.recognition.voice.neural import speaker_change
+from voicegate.recognition.voice.neural import fast_copy, speaker_change
 from voicegate.recognition.voice.neural.embedder import Embedder, FilterBanks, near_speech
 from voicegate.recognition.voice.speaker_change import Segment, Split
 
@@ -42,9 +44,18 @@ _LEARNT_OFFSET = 0.04
 
 def load_neural_model(path: Path) -> "NeuralModel":
     """Opens an ONNX file. It counts as CAM++ if it answers the probe as CAM++ does, whatever its bytes."""
+    with contextlib.suppress(OSError):  # The original's own error is the one to report.
+        if (copy := fast_copy.path_for(path)).exists():
+            with contextlib.suppress(ModelError):
+                if _is_campplus(embedder := Embedder(copy)):
+                    return CamPlusPlus(embedder)
+            fast_copy.discard(copy)
     embedder = Embedder(path)
-    is_campplus = CAMPPLUS.id.matches(ModelId.of_unknown("neural", embedder.probe))
-    return CamPlusPlus(embedder) if is_campplus else NeuralModel(embedder)
+    return CamPlusPlus(embedder) if _is_campplus(embedder) else NeuralModel(embedder)
+
+
+def _is_campplus(embedder: Embedder) -> bool:
+    return CAMPPLUS.id.matches(ModelId.of_unknown("neural", embedder.probe))
 
 
 class NeuralModel(SpeakerModel):

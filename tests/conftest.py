@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["XDG_CACHE_HOME"] = f"{tempfile.gettempdir()}/voicegate-tests-{os.getuid()}"  # for the model's quicker copy
 
 import hypothesis
 import pytest

@@ -9,6 +9,7 @@ import sys
 
 _FORKS = multiprocessing.get_context("forkserver")
 _PRELOADED = ["pytest", "voicegate.cli.main", "voicegate.cli.enrol", "voicegate.cli.watch", "voicegate.daemon.main"]
+_PRELOADED += ["voicegate.audio.decoding", "voicegate.gate.gate"]
 _FORKS.set_forkserver_preload([__name__, *_PRELOADED])
 
 

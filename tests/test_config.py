@@ -66,7 +66,7 @@ def imported_by(*arguments):
 
 
 def test_the_client_loads_no_heavy_library():
-    heavy = {"numpy", "sounddevice", "av", "soxr", "webrtcvad", "onnxruntime", "msgspec", "typer", "rich"}
+    heavy = {"numpy", "sounddevice", "av", "soxr", "webrtcvad", "onnxruntime", "msgspec", "click", "rich"}
     assert imported_by("-c", "import voicegate.client") & (heavy | {"zmq"}) == {"zmq"}
 
 

@@ -222,10 +222,10 @@ def test_a_building_that_is_moving_leaves_no_door_without_its_members(door, new_
     assert [member.models for member in leader.gate.members()] == [("campplus", "mfcc")] * 2
     assert wire.state(back) == "in_step" and speakers(back.site, ADA, BEN) == ["ada", "ben"]
     with pytest.raises(ModelError, match=r"back.* cannot use"):
-        leader.building.migrate("neural")
+        leader.building.require_model_at_followers("neural")
     (back.site.folder / "later.onnx").symlink_to(speaker_model)
     wire.settle(back), wire.settle(back)
-    leader.building.migrate("neural")
+    leader.site.ok("migrate")
     assert wire.state(back) == "in_step" and speakers(back.site, ADA, BEN) == ["ada", "ben"]
     leader.gate.enroll("ada", voice("ada-enrol"), replace=True)
     assert leader.gate.member("ada").models == back.gate.member("ada").models == ("campplus",)

@@ -8,7 +8,6 @@ For example:
                 open_the_door(decision.speaker)
 """
 
-import asyncio
 import contextlib
 import json
 import logging
@@ -280,6 +279,8 @@ class AsyncClient(_Subscription):
 
     async def _readable(self, seconds: float) -> None:
         """Waits until a message may have come. It lets other tasks run even if one is there already."""
+        import asyncio  # It is slow to import, and whoever gets here has done so already.
+
         if self._socket.poll(0):
             return await asyncio.sleep(0)
         loop, descriptor, woken = asyncio.get_running_loop(), self._socket.fileno(), asyncio.Event()
@@ -304,6 +305,8 @@ class AsyncClient(_Subscription):
         self, claim: str | None = None, timeout: float = 3.0, *, badge: str | None = None
     ) -> dict[str, Any]:
         """Asks this client's gate, which must be on this machine, to start an attempt. Returns its reply."""
+        import asyncio
+
         return await asyncio.to_thread(request_attempt, self.endpoint, claim, timeout, badge=badge)
 
     async def __aenter__(self) -> Self:

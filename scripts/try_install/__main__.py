@@ -66,7 +66,8 @@ def boot(folder: Path, files: Path) -> bool:
     """Runs the guest until it powers off, shows its console, and returns whether all steps passed."""
     # With -icount the guest's clock counts its instructions, a billion to the second. So it keeps up with its sound
     # card however slow or busy this machine is.
-    machine = "-accel tcg -cpu max,-la57 -icount shift=0 -m 1024 -nic none -display none -serial stdio"
+    # AVX2 is off, because numpy crashes in QEMU 7.2's emulation of it.
+    machine = "-accel tcg -cpu max,-la57,-avx2 -icount shift=0 -m 1024 -nic none -display none -serial stdio"
     kernel = "mitigations=off cgroup_disable=memory"  # Raspberry Pi OS has no memory controller either.
     command = [
         *("qemu-system-x86_64", *machine.split(), "-kernel", folder / "vmlinuz", "-initrd", folder / "initrd.img"),

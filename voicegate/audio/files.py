@@ -64,7 +64,8 @@ def low_rate_note(file: File) -> str | None:
 
     can_reread = file.is_file() if isinstance(file, Path) else file.seekable()
     if can_reread and (rate := decoding.sample_rate(file)) < SAMPLE_RATE:
-        return f"Note: {decoding.name_of(file)} is sampled at only {rate} Hz, which matches poorly; record at 16 kHz or more."
+        name = decoding.name_of(file)
+        return f"Note: {name} is sampled at only {rate} Hz, which matches poorly; record at 16 kHz or more."
     return None
 
 

@@ -13,7 +13,7 @@ from voicegate.building import inventory, links
 from voicegate.building.contact import Contact, SyncState, ask_sync
 from voicegate.building.messages import Health
 from voicegate.errors import ModelError, VoicegateError
-from voicegate.gate.gate import Gate
+from voicegate.gate.register import Register
 from voicegate.protocol.names import join_names, name_key
 from voicegate.store import audit, doors, records, unheard
 from voicegate.store.clock import stamp_after
@@ -99,7 +99,7 @@ def _missed_at(door: str, missed: list[UnconfirmedChange]) -> str:
 class Building:
     """This is the owner's view of the building that a gate belongs to. A single door is a building of one."""
 
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Register) -> None:
         self._gate = gate
 
     @property
@@ -152,8 +152,8 @@ class Building:
             time.sleep(0.1)
         return pending
 
-    def migrate(self, frontend: str) -> None:
-        """As `Gate.migrate`, but it refuses while a follower says that it lacks a model, and so would admit nobody."""
+    def require_model_at_followers(self, frontend: str) -> None:
+        """Call this before `Gate.migrate`. It refuses while a follower lacks a model, and so would admit nobody."""
         followers = doors.in_use(self._gate.store.database) if self.role == "leader" and frontend != "mfcc" else {}
         contacts = (ask_sync(self._gate.settings) or SyncState()).contacts if followers else {}
         if lacking := [door.name for door in followers.values() if contacts.get(door.id, Contact()).lacks_model]:
@@ -161,7 +161,6 @@ class Building:
                 f"{join_names(lacking)} cannot use the new voiceprints yet, and would admit nobody; "
                 "`voicegate building status` says what to do there."
             )
-        self._gate.migrate(frontend)
 
     def _any_in_touch(self, pending: list[UnconfirmedChange]) -> bool:
         contacts, waited_for = (ask_sync(self._gate.settings) or SyncState()).contacts, {each.door for each in pending}

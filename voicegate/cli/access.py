@@ -1,11 +1,10 @@
 """The `allow` command sets one person's dates, hours, doors and badges, or everyone's from a sheet."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from voicegate.cli.common import HoursOption, StartsOption, UntilOption, hinting, open_gate
+from voicegate.cli.common import hinting, hours_option, open_gate, starts_option, until_option
 from voicegate.cli.members import warn_of_unconfirmed_changes
 from voicegate.errors import NotEnrolled, VoicegateError
 from voicegate.gate.gate import Gate
@@ -14,29 +13,37 @@ from voicegate.store.doors import describe
 from voicegate.store.members import Member
 
 
+@click.command()
+@click.argument("name", required=False, help="The member's name.")
+@starts_option
+@until_option
+@hours_option
+@click.option("--door", multiple=True, help="A door of the building, or all. Repeat it; they replace the old doors.")
+@click.option("--badge", multiple=True, metavar="NUMBER", help="Give them this badge too.")
+@click.option("--drop-badge", multiple=True, metavar="NUMBER", help="Withdraw this badge, or all.")
+@click.option("--new", is_flag=True, help="The name is of someone who will enrol later.")
+@click.option(
+    "--csv", "sheet", type=Path, metavar="FILE", help="A sheet with name, and any of from, until, hours, doors, badge."
+)
+@click.option("--dry-run", is_flag=True, help="Only show what the sheet would change.")
+@click.option("--disable-missing", is_flag=True, help="Disable those who are in no row of the sheet.")
+@click.pass_context
 def allow(
-    context: typer.Context,
-    name: Annotated[str | None, typer.Argument(help="The member's name.")] = None,
-    starts: StartsOption = None,
-    until: UntilOption = None,
-    hours: HoursOption = None,
-    door: Annotated[
-        list[str] | None, typer.Option(help="A door of the building, or all. Repeat it; they replace the old doors.")
-    ] = None,
-    badge: Annotated[list[str] | None, typer.Option(metavar="NUMBER", help="Give them this badge too.")] = None,
-    drop_badge: Annotated[list[str] | None, typer.Option(metavar="NUMBER", help="Withdraw this badge, or all.")] = None,
-    new: Annotated[bool, typer.Option("--new", help="The name is of someone who will enrol later.")] = False,
-    sheet: Annotated[
-        Path | None,
-        typer.Option("--csv", metavar="FILE", help="A sheet with name, and any of from, until, hours, doors, badge."),
-    ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what the sheet would change.")] = False,
-    disable_missing: Annotated[
-        bool, typer.Option("--disable-missing", help="Disable those who are in no row of the sheet.")
-    ] = False,
+    context: click.Context,
+    name: str | None,
+    starts: str | None,
+    until: str | None,
+    hours: tuple[str, ...],
+    door: tuple[str, ...],
+    badge: tuple[str, ...],
+    drop_badge: tuple[str, ...],
+    new: bool,
+    sheet: Path | None,
+    dry_run: bool,
+    disable_missing: bool,
 ) -> None:
     """Set dates, weekly hours in local time, doors and badges. What is not given stays as it is."""
-    has_change = (starts, until, hours, door, badge, drop_badge, new) != (None,) * 6 + (False,)
+    has_change = (starts, until) != (None, None) or any([hours, door, badge, drop_badge, new])
     if (name is None) == (sheet is None) or (has_change if sheet else dry_run or disable_missing):
         raise VoicegateError("Give a name and its limits, or else --csv FILE and the options for a sheet. See --help.")
     with open_gate(context) as gate:
@@ -49,8 +56,8 @@ def allow(
                         name,
                         starts=starts,
                         until=until,
-                        hours=hours,
-                        doors=door,
+                        hours=hours or None,
+                        doors=door or None,
                         badges=badge,
                         drop_badges=drop_badge,
                         new=new,

@@ -5,34 +5,37 @@ Those that need the optional mqtt extra import their code only after they have c
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated
 
+import click
 import msgspec
-import typer
 
 from voicegate.building.building import Building, DoorStatus
 from voicegate.building.health import current_health
 from voicegate.building.logs import without_control_characters
-from voicegate.cli.common import JsonOption, file_named_after, open_gate, settings_of, until_stopped
+from voicegate.cli.common import file_named_after, json_option, open_gate, settings_of, until_stopped
 from voicegate.cli.output import print_json, print_note, print_table
 from voicegate.errors import VoicegateError
 from voicegate.system.extras import require_extra
 
-app = typer.Typer(help="Share members between doors: one leads, and the others follow through an MQTT broker.")
-DoorArgument = Annotated[str, typer.Argument(help="The follower's name.")]
-BrokerOption = Annotated[
-    str | None, typer.Option(metavar="HOST[:PORT]", help="A broker with no password or TLS, in place of the config's.")
-]
+
+@click.group(no_args_is_help=False)
+def app() -> None:
+    """Share members between doors: one leads, and the others follow through an MQTT broker."""
+
+
+door_argument = click.argument("door", help="The follower's name.")
+broker_option = click.option(
+    "--broker", metavar="HOST[:PORT]", help="A broker with no password or TLS, in place of the config's."
+)
 _KEEP_RUNNING = "Keep `voicegate building sync` running here; `voicegate service install --building` does that."
 
 
 @app.command()
-def invite(
-    context: typer.Context,
-    door: Annotated[str, typer.Argument(help="A name for the new door.")],
-    file: Annotated[Path | None, typer.Argument(help="The file to write. By default DOOR.invite, here.")] = None,
-    broker: BrokerOption = None,
-) -> None:
+@click.argument("door", help="A name for the new door.")
+@click.argument("file", required=False, type=Path, help="The file to write. By default DOOR.invite, here.")
+@broker_option
+@click.pass_context
+def invite(context: click.Context, door: str, file: Path | None, broker: str | None) -> None:
     """At the leader: write the invitation that another door joins with."""
     require_extra("mqtt")
     from voicegate.building import joining
@@ -46,12 +49,11 @@ def invite(
 
 
 @app.command()
-def join(
-    context: typer.Context,
-    file: Annotated[Path, typer.Argument(help="The invitation.")],
-    broker: BrokerOption = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Give up the members enrolled here.")] = False,
-) -> None:
+@click.argument("file", type=Path, help="The invitation.")
+@broker_option
+@click.option("--replace", is_flag=True, help="Give up the members enrolled here.")
+@click.pass_context
+def join(context: click.Context, file: Path, broker: str | None, replace: bool) -> None:
     """At a new door: follow the leader that wrote FILE."""
     require_extra("mqtt")
     from voicegate.building import joining
@@ -65,7 +67,8 @@ def join(
 
 
 @app.command()
-def sync(context: typer.Context) -> None:
+@click.pass_context
+def sync(context: click.Context) -> None:
     """Keep this door in step. Run it beside the gate, at the leader and at each follower."""
     require_extra("mqtt")
     from voicegate.building.sync import run_sync
@@ -75,7 +78,9 @@ def sync(context: typer.Context) -> None:
 
 
 @app.command()
-def status(context: typer.Context, as_json: JsonOption = False) -> None:
+@json_option
+@click.pass_context
+def status(context: click.Context, as_json: bool) -> None:
     """Show the doors, how stale each is, and what is wrong. For monitoring, use `voicegate status`."""
     with open_gate(context) as gate:
         doors = Building(gate).doors()
@@ -105,7 +110,9 @@ def _describe_gate(door: DoorStatus) -> str | None:
 
 
 @app.command()
-def revoke(context: typer.Context, door: DoorArgument) -> None:
+@door_argument
+@click.pass_context
+def revoke(context: click.Context, door: str) -> None:
     """At the leader: cut a door off. It erases its members as soon as it hears."""
     with open_gate(context) as gate:
         Building(gate).revoke(door)
@@ -113,7 +120,9 @@ def revoke(context: typer.Context, door: DoorArgument) -> None:
 
 
 @app.command()
-def confirm(context: typer.Context, door: DoorArgument) -> None:
+@door_argument
+@click.pass_context
+def confirm(context: click.Context, door: str) -> None:
     """At a restored leader: admit a door that was invited after the backup."""
     with open_gate(context) as gate:
         Building(gate).confirm(door)
@@ -121,11 +130,10 @@ def confirm(context: typer.Context, door: DoorArgument) -> None:
 
 
 @app.command()
-def leave(
-    context: typer.Context,
-    keep_members: Annotated[bool, typer.Option("--keep-members", help="Go on admitting them, managed here.")] = False,
-    erase_members: Annotated[bool, typer.Option("--erase-members", help="Start with nobody.")] = False,
-) -> None:
+@click.option("--keep-members", is_flag=True, help="Go on admitting them, managed here.")
+@click.option("--erase-members", is_flag=True, help="Start with nobody.")
+@click.pass_context
+def leave(context: click.Context, keep_members: bool, erase_members: bool) -> None:
     """At a follower: become a single door again."""
     if keep_members == erase_members:
         raise VoicegateError("Say what becomes of this door's members: give --keep-members or --erase-members.")
@@ -135,7 +143,9 @@ def leave(
 
 
 @app.command()
-def broker(context: typer.Context, address: Annotated[str, typer.Argument(help="HOST, HOST:PORT, or config.")]) -> None:
+@click.argument("address", help="HOST, HOST:PORT, or config.")
+@click.pass_context
+def broker(context: click.Context, address: str) -> None:
     """Change the broker that this door uses."""
     with open_gate(context) as gate:
         Building(gate).set_broker(address)

@@ -4,9 +4,9 @@ import contextlib
 import signal
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from voicegate.errors import VoicegateError
 from voicegate.system.config_file import find_config, load_settings
@@ -14,35 +14,38 @@ from voicegate.system.settings import Mode, Settings
 
 if TYPE_CHECKING:
     from voicegate.gate.gate import Gate
+    from voicegate.gate.register import Register
 
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-ClaimOption = Annotated[str | None, typer.Option(metavar="NAME", help="Check against this member alone.")]
-StartsOption = Annotated[
-    str | None, typer.Option("--from", metavar="WHEN", help='YYYY-MM-DD, "YYYY-MM-DD HH:MM" or now.')
-]
-UntilOption = Annotated[
-    str | None, typer.Option(metavar="WHEN", help="Likewise; never lifts it. A date includes that day.")
-]
-HoursOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="SPAN", help='As in "Mon-Fri 22:00-06:00", or always. Repeat it; they replace the old hours.'),
-]
-
-EXIT_INTERRUPTED = 130
-"""Shells report a program that Ctrl-C ended as 128 plus the number of SIGINT."""
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+claim_option = click.option("--claim", metavar="NAME", help="Check against this member alone.")
+starts_option = click.option("--from", "starts", metavar="WHEN", help='YYYY-MM-DD, "YYYY-MM-DD HH:MM" or now.')
+until_option = click.option("--until", metavar="WHEN", help="Likewise; never lifts it. A date includes that day.")
+hours_option = click.option(
+    "--hours",
+    multiple=True,
+    metavar="SPAN",
+    help='As in "Mon-Fri 22:00-06:00", or always. Repeat it; they replace the old hours.',
+)
 
 
-def config_of(context: typer.Context) -> Path | None:
+def config_of(context: click.Context) -> Path | None:
     """Returns the config file that `--config` names, or else the one that is found without it, if there is any."""
     return find_config(context.meta.get("config"))
 
 
-def settings_of(context: typer.Context, default_mode: Mode = "listen") -> Settings:
+def settings_of(context: click.Context, default_mode: Mode = "listen") -> Settings:
     """Returns the settings of the gate that `--gate` names, or else of the box's first."""
     return load_settings(config_of(context), default_mode).for_gate(context.meta.get("gate"))
 
 
-def open_gate(context: typer.Context) -> "Gate":
+def open_register(context: click.Context) -> "Register":
+    """Opens the members and the log, for a command that handles no audio and so need not load that code."""
+    from voicegate.gate.register import Register
+
+    return Register(settings_of(context))
+
+
+def open_gate(context: click.Context) -> "Gate":
     # The import is late, so that commands which only talk to a running gate do not load the recognition code.
     from voicegate.gate.gate import Gate
 

@@ -5,11 +5,11 @@ and only `mqtt` needs the mqtt extra.
 """
 
 from pathlib import Path
-from typing import Annotated
+from typing import get_args
 
-import typer
+import click
 
-from voicegate.cli.common import ClaimOption, settings_of, until_stopped
+from voicegate.cli.common import claim_option, settings_of, until_stopped
 from voicegate.client import request_attempt
 from voicegate.errors import VoicegateError
 from voicegate.protocol.events import Mode
@@ -17,15 +17,20 @@ from voicegate.protocol.requests import require_ok
 from voicegate.system.extras import require_extra
 
 
-def run(
-    context: typer.Context,
-    input_path: Annotated[
-        Path | None,
-        typer.Option("--input", metavar="FILE", help="Read this, not the microphone. - is 16 kHz mono s16le on stdin."),
-    ] = None,
-    realtime: Annotated[bool, typer.Option("--realtime", help="Read the input at the speed of speech.")] = False,
-    default_mode: Annotated[Mode, typer.Option(help="The mode if the config names none.")] = "listen",
-) -> None:
+@click.command()
+@click.option(
+    "--input",
+    "input_path",
+    type=Path,
+    metavar="FILE",
+    help="Read this, not the microphone. - is 16 kHz mono s16le on stdin.",
+)
+@click.option("--realtime", is_flag=True, help="Read the input at the speed of speech.")
+@click.option(
+    "--default-mode", type=click.Choice(get_args(Mode)), default="listen", help="The mode if the config names none."
+)
+@click.pass_context
+def run(context: click.Context, input_path: Path | None, realtime: bool, default_mode: Mode) -> None:
     """Run the gate."""
     from voicegate.daemon.main import run_gate
 
@@ -36,20 +41,20 @@ def run(
     run_gate(lambda: settings_of(context, default_mode), input_path, realtime)
 
 
-def request(
-    context: typer.Context,
-    claim: ClaimOption = None,
-    badge: Annotated[str | None, typer.Option(metavar="NUMBER", help="Check against this badge's owner alone.")] = None,
-) -> None:
+@click.command()
+@claim_option
+@click.option("--badge", metavar="NUMBER", help="Check against this badge's owner alone.")
+@click.pass_context
+def request(context: click.Context, claim: str | None, badge: str | None) -> None:
     """Ask the running gate to start an attempt, as a button or badge reader would."""
     require_ok(request_attempt(settings_of(context).local_endpoint, claim, badge=badge))
     print("The attempt has started.")
 
 
-def lock(
-    context: typer.Context,
-    release: Annotated[bool, typer.Option("--release", help="Only release the relay, and exit.")] = False,
-) -> None:
+@click.command()
+@click.option("--release", is_flag=True, help="Only release the relay, and exit.")
+@click.pass_context
+def lock(context: click.Context, release: bool) -> None:
     """Pulse a relay or run a command on each fresh, live accept."""
     from voicegate.consumers.lock import release_relay, run_lock
 
@@ -60,10 +65,10 @@ def lock(
             run_lock(settings_of(context))
 
 
-def reader(
-    context: typer.Context,
-    list_devices: Annotated[bool, typer.Option("--list", help="Only show the devices that could be one.")] = False,
-) -> None:
+@click.command()
+@click.option("--list", "list_devices", is_flag=True, help="Only show the devices that could be one.")
+@click.pass_context
+def reader(context: click.Context, list_devices: bool) -> None:
     """Pass on the numbers from a USB badge reader or keypad, and keep its keys from the console."""
     require_extra("reader")
     from voicegate.consumers.reader.device import keyboards, run_reader
@@ -75,7 +80,9 @@ def reader(
         run_reader(settings_of(context))
 
 
-def kiosk(context: typer.Context) -> None:
+@click.command()
+@click.pass_context
+def kiosk(context: click.Context) -> None:
     """Serve a full-screen page for the door, on loopback."""
     from voicegate.web.kiosk.server import run_kiosk
 
@@ -83,7 +90,9 @@ def kiosk(context: typer.Context) -> None:
         run_kiosk(settings_of(context))
 
 
-def mqtt(context: typer.Context) -> None:
+@click.command()
+@click.pass_context
+def mqtt(context: click.Context) -> None:
     """Bridge the gate to an MQTT broker, with Home Assistant discovery."""
     require_extra("mqtt")
     from voicegate.consumers.mqtt.bridge import run_bridge

@@ -2,17 +2,16 @@
 
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from voicegate.cli.common import HoursOption, StartsOption, UntilOption, hinting, open_gate
+from voicegate.cli.common import hinting, hours_option, open_gate, starts_option, until_option
 from voicegate.cli.members import warn_of_unconfirmed_changes
-from voicegate.cli.meters import bar, level_bar
-from voicegate.cli.output import print_note, rich_console, show_progress
+from voicegate.cli.meters import bar, level_bar, rich_console, show_progress
+from voicegate.cli.output import print_note
 from voicegate.daemon.shared_microphone import chunks, open_microphone
 from voicegate.errors import AlreadyEnrolled, VoicegateError
 from voicegate.gate.enrolment import Enrolled, Enrolment
@@ -25,28 +24,41 @@ from voicegate.system.language import translation
 from voicegate.system.memory import keep_memory_off_disk
 
 
+@click.command()
+@click.argument("name", required=False, help="The member's name.")
+@click.argument("files", nargs=-1, type=Path, help="Recordings. None: the microphone.")
+@click.option(
+    "--digits",
+    multiple=True,
+    metavar="ROW",
+    help="The digits in a file, in any language. Repeat it, in the files' order.",
+)
+@click.option("--add", is_flag=True, help="Add a state of the voice: out of breath, a cold.")
+@click.option("--replace", is_flag=True, help="Replace the member's voiceprints.")
+@click.option("--neural", is_flag=True, help="Move a member to the neural model.")
+@click.option("--folder", type=Path, metavar="DIR", help="Enrol everyone in it: a folder or a file for each name.")
+@click.option("--door", "doors", multiple=True, metavar="DOOR", help="Let them use only this door. May repeat.")
+@starts_option
+@until_option
+@hours_option
+@click.option("--badge", multiple=True, metavar="NUMBER", help="Give them this badge. May repeat.")
+@click.option("--consent", metavar="NOTE", help="Record how they gave their consent.")
+@click.pass_context
 def enroll(
-    context: typer.Context,
-    name: Annotated[str | None, typer.Argument(help="The member's name.")] = None,
-    files: Annotated[list[Path] | None, typer.Argument(help="Recordings. None: the microphone.")] = None,
-    digits: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ROW", help="The digits in a file, in any language. Repeat it, in the files' order."),
-    ] = None,
-    add: Annotated[bool, typer.Option("--add", help="Add a state of the voice: out of breath, a cold.")] = False,
-    replace: Annotated[bool, typer.Option("--replace", help="Replace the member's voiceprints.")] = False,
-    neural: Annotated[bool, typer.Option("--neural", help="Move a member to the neural model.")] = False,
-    folder: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Enrol everyone in it: a folder or a file for each name.")
-    ] = None,
-    doors: Annotated[
-        list[str] | None, typer.Option("--door", metavar="DOOR", help="Let them use only this door. May repeat.")
-    ] = None,
-    starts: StartsOption = None,
-    until: UntilOption = None,
-    hours: HoursOption = None,
-    badge: Annotated[list[str] | None, typer.Option(metavar="NUMBER", help="Give them this badge. May repeat.")] = None,
-    consent: Annotated[str | None, typer.Option(metavar="NOTE", help="Record how they gave their consent.")] = None,
+    context: click.Context,
+    name: str | None,
+    files: tuple[Path, ...],
+    digits: tuple[str, ...],
+    add: bool,
+    replace: bool,
+    neural: bool,
+    folder: Path | None,
+    doors: tuple[str, ...],
+    starts: str | None,
+    until: str | None,
+    hours: tuple[str, ...],
+    badge: tuple[str, ...],
+    consent: str | None,
 ) -> int:
     """Enrol a member, at the microphone or from files, or a folder of people."""
     keep_memory_off_disk()
@@ -56,7 +68,7 @@ def enroll(
         raise VoicegateError("--digits says what files hold; give the files too, or leave it out at the microphone.")
     if folder and badge:
         raise VoicegateError("A badge is one person's; give a folder's people theirs with `voicegate allow --csv`.")
-    limits = AccessChange.of(starts, until, hours, doors, badge)
+    limits = AccessChange.of(starts, until, hours or None, doors or None, badge)
     with open_gate(context) as gate:
         if folder is not None:
             result = gate.enroll_folder(
@@ -67,8 +79,8 @@ def enroll(
                 consent=consent,
                 starts=starts,
                 until=until,
-                hours=hours,
-                doors=doors,
+                hours=limits.hours,
+                doors=limits.doors,
                 progress=show_progress,
             )
             _print_folder_result(result)
@@ -79,7 +91,7 @@ def enroll(
             enrolment = gate.begin_enrolment(name, add=add, replace=replace, for_migration=neural)
         enrolment.check(consent, limits)
         if files:
-            enrolment.add(files, digits=_digits_of_files(digits or [], len(files)))
+            enrolment.add(files, digits=_digits_of_files(digits, len(files)))
             _finish(gate, enrolment, consent, limits)
         else:
             _enrol_at_microphone(gate, enrolment, consent, limits)
@@ -87,7 +99,7 @@ def enroll(
     return 0
 
 
-def _digits_of_files(options: list[str], files: int) -> list[str | None]:
+def _digits_of_files(options: tuple[str, ...], files: int) -> list[str | None]:
     """An option may list several rows with commas. A dash marks other speech, as does having no row left."""
     rows = [None if row.strip() in ("", "-") else row for option in options for row in option.split(",")]
     return rows + [None] * (files - len(rows))

@@ -2,25 +2,28 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from voicegate.cli.common import file_named_after, open_gate
 from voicegate.cli.output import print_table
 from voicegate.store import keys
 from voicegate.system.files import require_new, write_private
 
-app = typer.Typer(help="Manage the clients that may subscribe over CURVE.")
-ClientArgument = Annotated[str, typer.Argument(help="The client's name.")]
+
+@click.group(no_args_is_help=False)
+def app() -> None:
+    """Manage the clients that may subscribe over CURVE."""
+
+
+client_argument = click.argument("name", help="The client's name.")
 
 
 @app.command()
-def add(
-    context: typer.Context,
-    name: ClientArgument,
-    file: Annotated[Path | None, typer.Argument(help="The key file to write. By default NAME.key, here.")] = None,
-) -> None:
+@client_argument
+@click.argument("file", required=False, type=Path, help="The key file to write. By default NAME.key, here.")
+@click.pass_context
+def add(context: click.Context, name: str, file: Path | None) -> None:
     """Allow a new client, and write the key file that it connects with."""
     file = file or file_named_after(name, ".key")
     require_new(file)
@@ -31,14 +34,17 @@ def add(
 
 
 @app.command("list")
-def list_keys(context: typer.Context) -> None:
+@click.pass_context
+def list_keys(context: click.Context) -> None:
     """Show the allowed clients."""
     with open_gate(context) as gate:
         print_table(["name", "public key"], keys.allowed_clients(gate.store.database).items())
 
 
 @app.command()
-def revoke(context: typer.Context, name: ClientArgument) -> None:
+@client_argument
+@click.pass_context
+def revoke(context: click.Context, name: str) -> None:
     """Cut a client off, also from a running gate."""
     with open_gate(context) as gate:
         keys.revoke_client(gate.store.database, name)

@@ -5,20 +5,19 @@ import logging
 import os
 import sys
 
-import typer
+import click
 
-from voicegate.cli.app import app
-from voicegate.cli.common import EXIT_INTERRUPTED
+from voicegate.cli.app import EXIT_INTERRUPTED, app
 from voicegate.errors import VoicegateError
 
 
 def _run_command() -> int:
     try:
-        return int(app(prog_name="voicegate", standalone_mode=False) or 0)
-    except (KeyboardInterrupt, typer.Abort):
+        return int(app.main(prog_name="voicegate", standalone_mode=False) or 0)
+    except (KeyboardInterrupt, click.Abort):
         return EXIT_INTERRUPTED
-    except typer.TyperException as error:
-        message = f"{getattr(error, 'format_message', error.__str__)()} See --help."
+    except click.ClickException as error:
+        message = f"{error.format_message()} See --help."
     except VoicegateError as error:
         message = str(error)
     except OSError as error:

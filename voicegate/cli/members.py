@@ -2,22 +2,22 @@
 
 import sys
 from datetime import date
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from voicegate.building.building import Building, describe_unheard
-from voicegate.cli.common import JsonOption, open_gate
+from voicegate.cli.common import json_option, open_gate, open_register
 from voicegate.cli.output import print_json, print_note, print_table
-from voicegate.gate.gate import Gate
+from voicegate.gate.register import Register
 from voicegate.store.doors import describe
 from voicegate.store.members import Member
 from voicegate.store.permit import show_when
 
-NameArgument = Annotated[str, typer.Argument(help="The member's name.")]
+name_argument = click.argument("name", help="The member's name.")
 
 
-def warn_of_unconfirmed_changes(gate: Gate, wait: bool = True) -> None:
+def warn_of_unconfirmed_changes(gate: Register, wait: bool = True) -> None:
     """At a building's leader, names each door that has not confirmed a change, where someone may still get in.
 
     With `wait`, the doors that are in touch get a moment to confirm first.
@@ -44,17 +44,16 @@ def _row(member: Member, doors: list[str] | None) -> dict[str, Any]:
     }
 
 
-def list_members(
-    context: typer.Context,
-    as_json: JsonOption = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print a sheet for `allow --csv`.")] = False,
-) -> None:
+@click.command()
+@json_option
+@click.option("--csv", "as_csv", is_flag=True, help="Print a sheet for `allow --csv`.")
+@click.pass_context
+def list_members(context: click.Context, as_json: bool, as_csv: bool) -> None:
     """Show who is enrolled, and when they may come in."""
-    with open_gate(context) as gate:
-        if as_csv:
-            # The sheet is UTF-8 whatever the terminal is. Beyond ASCII, Excel needs the byte order mark.
-            sys.stdout.buffer.write((sheet := gate.sheet()).encode("utf-8" if sheet.isascii() else "utf-8-sig"))
-            return
+    if as_csv:
+        _print_sheet(context)
+        return
+    with open_register(context) as gate:
         building, members = Building(gate), gate.members()
         rows = [_row(member, building.doors_of(member)) for member in members]
         waiting, concerns = [each.name for each in gate.waiting()], building.concerns(members)
@@ -78,6 +77,12 @@ def list_members(
         print(f"Waiting to enrol: {', '.join(waiting)}.")
 
 
+def _print_sheet(context: click.Context) -> None:
+    """The sheet is UTF-8 whatever the terminal is. Beyond ASCII, Excel needs the byte order mark."""
+    with open_gate(context) as gate:
+        sys.stdout.buffer.write((sheet := gate.sheet()).encode("utf-8" if sheet.isascii() else "utf-8-sig"))
+
+
 def _print_members(rows: list[dict[str, Any]]) -> None:
     """Prints the rows as a table, without the columns that are empty for everyone."""
     if any(row["doors"] is not None for row in rows):
@@ -88,70 +93,84 @@ def _print_members(rows: list[dict[str, Any]]) -> None:
     print_table(shown, (["; ".join(cell) if isinstance(cell, list) else cell for cell in row] for row in cells))
 
 
-def expire(
-    context: typer.Context, name: NameArgument, last_day: Annotated[str, typer.Argument(help="YYYY-MM-DD, or never.")]
-) -> None:
+@click.command()
+@name_argument
+@click.argument("last_day", help="YYYY-MM-DD, or never.")
+@click.pass_context
+def expire(context: click.Context, name: str, last_day: str) -> None:
     """Set a member's last day of access."""
-    with open_gate(context) as gate:
+    with open_register(context) as gate:
         gate.expire(name, last_day)
         end = gate.store.person(name).permit.expires
         print(f"{name} is admitted up to and including {show_when(end)}." if end else f"{name} never expires.")
         warn_of_unconfirmed_changes(gate)
 
 
-def _print_access_withdrawn(gate: Gate, change: str) -> None:
+def _print_access_withdrawn(gate: Register, change: str) -> None:
     """Reports the change, and adds "at this door" unless every door of the building has confirmed it."""
     print(f"{change} at this door." if Building(gate).unheard(wait=True) else f"{change}.")
     warn_of_unconfirmed_changes(gate, wait=False)
 
 
-def disable(context: typer.Context, name: NameArgument) -> None:
+@click.command()
+@name_argument
+@click.pass_context
+def disable(context: click.Context, name: str) -> None:
     """Turn a member away, but keep their voiceprints."""
-    with open_gate(context) as gate:
+    with open_register(context) as gate:
         gate.disable(name)
         _print_access_withdrawn(gate, f"Disabled {name}")
 
 
-def enable(context: typer.Context, name: NameArgument) -> None:
+@click.command()
+@name_argument
+@click.pass_context
+def enable(context: click.Context, name: str) -> None:
     """Let a disabled member in again."""
-    with open_gate(context) as gate:
+    with open_register(context) as gate:
         gate.enable(name)
         print(f"Enabled {name}" + (", who has expired." if gate.store.person(name).barred == "expired" else "."))
 
 
-def rename(
-    context: typer.Context, old: NameArgument, new: Annotated[str, typer.Argument(help="The new name.")]
-) -> None:
+@click.command()
+@click.argument("old", help="The member's name.")
+@click.argument("new", help="The new name.")
+@click.pass_context
+def rename(context: click.Context, old: str, new: str) -> None:
     """Give a member another name. Their voiceprints, rules and history stay."""
-    with open_gate(context) as gate:
+    with open_register(context) as gate:
         gate.rename(old, new)
     print(f"Renamed {old} to {new}.")
 
 
-def remove(context: typer.Context, name: NameArgument) -> None:
+@click.command()
+@name_argument
+@click.pass_context
+def remove(context: click.Context, name: str) -> None:
     """Remove a member and erase their voiceprints."""
-    with open_gate(context) as gate:
+    with open_register(context) as gate:
         gate.remove(name)
         _print_access_withdrawn(gate, f"Removed {name}")
 
 
-def clear_lockout(
-    context: typer.Context, name: Annotated[str | None, typer.Argument(help="A member. None: every lockout.")] = None
-) -> None:
+@click.command()
+@click.argument("name", required=False, help="A member. None: every lockout.")
+@click.pass_context
+def clear_lockout(context: click.Context, name: str | None) -> None:
     """End a lockout, also at a running gate. A building's leader ends it at every door."""
-    with open_gate(context) as gate:
+    with open_register(context) as gate:
         gate.clear_lockout(name)
     print(f"Cleared the lockout of {name}." if name else "Cleared every lockout.")
 
 
-def migrate(
-    context: typer.Context,
-    to: Annotated[str, typer.Option(metavar="neural|mfcc", help="The front end to keep.")] = "neural",
-) -> None:
+@click.command()
+@click.option("--to", default="neural", metavar="neural|mfcc", help="The front end to keep.")
+@click.pass_context
+def migrate(context: click.Context, to: str) -> None:
     """Erase the old voiceprints, once every member has moved to the neural model."""
     with open_gate(context) as gate:
-        building = Building(gate)
-        building.migrate(to)
+        (building := Building(gate)).require_model_at_followers(to)
+        gate.migrate(to)
         print(f"The store now holds only voiceprints of the {to} front end.")
         if building.role == "leader" and to != "mfcc":
             print("A follower that is out of touch needs the model too; see `voicegate building status`.")

@@ -1,5 +1,10 @@
-"""This module draws the bars that `enroll` and `watch` show in a terminal."""
+"""This module draws what moves in a terminal: progress, and the bars that `enroll` and `watch` show."""
 
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.progress import track
 from rich.text import Text
 
 from voicegate.audio.units import Decibels
@@ -24,3 +29,13 @@ def level_bar(level: Decibels, floor: Decibels | None = None) -> Text:
     """Draws a sound level, with a line at the noise floor if that is given."""
     mark = None if floor is None else 1 - floor / _QUIETEST
     return bar(1 - level / _QUIETEST, "red" if level > _LOUD else "cyan", mark)
+
+
+def rich_console(stderr: bool = False) -> Console:
+    """Returns a Rich console that interprets nothing in its text, because a name may look like markup or an emoji."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def show_progress(items: Sequence[Any], title: str) -> Iterable[Any]:
+    """Yields the items, and draws a progress bar on standard error as they are used."""
+    return track(items, title, console=rich_console(stderr=True))

@@ -1,16 +1,10 @@
-"""These functions print messages, JSON, tables and progress. A name is always printed as text, never as markup."""
+"""These functions print messages, JSON and tables."""
 
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from rich.console import Console
-from rich.progress import track
-from rich.table import Table
-
-_PIPED_WIDTH = 240
-"""Piped output has no width of its own. This one was chosen to keep a table's row on one line, for grep."""
+from rich.cells import cell_len
 
 
 def count_members(count: int) -> str:
@@ -34,22 +28,11 @@ def print_json_list(items: Iterable[object]) -> None:
     print("]", flush=True)
 
 
-def rich_console(stderr: bool = False) -> Console:
-    """Returns a Rich console that interprets nothing in its text, because a name may look like markup or an emoji."""
-    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    width = None if is_terminal else _PIPED_WIDTH
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
-
-
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*("" if cell is None else str(cell) for cell in row))
-    rich_console().print(table)
-
-
-def show_progress(items: Sequence[Any], title: str) -> Iterable[Any]:
-    """Yields the items, and draws a progress bar on standard error as they are used."""
-    return track(items, title, console=rich_console(stderr=True))
+    """Prints each row on one line, for grep. The columns are as wide as a terminal shows their text."""
+    table = [["" if cell is None else str(cell) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        print(
+            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )

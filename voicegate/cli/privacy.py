@@ -1,21 +1,24 @@
 """These commands serve people's rights over their data: `data` shows it, and `erase` forgets them."""
 
 import sys
-from typing import Annotated
 
-import typer
+import click
 
-from voicegate.cli.common import JsonOption, open_gate
+from voicegate.cli.common import json_option, open_gate
 from voicegate.cli.members import warn_of_unconfirmed_changes
 from voicegate.cli.output import print_json
 from voicegate.errors import VoicegateError
 from voicegate.gate.log import as_row
 from voicegate.store import doors
 
-PersonArgument = Annotated[str, typer.Argument(help="Someone who is enrolled, waiting to be, or removed.")]
+person_argument = click.argument("name", help="Someone who is enrolled, waiting to be, or removed.")
 
 
-def data(context: typer.Context, name: PersonArgument, as_json: JsonOption = False) -> None:
+@click.command()
+@person_argument
+@json_option
+@click.pass_context
+def data(context: click.Context, name: str, as_json: bool) -> None:
     """Print all that is held on a person, to give to them."""
     with open_gate(context) as gate:
         held = gate.personal_data(name)
@@ -25,18 +28,18 @@ def data(context: typer.Context, name: PersonArgument, as_json: JsonOption = Fal
         print(held.as_text(), end="")
 
 
-def erase(
-    context: typer.Context,
-    name: PersonArgument,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
-) -> int:
+@click.command()
+@person_argument
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@click.pass_context
+def erase(context: click.Context, name: str, yes: bool) -> int:
     """Remove a person and every trace of their names, at every door. It cannot be undone."""
     with open_gate(context) as gate:
         doors.require_own_members(gate.store.database)
         name = gate.personal_data(name).name
         if not (yes or sys.stdin.isatty()):
             raise VoicegateError(f"An erasure cannot be undone, so {name!r} was not erased; add --yes if you mean it.")
-        if not (yes or typer.confirm(f"Erase {name} for good, with their name in the log?")):
+        if not (yes or click.confirm(f"Erase {name} for good, with their name in the log?")):
             print("Nothing was erased.")
             return 1
         gate.erase(name)

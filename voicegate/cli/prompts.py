@@ -1,9 +1,8 @@
 """The `prompts` commands replace the gate's spoken prompts with recorded ones, and put the shipped ones back."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from voicegate.cli.common import open_gate, settings_of
 from voicegate.daemon import recorded_prompts
@@ -11,17 +10,19 @@ from voicegate.daemon.shared_microphone import chunks, open_microphone
 from voicegate.system.language import translation
 from voicegate.system.memory import keep_memory_off_disk
 
-app = typer.Typer(help="Record the gate's spoken prompts, in any language.")
+
+@click.group(no_args_is_help=False)
+def app() -> None:
+    """Record the gate's spoken prompts, in any language."""
+
+
 _RESTART = "Restart the gate (for the service: `sudo systemctl restart 'voicegate*'`)."
 
 
 @app.command()
-def record(
-    context: typer.Context,
-    folder: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Take a file for each prompt, and not the microphone.")
-    ] = None,
-) -> None:
+@click.option("--folder", type=Path, metavar="DIR", help="Take a file for each prompt, and not the microphone.")
+@click.pass_context
+def record(context: click.Context, folder: Path | None) -> None:
     """Record ten short phrases and the ten digits. The speaker must not be a member."""
     keep_memory_off_disk()
     with open_gate(context) as gate:
@@ -42,7 +43,8 @@ def record(
 
 
 @app.command()
-def reset(context: typer.Context) -> None:
+@click.pass_context
+def reset(context: click.Context) -> None:
     """Erase the recorded prompts, so that the gate speaks with its own voice again."""
     was_recorded = recorded_prompts.remove(settings_of(context))
     print(f"The recorded prompts are erased. {_RESTART}" if was_recorded else "No prompts were recorded.")

@@ -3,43 +3,54 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from voicegate.consumers.relay.wiring import HOW_TO_FIND_OUT, PolarityUnknown
 from voicegate.tools.installer.install import InstallPlan, plan_install, plan_uninstall
 from voicegate.tools.installer.options import InstallOptions
 from voicegate.tools.installer.target import Target
 
-app = typer.Typer(help="Install or remove the systemd services.")
-DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the steps and change nothing.")]
-RootOption = Annotated[Path, typer.Option(metavar="DIR", help="Work on the system mounted there, and start nothing.")]
+
+@click.group(no_args_is_help=False)
+def app() -> None:
+    """Install or remove the systemd services."""
+
+
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show the steps and change nothing.")
+root_option = click.option(
+    "--root", type=Path, default="/", metavar="DIR", help="Work on the system mounted there, and start nothing."
+)
 
 
 @app.command()
+@click.option("--hands-free/--challenge", default=None, help="Hands-free opens to a recording of a member.")
+@click.option("--lock", is_flag=True, help="Add the lock service.")
+@click.option("--relay-pin", type=click.IntRange(0), help="The relay's GPIO number. Implies --lock.")
+@click.option("--relay-chip", metavar="LABEL", help="The pin's GPIO chip, if this is no Raspberry Pi.")
+@click.option("--active-high/--active-low", default=None, help="The pin's level that closes the relay.")
+@click.option("--kiosk", is_flag=True, help="Add the kiosk service.")
+@click.option("--mqtt", is_flag=True, help="Add the MQTT bridge.")
+@click.option("--console", is_flag=True, help="Add the owner's console.")
+@click.option("--building", is_flag=True, help="Add the sync between a building's doors.")
+@click.option("--reader", metavar="DEVICE", help="Add the badge reader, from `voicegate reader --list`.")
+@click.option("--backups", type=Path, metavar="FOLDER", help="Back the store up there each day.")
+@dry_run_option
+@root_option
 def install(
-    hands_free: Annotated[
-        bool | None, typer.Option("--hands-free/--challenge", help="Hands-free opens to a recording of a member.")
-    ] = None,
-    lock: Annotated[bool, typer.Option("--lock", help="Add the lock service.")] = False,
-    relay_pin: Annotated[int | None, typer.Option(min=0, help="The relay's GPIO number. Implies --lock.")] = None,
-    relay_chip: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="The pin's GPIO chip, if this is no Raspberry Pi.")
-    ] = None,
-    active_high: Annotated[
-        bool | None, typer.Option("--active-high/--active-low", help="The pin's level that closes the relay.")
-    ] = None,
-    kiosk: Annotated[bool, typer.Option("--kiosk", help="Add the kiosk service.")] = False,
-    mqtt: Annotated[bool, typer.Option("--mqtt", help="Add the MQTT bridge.")] = False,
-    console: Annotated[bool, typer.Option("--console", help="Add the owner's console.")] = False,
-    building: Annotated[bool, typer.Option("--building", help="Add the sync between a building's doors.")] = False,
-    reader: Annotated[
-        str | None, typer.Option(metavar="DEVICE", help="Add the badge reader, from `voicegate reader --list`.")
-    ] = None,
-    backups: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Back the store up there each day.")] = None,
-    dry_run: DryRunOption = False,
-    root: RootOption = Path("/"),
+    hands_free: bool | None,
+    lock: bool,
+    relay_pin: int | None,
+    relay_chip: str | None,
+    active_high: bool | None,
+    kiosk: bool,
+    mqtt: bool,
+    console: bool,
+    building: bool,
+    reader: str | None,
+    backups: Path | None,
+    dry_run: bool,
+    root: Path,
 ) -> None:
     """Set up the users, folders, config, models and units, and start the gate. Safe to run again."""
     services = {
@@ -62,7 +73,9 @@ def install(
 
 
 @app.command()
-def uninstall(dry_run: DryRunOption = False, root: RootOption = Path("/")) -> None:
+@dry_run_option
+@root_option
+def uninstall(dry_run: bool, root: Path) -> None:
     """Stop and remove the services. The voiceprints, config and models stay."""
     _carry_out(plan_uninstall(_target(root, dry_run)), dry_run)
 
@@ -77,7 +90,7 @@ def _target(root: Path, dry_run: bool) -> Target:
 def _ask_polarity(pin: int) -> bool:
     """Asks which level closes the relay, until the answer is clear. Returns True for high."""
     print(f"Which level closes the relay on pin {pin}? The wrong one holds the door open.\n{HOW_TO_FIND_OUT}")
-    while (answer := typer.prompt("Type high or low").strip().lower()) not in ("high", "low"):
+    while (answer := click.prompt("Type high or low").strip().lower()) not in ("high", "low"):
         pass
     return bool(answer == "high")
 

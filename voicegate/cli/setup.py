@@ -6,12 +6,13 @@
 import json
 import tomllib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
+import click
 import msgspec
-import typer
 
-from voicegate.cli.common import EXIT_INTERRUPTED, JsonOption, config_of, open_gate, settings_of, until_stopped
+from voicegate.cli.app import EXIT_INTERRUPTED
+from voicegate.cli.common import config_of, json_option, open_gate, settings_of, until_stopped
 from voicegate.cli.output import print_json, print_table
 from voicegate.gate.models import load_model, with_tuning
 from voicegate.gate.moving import built_in_model_advice
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from voicegate.tools.doctor.findings import Finding
 
 
+@click.command()
 def demo() -> None:
     """Stream synthetic voices through a real gate. Needs no microphone or download."""
     from voicegate.tools.demo.show import run_demo
@@ -32,11 +34,11 @@ def demo() -> None:
     run_demo()
 
 
-def config(
-    context: typer.Context,
-    as_json: JsonOption = False,
-    template: Annotated[bool, typer.Option("--template", help="Print a commented config.toml to start from.")] = False,
-) -> None:
+@click.command()
+@json_option
+@click.option("--template", is_flag=True, help="Print a commented config.toml to start from.")
+@click.pass_context
+def config(context: click.Context, as_json: bool, template: bool) -> None:
     """Show the settings in force, and where each came from."""
     if template:
         print(shipped_file("config.toml").read_text(), end="")
@@ -60,7 +62,9 @@ def config(
     print_table(["key", "value", "from"], rows)
 
 
-def model(context: typer.Context) -> None:
+@click.command()
+@click.pass_context
+def model(context: click.Context) -> None:
     """Fetch the speaker model (28 MB) and check its hash."""
     with open_gate(context) as gate:
         settings = gate.settings
@@ -75,28 +79,33 @@ def model(context: typer.Context) -> None:
             print(advice)
 
 
-def trust_clock(context: typer.Context) -> None:
+@click.command()
+@click.pass_context
+def trust_clock(context: click.Context) -> None:
     """Declare the clock right, although the store has records from its future."""
     with open_gate(context) as gate:
         gate.trust_clock()
     print("Dates and hours follow the clock again.")
 
 
-def status(context: typer.Context, as_json: JsonOption = False) -> int:
+@click.command()
+@json_option
+@click.pass_context
+def status(context: click.Context, as_json: bool) -> int:
     """Show whether the gate, the lock, the reader, every door and the backups work. Exits 1 if any does not."""
     from voicegate.tools.status import box_status
 
     return _print_findings(box_status(settings_of(context)), as_json)
 
 
-def doctor(
-    context: typer.Context,
-    tone: Annotated[bool, typer.Option("--tone", help="Play a tone, and check that the microphone hears it.")] = False,
-    pulse: Annotated[bool, typer.Option("--pulse", help="Pulse the relay, which opens the door.")] = False,
-    as_json: JsonOption = False,
-    # The doctor passes this when it repeats itself as the service's user, in a child process.
-    without_lock: Annotated[bool, typer.Option("--without-lock", hidden=True)] = False,
-) -> int:
+@click.command()
+@click.option("--tone", is_flag=True, help="Play a tone, and check that the microphone hears it.")
+@click.option("--pulse", is_flag=True, help="Pulse the relay, which opens the door.")
+@json_option
+# The doctor passes this when it repeats itself as the service's user, in a child process.
+@click.option("--without-lock", is_flag=True, hidden=True)
+@click.pass_context
+def doctor(context: click.Context, tone: bool, pulse: bool, as_json: bool, without_lock: bool) -> int:
     """Check the sound devices, models, store, socket, clock, swap and relay. Exits 1 if any check fails."""
     from voicegate.tools.doctor.examine import examine, examine_all_but_lock
 

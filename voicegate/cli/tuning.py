@@ -6,13 +6,14 @@ report need the optional report extra.
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from voicegate.audio.files import low_rate_note, read_file
-from voicegate.cli.common import ClaimOption, JsonOption, config_of, open_gate
-from voicegate.cli.output import count_members, print_json, print_note, print_table, show_progress
+from voicegate.cli.common import claim_option, config_of, json_option, open_gate
+from voicegate.cli.meters import show_progress
+from voicegate.cli.output import count_members, print_json, print_note, print_table
 from voicegate.errors import AudioError, VoicegateError
 from voicegate.gate.gate import Verification
 from voicegate.gate.log import explain
@@ -23,28 +24,26 @@ from voicegate.system.files import require_folder_of
 if TYPE_CHECKING:
     from voicegate.tools.evaluation.summary import Summary
 
-FolderArgument = Annotated[
-    Path, typer.Argument(metavar="DIR", help="SPEAKER/*.wav, or SPEAKER/enroll/* with SPEAKER/test/*.")
-]
-StrangersOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="FOLDER", help="A folder in DIR that is never enrolled, as one called strangers is. May repeat."
-    ),
-]
+folder_argument = click.argument(
+    "folder", type=Path, metavar="DIR", help="SPEAKER/*.wav, or SPEAKER/enroll/* with SPEAKER/test/*."
+)
+strangers_option = click.option(
+    "--strangers",
+    multiple=True,
+    metavar="FOLDER",
+    help="A folder in DIR that is never enrolled, as one called strangers is. May repeat.",
+)
 DEFAULT_REPORT = Path("voicegate-report.html")
 _JSON_FIELDS = ("decision", "speaker", "reason", "score", "threshold", "speech_seconds", "nearest", "snr")
 
 
-def verify(
-    context: typer.Context,
-    files: Annotated[list[Path], typer.Argument(help="Recordings, each judged on its own.")],
-    claim: ClaimOption = None,
-    as_json: JsonOption = False,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="IMAGE", help="Draw how the evidence grew: PNG, SVG or PDF.")
-    ] = None,
-) -> int:
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=Path, help="Recordings, each judged on its own.")
+@claim_option
+@json_option
+@click.option("--plot", type=Path, metavar="IMAGE", help="Draw how the evidence grew: PNG, SVG or PDF.")
+@click.pass_context
+def verify(context: click.Context, files: tuple[Path, ...], claim: str | None, as_json: bool, plot: Path | None) -> int:
     """Judge recordings as the gate would. Exits 0 if all are accepted, 1 if any is rejected, 2 on an error."""
     if plot:
         require_extra("report")
@@ -84,14 +83,22 @@ def _describe(decision: Verification) -> str:
     return ", ".join([result, *figures])
 
 
+@click.command()
+@folder_argument
+@json_option
+@click.option("--frontend", metavar="mfcc|neural", help="By default, the store's.")
+@click.option("--door-size", type=click.IntRange(1), default=4, help="Members at each door.")
+@strangers_option
+@click.option("--report", type=Path, metavar="HTML", help=f"By default {DEFAULT_REPORT}.")
+@click.pass_context
 def evaluate(
-    context: typer.Context,
-    folder: FolderArgument,
-    as_json: JsonOption = False,
-    frontend: Annotated[str | None, typer.Option(metavar="mfcc|neural", help="By default, the store's.")] = None,
-    door_size: Annotated[int, typer.Option(min=1, help="Members at each door.")] = 4,
-    strangers: StrangersOption = None,
-    report: Annotated[Path | None, typer.Option(metavar="HTML", help=f"By default {DEFAULT_REPORT}.")] = None,
+    context: click.Context,
+    folder: Path,
+    as_json: bool,
+    frontend: str | None,
+    door_size: int,
+    strangers: tuple[str, ...],
+    report: Path | None,
 ) -> None:
     """Measure who gets in, on a folder of recordings. The store is not changed."""
     from voicegate.tools.evaluation.evaluate import evaluate as evaluate_folder
@@ -106,7 +113,7 @@ def evaluate(
             folder,
             frontend=frontend,
             door_size=door_size,
-            strangers=strangers or (),
+            strangers=strangers,
             tell=print_note,
             progress=show_progress,
         )
@@ -138,12 +145,12 @@ def _print_summary(description: str, summary: "Summary") -> None:
             print(f"\n{title}:", *lines, sep="\n  ")
 
 
-def tune(
-    context: typer.Context,
-    folder: FolderArgument,
-    strangers: StrangersOption = None,
-    write: Annotated[bool, typer.Option("--write", help="Put the setting in the config file.")] = False,
-) -> None:
+@click.command()
+@folder_argument
+@strangers_option
+@click.option("--write", is_flag=True, help="Put the setting in the config file.")
+@click.pass_context
+def tune(context: click.Context, folder: Path, strangers: tuple[str, ...], write: bool) -> None:
     """Recommend a setting for false_accept_rate's goal, from your members and recordings made at the door.
 
     A folder named after a member is tried against their enrolment. Other folders are strangers.
@@ -152,7 +159,7 @@ def tune(
     from voicegate.tools.evaluation.tune import tune as tune_gate
 
     with open_gate(context) as gate:
-        tuning = tune_gate(gate, folder, strangers=strangers or (), tell=print_note, progress=show_progress)
+        tuning = tune_gate(gate, folder, strangers=strangers, tell=print_note, progress=show_progress)
     advice, rate, members = tuning.advice, tuning.rate, count_members(tuning.members)
     print(
         f"{tuning.attempts} attempts by enrolled people "
@@ -185,10 +192,10 @@ def tune(
         print(f"Wrote {path}. Send a running gate SIGHUP, or `sudo systemctl reload voicegate`.")
 
 
-def unlearn(
-    context: typer.Context,
-    name: Annotated[str | None, typer.Argument(help="One member. By default, everyone and the door itself.")] = None,
-) -> None:
+@click.command()
+@click.argument("name", required=False, help="One member. By default, everyone and the door itself.")
+@click.pass_context
+def unlearn(context: click.Context, name: str | None) -> None:
     """Forget what the door has learnt from attempts. Enrolments stay as they were made."""
     with open_gate(context) as gate:
         gate.unlearn(name)

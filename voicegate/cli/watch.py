@@ -5,16 +5,16 @@ import time
 from collections import deque
 from pathlib import Path
 
-import typer
+import click
 from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from voicegate.cli.common import JsonOption, settings_of, until_stopped
-from voicegate.cli.meters import bar, level_bar
-from voicegate.cli.output import print_json, print_note, rich_console
+from voicegate.cli.common import json_option, settings_of, until_stopped
+from voicegate.cli.meters import bar, level_bar, rich_console
+from voicegate.cli.output import print_json, print_note
 from voicegate.client import TOPICS, Alert, Challenge, Client, Decision, Event, Level, Quiet, Speech, Status
 from voicegate.system.clock import follow_time_zone, steady_time
 
@@ -173,7 +173,10 @@ def _show_live(endpoint: str, key: Path | None) -> None:
             view.update(client.receive(0.25))
 
 
-def watch(context: typer.Context, as_json: JsonOption = False) -> None:
+@click.command()
+@json_option
+@click.pass_context
+def watch(context: click.Context, as_json: bool) -> None:
     """Show a running gate live: level, speech, evidence and decisions. Plain lines when piped."""
     settings = settings_of(context)
     with until_stopped():

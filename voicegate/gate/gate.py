@@ -1,38 +1,26 @@
 """`Gate`, the class with which a program enrols, verifies, streams and manages members."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeAlias
 
 from voicegate.audio import recordings
-from voicegate.audio.units import SAMPLE_RATE, Seconds
-from voicegate.errors import ConfigError
+from voicegate.audio.units import SAMPLE_RATE
 from voicegate.gate import backups
-from voicegate.gate.door import StoredDoor
 from voicegate.gate.enrolment import Enrolled, Enrolment, how_to_enrol
 from voicegate.gate.folder_enrolment import FolderEnrolment, Tracker, enrol_folder
-from voicegate.gate.log import read_log
 from voicegate.gate.moving import finish_move
 from voicegate.gate.personal_data import PersonalData, personal_data
-from voicegate.gate.recorder import lockout_waits
+from voicegate.gate.register import AnyPath, Register
 from voicegate.gate.session import Outcome, RecordingSession, Session, as_decision
 from voicegate.gate.sheet.plan import SheetPlan, SheetReport, sheet_of
 from voicegate.gate.sheet.table import read_sheet, read_table
 from voicegate.protocol.events import Decision, Stamper
 from voicegate.recognition.digits.own.codebook import DigitCodebooks
-from voicegate.store import audit, clock, learnt, records
 from voicegate.store.access import AccessChange
-from voicegate.store.database import Database
-from voicegate.store.doors import require_own_clock_fault
-from voicegate.store.members import Member, Members
 from voicegate.store.permit import When
 from voicegate.store.transfer import Transfer
-from voicegate.system.config_file import find_config, load_settings, settings_from
-from voicegate.system.settings import Settings
-
-AnyPath: TypeAlias = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,39 +40,12 @@ def _listed(names: str | Iterable[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-class Gate:
+class Gate(Register):
     """One door's settings, store and models. It sees what the commands change, and raises only `VoicegateError`s."""
 
-    def __init__(self, settings: Settings, *, actor: str | None = None, in_memory: bool = False) -> None:
-        """`actor` is who the log says made the changes. A gate `in_memory` starts empty and stores nothing."""
-        database = Database.in_memory(Path("memory")) if in_memory else Database.of(settings.store)
-        database.actor = actor
-        self.door = StoredDoor(settings, database, follows_file=not in_memory)
-        self._stamper = Stamper(settings.gate.name)
-
-    @classmethod
-    def open(
-        cls,
-        config: AnyPath | None = None,
-        *,
-        settings: Mapping[str, Mapping[str, object]] | None = None,
-        gate: str | None = None,
-    ) -> Self:
-        """Takes a config file, or its sections as `settings`. With neither, it looks for the file as the command does.
-
-        `gate` names one of the box's further gates.
-        """
-        if settings is not None and config is not None:
-            raise ConfigError("Give a config file or settings, and not both.")
-        return cls((load_settings(find_config(config)) if settings is None else settings_from(settings)).for_gate(gate))
-
-    @property
-    def settings(self) -> Settings:
-        return self.door.settings
-
-    @property
-    def store(self) -> Members:
-        return self.door.members()
+    @functools.cached_property
+    def _stamper(self) -> Stamper:
+        return Stamper(self.settings.gate.name)
 
     def enroll(
         self,
@@ -163,57 +124,9 @@ class Gate:
         """A stream in the config's mode. It publishes and stores nothing. `draw_code` is for tests and benchmarks."""
         return Session(self.door, rate, draw_code)
 
-    def members(self) -> list[Member]:
-        return self.store.all()
-
-    def waiting(self) -> list[Member]:
-        """Returns those who have rules and are yet to enrol."""
-        return self.store.waiting()
-
-    def member(self, name: str) -> Member:
-        return self.store.get(name)
-
     def has_digits(self, name: str) -> bool:
         """Whether the member has digit codebooks, and so can answer codes in a language of their own."""
         return bool(DigitCodebooks.of_voiceprints(self.store.voiceprints(self.member(name).name)))
-
-    def remove(self, name: str) -> None:
-        self.store.remove(name)
-
-    def rename(self, old: str, new: str) -> None:
-        self.store.rename(old, new)
-
-    def disable(self, name: str) -> None:
-        self.store.set_enabled(name, False)
-
-    def enable(self, name: str) -> None:
-        self.store.set_enabled(name, True)
-
-    def allow(
-        self,
-        name: str,
-        *,
-        starts: str | When | None = None,
-        until: str | When | None = None,
-        hours: str | Iterable[str] | None = None,
-        doors: str | Iterable[str] | None = None,
-        badges: str | Iterable[str] | None = None,
-        drop_badges: str | Iterable[str] | None = None,
-        new: bool = False,
-    ) -> None:
-        """What is not given stays as it is. "never" lifts a date, "always" the hours, and "all" the doors.
-
-        `badges` are added, and `drop_badges` are withdrawn. With `new`, it is for someone who will enrol later.
-        """
-        store = self.door.members(create=new)
-        change = AccessChange.of(starts, until, hours, doors, badges, drop_badges)
-        with store.database.transaction():
-            if new:
-                store.add_waiting([records.new_record(name)])
-            store.change_access(name, change, self.settings.first_gate)
-
-    def expire(self, name: str, last_day: str | When | None) -> None:
-        self.store.expire(name, "never" if last_day is None else last_day)
 
     def apply_sheet(
         self, sheet: AnyPath | bytes, *, disable_missing: bool = False, dry_run: bool = False
@@ -234,46 +147,6 @@ class Gate:
     def personal_data(self, name: str) -> PersonalData:
         """Returns all that this store holds on someone, who may have been removed."""
         return personal_data(self.door, name)
-
-    def erase(self, name: str) -> None:
-        """Removes someone and every trace of their names, for good. They stay out after a restore."""
-        self.store.erase(name)
-
-    def lockouts(self) -> dict[str | None, Seconds]:
-        """The wait that is left for each claimed name. None stands for attempts without a claim."""
-        return lockout_waits(self.store)
-
-    def clear_lockout(self, name: str | None = None) -> None:
-        """With no name, all of them. A building's leader clears them at every door."""
-        self.store.clear_lockout(name)
-
-    def unlearn(self, name: str | None = None) -> None:
-        """Forgets what the door has learnt of one member or, with no name, everything."""
-        store, name = self.store, None if name is None else self.member(name).name
-        with audit.change(store.database, name, "learning reset"):
-            learnt.forget(store.database, name)
-
-    def trust_clock(self) -> None:
-        """Declares the clock right, although the store has records from its future."""
-        with audit.change(self.store.database, None, "clock trusted"):
-            require_own_clock_fault(self.store.database)
-            clock.trust_clock(self.store.database)
-
-    def log(
-        self,
-        *,
-        name: str | None = None,
-        since: str | When | None = None,
-        until: str | When | None = None,
-        outcome: str | None = None,
-        reason: str | None = None,
-        door: str | None = None,
-        last: int | None = None,
-        nearest: str | None = None,
-    ) -> list[audit.Entry]:
-        """Oldest first. A time may also be an age, such as "7d". `last` keeps only so many of the newest."""
-        database, this_door = self.store.database, self.settings.first_gate
-        return list(read_log(database, this_door, name, since, until, outcome, reason, door, last, nearest))
 
     def backup(self, path: AnyPath) -> None:
         """The file is encrypted if `[store] backup_key` is set."""
@@ -298,12 +171,3 @@ class Gate:
     def migrate(self, frontend: str = "neural") -> None:
         """Erases the voiceprints of every other model, once each member has moved to that front end's."""
         finish_move(self.door, frontend)
-
-    def close(self) -> None:
-        self.door.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

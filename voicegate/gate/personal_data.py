@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from voicegate.errors import MemberError
 from voicegate.gate.door import StoredDoor
+from voicegate.gate.lockouts import lockout_waits
 from voicegate.gate.log import as_line, readable_time
-from voicegate.gate.recorder import lockout_waits
 from voicegate.protocol.names import clean_name, name_key
 from voicegate.recognition.digits.own.codebook import DigitCodebooks
 from voicegate.store import audit, doors, learnt, lockouts, records

@@ -3,20 +3,18 @@
 import time
 from contextlib import AbstractContextManager, nullcontext
 
-from voicegate.audio.units import Seconds, Vectors
+from voicegate.audio.units import Vectors
 from voicegate.audio.utterance import Utterance
-from voicegate.decision.allowances import AllowanceState
 from voicegate.decision.events import Observation, Verdict
-from voicegate.decision.lockout import Lockout, wait_after
+from voicegate.decision.lockout import Lockout
 from voicegate.errors import Fault
 from voicegate.gate.door import StoredDoor
+from voicegate.gate.lockouts import stored_allowances
 from voicegate.gate.moving import draft_from_answer
 from voicegate.protocol.events import BARRING_REASONS, round_score
 from voicegate.recognition.playback.reference import LiveSpectrum
 from voicegate.recognition.voice.learning import LearntVoice
 from voicegate.store import audit, learnt, lockouts, records
-from voicegate.store.database import Database
-from voicegate.store.members import Members
 from voicegate.store.merge import HERE
 
 _RECOGNISED = ("match", "playback", *BARRING_REASONS)
@@ -149,18 +147,3 @@ class StoreRecorder(Recorder):
         """Does the learning that is too slow to come before a decision is published."""
         while self._answers:
             draft_from_answer(self._door, *self._answers.pop())
-
-
-def stored_allowances(database: Database) -> AllowanceState:
-    """The door's allowances as they stand now."""
-    saved, age, clearing = lockouts.allowances(database, AllowanceState)
-    # A gate may save once more before it sees that the owner has cleared them.
-    return saved.after(age) if saved and saved.clearing == clearing else AllowanceState(clearing=clearing)
-
-
-def lockout_waits(members: Members) -> dict[str | None, Seconds]:
-    """The wait that is left for each claimed name. None stands for attempts without a claim, and for the whole door."""
-    left = {key: wait_after(failures) - age for key, (failures, age) in lockouts.stored(members.database).items()}
-    waits: dict[str | None, Seconds] = {None: max(left.pop("", 0.0), stored_allowances(members.database).wait)}
-    waits |= {member.name: wait for key, wait in left.items() if (member := members.find(key))}
-    return {name: wait for name, wait in waits.items() if wait > 0}

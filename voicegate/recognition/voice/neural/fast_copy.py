@@ -36,7 +36,7 @@ def make(original: Path) -> None:
         copy.parent.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=copy.parent.parent) as scratch:
             (folder := Path(scratch, "copy")).mkdir()
-            command = [sys.executable, "-P", "-m", f"{__package__}.rewrite", original, folder / _FILE]
+            command = [sys.executable, "-P", "-m", f"{__package__}.rewrite", str(original), str(folder / _FILE)]
             env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[4])}
             subprocess.run(
                 command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_LONGEST_SECONDS, check=True

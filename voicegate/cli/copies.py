@@ -1,65 +1,36 @@
-"""These commands read the audit log and copy the store: log, backup, backup-key, restore, export and import."""
+"""These commands copy the store: backup, backup-key, restore, export and import."""
 
-import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from voicegate.building.building import Building
-from voicegate.cli.common import JsonOption, config_of, hinting, open_gate, settings_of
+from voicegate.cli.common import config_of, hinting, open_gate, settings_of
 from voicegate.cli.members import warn_of_unconfirmed_changes
-from voicegate.cli.output import count_members, print_json_list
+from voicegate.cli.output import count_members
 from voicegate.errors import AlreadyEnrolled, KeyNeeded
 from voicegate.gate import backup_files, backups
 from voicegate.gate.gate import Gate
-from voicegate.gate.log import OUTCOMES, as_csv, as_line, as_row, read_log, readable_time
-from voicegate.store import audit, keys
+from voicegate.gate.log import readable_time
+from voicegate.store import keys
 from voicegate.store.transfer import Transfer
 from voicegate.system.config_file import user_config
 
 _HOW_TO_REPLACE = "The option is --replace."
-FileArgument = Annotated[Path, typer.Argument()]
-ReplaceOption = Annotated[bool, typer.Option("--replace", help="Overwrite members who are enrolled here.")]
-ReadmitOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="Take this person as the copy has them, whatever has changed since."),
-]
+file_argument = click.argument("file", type=Path)
+replace_option = click.option("--replace", is_flag=True, help="Overwrite members who are enrolled here.")
+readmit_option = click.option(
+    "--readmit",
+    multiple=True,
+    metavar="NAME",
+    help="Take this person as the copy has them, whatever has changed since.",
+)
 
 
-def log(
-    context: typer.Context,
-    name: Annotated[str | None, typer.Option(help="Only this person.")] = None,
-    since: Annotated[str | None, typer.Option(help="A local date or time, or an age: 30m, 12h, 7d.")] = None,
-    until: Annotated[str | None, typer.Option(help="Likewise. A date includes that day.")] = None,
-    outcome: Annotated[str | None, typer.Option(help=f"One of {', '.join(OUTCOMES)}.")] = None,
-    reason: Annotated[
-        str | None, typer.Option(help="A decision's reason or an alert's name, such as no_match.")
-    ] = None,
-    door: Annotated[str | None, typer.Option(help="Only this door.")] = None,
-    nearest: Annotated[str | None, typer.Option(help="Only rejects whose voice was nearest to this member's.")] = None,
-    csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
-    as_json: JsonOption = False,
-) -> None:
-    """Show the audit log of decisions, alerts and changes."""
-    with open_gate(context) as gate:
-        database, this_door = gate.store.database, gate.settings.first_gate
-        entries = read_log(database, this_door, name, since, until, outcome, reason, door, nearest=nearest)
-        if as_json:
-            print_json_list(map(as_row, entries))
-        elif csv:
-            sys.stdout.writelines(as_csv(entries))
-        else:
-            many_doors = bool(audit.other_doors(database))
-            sys.stdout.writelines(f"{as_line(entry, many_doors)}\n" for entry in entries)
-
-
-def backup(
-    context: typer.Context,
-    file: Annotated[
-        Path | None, typer.Argument(help="None: a dated file in the config's folder, with rotation.")
-    ] = None,
-) -> None:
+@click.command()
+@click.argument("file", required=False, type=Path, help="None: a dated file in the config's folder, with rotation.")
+@click.pass_context
+def backup(context: click.Context, file: Path | None) -> None:
     """Copy the whole store to FILE. The gate may be running."""
     with open_gate(context) as gate:
         if file:
@@ -72,7 +43,10 @@ def backup(
         print(f"Backed up {count_members(len(gate.members()))} to {file}. {care}")
 
 
-def backup_key(context: typer.Context, file: FileArgument) -> None:
+@click.command()
+@file_argument
+@click.pass_context
+def backup_key(context: click.Context, file: Path) -> None:
     """Encrypt every later backup, and write the key that opens them to FILE."""
     had_key, config = settings_of(context).store.backup_key, config_of(context) or user_config()
     backup_files.make_key(file, config)
@@ -82,16 +56,16 @@ def backup_key(context: typer.Context, file: FileArgument) -> None:
         print("Keep the earlier key too, for the backups that were made with it.")
 
 
-def restore(
-    context: typer.Context,
-    file: FileArgument,
-    replace: ReplaceOption = False,
-    readmit: ReadmitOption = None,
-    key: Annotated[Path | None, typer.Option(metavar="FILE", help="The key of an encrypted backup.")] = None,
-) -> None:
+@click.command()
+@file_argument
+@replace_option
+@readmit_option
+@click.option("--key", type=Path, metavar="FILE", help="The key of an encrypted backup.")
+@click.pass_context
+def restore(context: click.Context, file: Path, replace: bool, readmit: tuple[str, ...], key: Path | None) -> None:
     """Bring back the members of a backup, but not those shut out since. The gate may be running."""
     with hinting(AlreadyEnrolled, _HOW_TO_REPLACE), hinting(KeyNeeded, "The option is --key."):
-        transfer = backups.restore(settings_of(context), file, replace, readmit or (), key=key)
+        transfer = backups.restore(settings_of(context), file, replace, readmit, key=key)
     if transfer.set_aside:
         print(f"Moved the corrupt store to {transfer.set_aside}. It may hold voiceprints; delete it when all is well.")
     with open_gate(context) as gate:
@@ -125,22 +99,25 @@ def _print_what_to_check(gate: Gate, transfer: Transfer) -> None:
         print("Once `voicegate building sync` runs, they tell it who has been shut out since.")
 
 
-def export(
-    context: typer.Context,
-    file: FileArgument,
-    names: Annotated[list[str] | None, typer.Argument(help="None: all.")] = None,
-) -> None:
+@click.command()
+@file_argument
+@click.argument("names", nargs=-1, help="None: all.")
+@click.pass_context
+def export(context: click.Context, file: Path, names: tuple[str, ...]) -> None:
     """Write members to FILE, for another gate to import."""
     with open_gate(context) as gate:
-        print(f"Exported {', '.join(gate.export(file, names or ()))} to {file}. It holds voiceprints; keep it private.")
+        print(f"Exported {', '.join(gate.export(file, names))} to {file}. It holds voiceprints; keep it private.")
 
 
-def import_members(
-    context: typer.Context, file: FileArgument, replace: ReplaceOption = False, readmit: ReadmitOption = None
-) -> None:
+@click.command()
+@file_argument
+@replace_option
+@readmit_option
+@click.pass_context
+def import_members(context: click.Context, file: Path, replace: bool, readmit: tuple[str, ...]) -> None:
     """Add the members of an export, but not those shut out here."""
     with open_gate(context) as gate, hinting(AlreadyEnrolled, _HOW_TO_REPLACE):
-        transfer = gate.import_members(file, replace=replace, readmit=readmit or ())
+        transfer = gate.import_members(file, replace=replace, readmit=readmit)
         print(f"Imported {', '.join(transfer.admitted) or 'nobody'}.")
         _print_exceptions(transfer)
         warn_of_unconfirmed_changes(gate)

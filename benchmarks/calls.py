@@ -23,7 +23,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import httpx
 import numpy as np
 
-from benchmarks.answers import LEAD, Said, Stage
+from benchmarks.answers import Said, Stage
 from benchmarks.challenge import attempt
 from benchmarks.common import parser
 from benchmarks.own_digits import PLAINLY, People
@@ -96,12 +96,22 @@ def make_oversized_export(folder: Path) -> None:
         while (count := file.execute("SELECT count(*) FROM members").fetchone()[0]) < 5000:
             columns = "digest, model, speech_seconds, arrays"
             file.execute(f"INSERT INTO members SELECT uid || {count}, key || ' {count}', name, record FROM members")
-            file.execute(f"INSERT INTO voiceprints (member, {columns}) SELECT member || {count}, {columns} FROM voiceprints")
+            file.execute(
+                f"INSERT INTO voiceprints (member, {columns}) SELECT member || {count}, {columns} FROM voiceprints"
+            )
 
 
 def commands(folder: Path, name: str, speaker: Speaker) -> Rows:
     start = ["-m", "voicegate", "--config", "config.toml"]
-    for first in ("list", "log", "request", "run", "enroll", "status", "restore"):  # These runs compile what the later ones import.
+    for first in (
+        "list",
+        "log",
+        "request",
+        "run",
+        "enroll",
+        "status",
+        "restore",
+    ):  # These runs compile what the later ones import.
         run([*start, first, "--help"], folder)
     unit, _ = run(["-c", "import numpy"], folder, 5)
     yield "`import numpy`", f"{unit:.2f} s"
@@ -113,7 +123,13 @@ def commands(folder: Path, name: str, speaker: Speaker) -> Rows:
     yield timed("--help", repeats=5)
     yield timed("list", repeats=5)
     yield timed("log", "--since", "1d", title="`log --since 1d`", repeats=5)
-    gate = subprocess.Popen([sys.executable, *start, "run", "--input", "-"], cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    gate = subprocess.Popen(
+        [sys.executable, *start, "run", "--input", "-"],
+        cwd=folder,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+    )
     with gate:
         gate.stderr.readline()
         yield timed("status")
@@ -124,7 +140,11 @@ def commands(folder: Path, name: str, speaker: Speaker) -> Rows:
     yield timed("disable", name)
     yield timed("enable", name)
     yield timed("rename", name, "someone")
-    (folder / "sheet.csv").write_bytes(subprocess.check_output([sys.executable, *start, "list", "--csv"], cwd=folder).replace(b",,,,,", b",,2998-01-01,,,"))
+    (folder / "sheet.csv").write_bytes(
+        subprocess.check_output([sys.executable, *start, "list", "--csv"], cwd=folder).replace(
+            b",,,,,", b",,2998-01-01,,,"
+        )
+    )
     yield timed("allow", "--csv", "sheet.csv", title="`allow --csv`")
     yield timed("data", "someone")
     yield timed("enroll", "someone", *speaker.enrol, "--replace")
@@ -146,11 +166,14 @@ def library(folder: Path, speaker: Speaker) -> Rows:
         yield "the first `verify`", f"{1000 * cpu_of(lambda: gate.verify(tests[0]), 1):.0f} ms"
         yield "a later `verify`", f"{1000 * cpu_of(lambda: gate.verify(tests[0])):.0f} ms"
         files, name = speaker.enrol, gate.members()[-1].name
-        yield "`enroll`", f"{1000 * cpu_of(lambda: gate.enroll(name, files, replace=True), 1):.0f} ms"
-    with Gate.open(settings={"store": {"dir": folder / "store"}, "voice": {"model": gate.settings.voice.model}}) as gate:
+        yield "`Gate.enroll`", f"{1000 * cpu_of(lambda: gate.enroll(name, files, replace=True), 1):.0f} ms"
+    with Gate.open(
+        settings={"store": {"dir": folder / "store"}, "voice": {"model": gate.settings.voice.model}}
+    ) as gate:
         minute = np.random.default_rng(0).normal(0, 4e-4, 60 * SAMPLE_RATE).astype(np.float32)
         for second, path in zip((5, 25, 45), tests, strict=False):
-            minute[second * SAMPLE_RATE :][: len(said := read_file(path))] += said
+            said = read_file(path)
+            minute[second * SAMPLE_RATE :][: len(said)] += said
         for title, size in {"10 ms": 160, "100 ms": 1600, "1 s": SAMPLE_RATE, "a minute": len(minute)}.items():
             session, chunks = gate.session(), minute.reshape(-1, size)
             seconds = cpu_of(lambda session=session, chunks=chunks: list(map(session.feed, chunks)))
@@ -160,10 +183,23 @@ def library(folder: Path, speaker: Speaker) -> Rows:
 def pages(folder: Path) -> Rows:
     with Gate.open(folder / "config.toml") as gate:
         console, uid = Console(gate.settings), gate.members()[0].uid
-        with serve_console(console) as url, httpx.Client(base_url=url, headers={"Origin": url[:-1]}, timeout=120) as owner:
+        with (
+            serve_console(console) as url,
+            httpx.Client(base_url=url, headers={"Origin": url[:-1]}, timeout=120) as owner,
+        ):
             (follower := threading.Thread(target=console.monitor.follow, args=[gate, console.streams])).start()
             owner.post("/sign-in", data={"password": PASSWORD})
-            for path in ("/", "/members", "/member?id=", "/data?id=", "/enrol", "/sheet", "/log", "/log?name=1", "/log.csv"):
+            for path in (
+                "/",
+                "/members",
+                "/member?id=",
+                "/data?id=",
+                "/enrol",
+                "/sheet",
+                "/log",
+                "/log?name=1",
+                "/log.csv",
+            ):
                 seconds = cpu_of(lambda path=path: owner.get(path + uid * path.endswith("=")).raise_for_status(), 2)
                 yield f"the console's `{path.removesuffix('?id=')}`", f"{1000 * seconds:.0f} ms"
         follower.join()
@@ -174,11 +210,18 @@ def challenge(folder: Path, answers: Sequence[tuple[Said, Samples]]) -> Rows:
     with Gate.open(folder / "config.toml") as gate:
         _, *results = (attempt(gate, [(said.code, sound.copy)])[0] for said, sound in [answers[0], *answers])
     pairs = [(said, result) for (said, _), result in zip(answers, results, strict=True)]
-    delays = [each.seconds + each.cpu[-1] - LEAD - duration(said.samples) for said, each in pairs if each.reason in PASSED]
+    delays = [
+        each.seconds + each.cpu[-1] - Stage.LEAD - duration(said.samples)
+        for said, each in pairs
+        if each.reason in PASSED
+    ]
     cpu = sum(sum(each.cpu) for each in results) / sum(each.seconds for each in results)
     yield "own digits: CPU for each second of an answer", f"{1000 * cpu:.0f} ms"
     yield "own digits: from the last digit to the decision, median", f"{np.median(delays):.2f} s"
-    yield "own digits: in on the first code", f"{sum(each.speaker == said.speaker for said, each in pairs)}/{len(pairs)}"
+    yield (
+        "own digits: in on the first code",
+        f"{sum(each.speaker == said.speaker for said, each in pairs)}/{len(pairs)}",
+    )
 
 
 def main() -> None:
@@ -186,8 +229,11 @@ def main() -> None:
     options.add_argument("--only", nargs="+", default=["challenge", "pages", "library", "commands"])
     arguments = options.parse_args()
     root, network = arguments.speech, arguments.model
-    people = People(Settings(voice=VoiceSettings("neural", network)), digit_speakers(root))
-    names, stage = list(people.speakers)[:4], Stage(root, np.random.default_rng(0))
+    people = People(
+        Settings(voice=VoiceSettings("neural", network)),
+        [*digit_speakers(root, "arabic"), *digit_speakers(root, "english")],
+    )
+    names, stage = list(people.speakers)[:4], Stage(root)
     answers = [(said, stage.manners()[PLAINLY](said)) for said in people.answers(names, 6, stage.rng)]
     speaker, columns = find_speakers(root / "learners")[0], []
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # as installed, no command compiles at its start

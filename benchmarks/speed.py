@@ -3,6 +3,7 @@
 The CPU and memory of the hour are those of whole processes, start-up included.
 """
 
+import argparse
 import fcntl
 import os
 import re
@@ -14,6 +15,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import cycle, islice
 from pathlib import Path
+from typing import NamedTuple
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
@@ -30,14 +32,17 @@ from voicegate.gate.door import FixedDoor
 from voicegate.gate.session import Session
 from voicegate.protocol.events import Decision
 from voicegate.recognition.voice.model import SpeakerModel, Voiceprint
+from voicegate.recognition.voice.neural import fast_copy
 from voicegate.recognition.voice.roster import ModelGroup, Roster
 from voicegate.store.database import Database
 from voicegate.store.members import Members
-from voicegate.tools.evaluation.corpus import find_speakers
+from voicegate.tools.evaluation.corpus import Speaker, find_speakers
 from voicegate.tools.evaluation.trials import enrol_speakers
 
 MEMBERS = 10
 RUNS = 3
+SETS = ("office", "learners", "children")
+ROWS = ("CPU for the hour", "start of speech to accept, median", "members' attempts accepted, of 30", "peak memory")
 PYTHON = [sys.executable, "-m"]
 
 Command = Sequence[object]
@@ -58,6 +63,8 @@ def run_on(command: Command, pcm: bytes, hours: int = 1) -> tuple[float, float, 
             process.stdin.write(pcm)
             process.stdin.flush()
             while int.from_bytes(fcntl.ioctl(process.stdin, termios.FIONREAD, bytes(4)), sys.byteorder):
+                if process.poll() is not None:
+                    raise SystemExit(f"{command} has failed; the peer needs sherpa-onnx and silero-vad.")
                 time.sleep(0.01)
             resident.append(megabytes(process.pid, "VmRSS"))
         peak = megabytes(process.pid, "VmHWM")
@@ -67,8 +74,8 @@ def run_on(command: Command, pcm: bytes, hours: int = 1) -> tuple[float, float, 
         return usage.ru_utime + usage.ru_stime, peak, max(resident) - resident[0], output.read()
 
 
-def median_run(command: Command, pcm: bytes) -> tuple[float, float, float, str]:
-    return sorted(run_on(command, pcm) for _ in range(RUNS))[RUNS // 2]
+def median_run(command: Command, pcm: bytes, runs: int) -> tuple[float, float, float, str]:
+    return sorted(run_on(command, pcm) for _ in range(runs))[runs // 2]
 
 
 def install(folder: Path, model: SpeakerModel, prints: Voiceprints, network: Path) -> Command:
@@ -133,64 +140,113 @@ def alternate(said: Attempts, door: Sequence[str]) -> Attempts:
     return [next(source) for source in islice(cycle([theirs, others]), 60)]
 
 
+class Figures(NamedTuple):
+    """These are one system's results on one hour."""
+
+    cpu: float
+    delay: float
+    accepted: int
+    peak: float
+
+    def against(self, peer: "Figures") -> "Figures":
+        """Returns the ratios to the peer's figures. The count of accepts stays a count."""
+        return Figures(self.cpu / peer.cpu, self.delay / peer.delay, self.accepted, self.peak / peer.peak)
+
+
+class Draw:
+    """A draw is ten members of a set, and an hour in which they and the set's other speakers come to their door."""
+
+    def __init__(self, root: Path, speakers: Sequence[Speaker], members: Sequence[Speaker], scratch: str) -> None:
+        self.members, self.names, self._scratch = members, [each.name for each in members], scratch
+        said = [(each.name, read_file(path)) for each in speakers for path in each.tests]
+        self.attempts = alternate(said, self.names)
+        self.hour = make_hour(root, self.attempts)
+
+    def of_peer(self, network: Path, runs: int) -> Figures:
+        sherpa, voiceprints = Sherpa(network), Path(self._scratch, "peer.npz")
+        np.savez(voiceprints, **{each.name: sherpa.voiceprint(map(read_file, each.enrol)) for each in self.members})
+        cpu, peak, _, output = median_run([*PYTHON, "benchmarks.peer", network, voiceprints], self.hour.pcm, runs)
+        accepts = [(name, float(when)) for name, when in re.findall(r"accept (\S+) (\S+)", output)]
+        times = delays(accepts, self.hour.onsets)
+        return Figures(cpu, np.median(times), len(times), peak)
+
+    def of_gate(self, model: SpeakerModel, prints: Voiceprints, network: Path, runs: int) -> tuple[Figures, Command]:
+        command = install(Path(tempfile.mkdtemp(dir=self._scratch)), model, prints, network)
+        run_on([*command, "--input", "-"], bytes(3200))  # A box's first start also makes the model's quicker copy.
+        cpu, peak, _, _ = median_run([*command, "--input", "-"], self.hour.pcm, runs)
+        times = delays(list(accept_times(door_of(model, prints), self.hour.pcm)), self.hour.onsets)
+        return Figures(cpu, np.median(times), len(times), peak), command
+
+
+def first_table(arguments: argparse.Namespace, scratch: str) -> None:
+    """Compares both front ends with the peer, at a door of every fourth speaker of `office`."""
+    root, network = arguments.speech, arguments.model
+    speakers = find_speakers(root / "office")
+    draw = Draw(root, speakers, speakers[::4][:MEMBERS], scratch)
+    peer = draw.of_peer(network, RUNS)
+    cells = f"{peer.cpu:.1f} s", f"{peer.delay:.2f} s", peer.accepted, f"{peer.peak:.0f} MB"
+    columns = {"sherpa-onnx": dict(zip(ROWS, cells, strict=True))}
+    for title, model in shipped_models(network).items():
+        everyone, _ = enrol_speakers(model, speakers, print)
+        prints = {name: everyone[name] for name in draw.names}
+        ours, command = draw.of_gate(model, prints, network, RUNS)
+        # Copies of strangers fill the large roster, and the strangers who try are enrolled nowhere.
+        visitors = [("", read_file(path)) for path in sorted(root.glob("strangers/libri*/0.flac"))[:15]]
+        fillers = cycle(everyone[name] for name in everyone if name not in prints)
+        four = {name: prints[name] for name in draw.names[:4]}
+        doors = [door_of(model, each) for each in (four, four | {str(n): next(fillers) for n in range(196)})]
+        few, many = cpu_per_attempt(doors, visitors + [each for each in draw.attempts if each[0] in four])
+        (per_attempt,) = cpu_per_attempt([door_of(model, prints)], draw.attempts)
+        attempt_seconds = np.mean([duration(said) for _, said in draw.attempts])
+        growth = run_on([*command, "--input", "-"], draw.hour.pcm, arguments.hours)[2]
+        ratio = ours.against(peer)
+        cells = (
+            f"{ours.cpu:.1f} s ({ratio.cpu:.2f}x)",
+            f"{ours.delay:.2f} s ({ratio.delay:.2f}x)",
+            ours.accepted,
+            f"{ours.peak:.0f} MB ({ratio.peak:.2f}x)",
+        )
+        columns[title] = dict(zip(ROWS, cells, strict=True)) | {
+            "CPU per second of an attempt": f"{per_attempt / attempt_seconds:.4f} s",
+            "CPU per attempt, 200 members against 4": f"{many / few:.2f}x",
+            "idle, share of a core": f"{idle_share(command, arguments.microphone):.2%}" if arguments.microphone else "",
+            f"memory growth over {arguments.hours} hours": f"{growth:.1f} MB",
+        }
+    table(["", *columns], [[row, *(column.get(row, "") for column in columns.values())] for row in columns["`mfcc`"]])
+
+
+def table_of_draws(arguments: argparse.Namespace, scratch: str) -> None:
+    """Gives, for each set, the median and the worst of `neural`'s figures over seeded draws of its members."""
+    root, network, rows = arguments.speech, arguments.model, []
+    model = shipped_models(network)["`neural`"]
+    for name in (name for name in SETS if (root / name).is_dir()):
+        speakers, ratios, peers = find_speakers(root / name), [], []
+        for seed in range(arguments.draws):
+            order = [speakers[at] for at in np.random.default_rng(seed).permutation(len(speakers))]
+            draw = Draw(root, order, order[:MEMBERS], scratch)
+            peers.append(peer := draw.of_peer(network, 1))
+            ours, _ = draw.of_gate(model, enrol_speakers(model, draw.members, print)[0], network, 1)
+            ratios.append(ours.against(peer))
+        cpu, delay, accepted, peak = zip(*ratios, strict=True)
+        times = [f"{np.median(each):.2f}x; {max(each):.2f}x" for each in (cpu, delay, peak)]
+        counts = [f"{np.median(each):.0f}; {min(each)}" for each in (accepted, [each.accepted for each in peers])]
+        rows.append([f"`{name}`", *times, *counts])
+    table(["median; worst draw", "CPU", "time to accept", "memory", "accepted, of 30", "by sherpa-onnx"], rows)
+
+
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--microphone", type=Path, help="virtual-mic.sh; without it, idling is not measured")
     options.add_argument("--hours", type=int, default=24, help="of audio, for memory growth")
+    options.add_argument("--draws", type=int, default=0, help="of members from each set, for a second table")
     arguments = options.parse_args()
-    root, network = arguments.speech, arguments.model
-    speakers = find_speakers(root / "office")
-    members = speakers[::4][:MEMBERS]
-    door = [each.name for each in members]
-    attempts = alternate([(each.name, read_file(path)) for each in speakers for path in each.tests], door)
-    hour = make_hour(root, attempts)
-    attempt_seconds = np.mean([duration(said) for _, said in attempts])
-
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # as installed, neither side compiles at start-up
-        os.environ["PYTHONPYCACHEPREFIX"] = f"{scratch}/bytecode"
-        sherpa, voiceprints = Sherpa(network), Path(scratch, "peer.npz")
-        np.savez(voiceprints, **{each.name: sherpa.voiceprint(map(read_file, each.enrol)) for each in members})
-        peer_cpu, peer_peak, _, output = median_run([*PYTHON, "benchmarks.peer", network, voiceprints], hour.pcm)
-        peer_delays = delays(
-            [(name, float(when)) for name, when in re.findall(r"accept (\S+) (\S+)", output)], hour.onsets
-        )
-        peer_delay = np.median(peer_delays)
-        columns = {
-            "sherpa-onnx": {
-                "CPU for the hour": f"{peer_cpu:.1f} s",
-                "start of speech to accept, median": f"{peer_delay:.2f} s",
-                "members' attempts accepted, of 30": len(peer_delays),
-                "peak memory": f"{peer_peak:.0f} MB",
-            }
-        }
-        for title, model in shipped_models(network).items():
-            everyone, _ = enrol_speakers(model, speakers, print)
-            prints = {name: everyone[name] for name in door}
-            command = install(Path(scratch, title.strip("`")), model, prints, network)
-            cpu, peak, _, _ = median_run([*command, "--input", "-"], hour.pcm)
-            ours = delays(list(accept_times(door_of(model, prints), hour.pcm)), hour.onsets)
-            # Copies of strangers fill the large roster, and the strangers who try are enrolled nowhere.
-            visitors = [("", read_file(path)) for path in sorted(root.glob("strangers/libri*/0.flac"))[:15]]
-            fillers = cycle(everyone[name] for name in everyone if name not in door)
-            four = {name: prints[name] for name in door[:4]}
-            doors = [door_of(model, each) for each in (four, four | {str(n): next(fillers) for n in range(196)})]
-            few, many = cpu_per_attempt(doors, visitors + [each for each in attempts if each[0] in four])
-            (per_attempt,) = cpu_per_attempt([door_of(model, prints)], attempts)
-            growth = run_on([*command, "--input", "-"], hour.pcm, arguments.hours)[2]
-            columns[title] = {
-                "CPU for the hour": f"{cpu:.1f} s ({cpu / peer_cpu:.2f}x)",
-                "start of speech to accept, median": f"{np.median(ours):.2f} s ({np.median(ours) / peer_delay:.2f}x)",
-                "members' attempts accepted, of 30": len(ours),
-                "peak memory": f"{peak:.0f} MB ({peak / peer_peak:.2f}x)",
-                "CPU per second of an attempt": f"{per_attempt / attempt_seconds:.4f} s",
-                "CPU per attempt, 200 members against 4": f"{many / few:.2f}x",
-                "idle, share of a core": f"{idle_share(command, arguments.microphone):.2%}"
-                if arguments.microphone
-                else "",
-                f"memory growth over {arguments.hours} hours": f"{growth:.1f} MB",
-            }
-    table(["", *columns], [[row, *(column.get(row, "") for column in columns.values())] for row in columns["`mfcc`"]])
+        os.environ |= {"PYTHONPYCACHEPREFIX": f"{scratch}/bytecode", "XDG_CACHE_HOME": scratch}
+        fast_copy.make(arguments.model)
+        first_table(arguments, scratch)
+        if arguments.draws:
+            table_of_draws(arguments, scratch)
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ def test_the_log_finds_part_of_a_name_and_offers_those_who_are_gone(wire, page, 
     page.get_by_label("Name, or part").fill("")
     page.locator("[name=door]").select_option("back")
     press(page, "Show")
-    expect(page.locator(".entries strong")).to_have_text(["ben"])
+    expect(page.locator(".entries strong")).to_have_text(["ben", "Joined front as back"])
 
 
 def test_a_member_who_cannot_get_in_is_not_shown_as_active(wire, page, visit, sees):

@@ -25,6 +25,8 @@ _LONGEST_UNCLEAR: Seconds = 1.5
 """An utterance ends when nothing has clearly been speech for this much longer than the hangover."""
 _LEAST_DC_OFFSET = 0.001
 """A smaller offset, below -60 dBFS, is left in the audio."""
+_MEAN = np.full(BLOCK, 1 / BLOCK, np.float32)
+"""A product with this gives a block's mean, in a third of the time that `mean` or `sum` takes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,9 +98,9 @@ class BlockSplitter:
 
     def _without_dc_offset(self, block: Samples) -> Samples:
         """The estimate changes only when the change stands out against the block's sound, so speech never sways it."""
-        mean = float(block.sum()) / BLOCK
+        mean = float(block.dot(_MEAN))
         offset = mean if abs(mean) > _LEAST_DC_OFFSET else 0.0
-        if offset != self.offset and abs(mean - self.offset) >= block.std():
+        if offset != self.offset and (mean - self.offset) ** 2 >= float(block.dot(block)) / BLOCK - mean**2:
             self.offset = offset
         return block - np.float32(self.offset) if self.offset else block
 

@@ -37,8 +37,10 @@ _MEMBERS_ALIGNED = 2
 """The gain of an answer is measured for this many of the best-scoring members, and for the one whose digits read it."""
 _FIRST_LOOK_RARELY_PASSES = 5.0
 """The threshold of a door of 100, from which a costly model leaves out its first look."""
-_MOST_RISE, _MOST_RISE_PER_SECOND = 3.0, 3.0
-"""How far a member's score may climb from one look to the next, and how much further for each second between them."""
+_MOST_RISE, _MOST_RISE_PER_DOUBLING = 2.5, 2.1
+"""How far a member's score may climb from one look to the next, and how much further each time that the speech doubles.
+
+A look that could not reach the threshold so is left out. In the benchmark sets that loses 2 of 1,386 accepts."""
 _CLEARLY_LIVE = -2.0
 """The log odds of playback under which a look before the last may accept. Each look is a chance for a played voice."""
 _CLEAR_MARGIN, _CLEAR_LEAD = 0.5, 2.0
@@ -151,9 +153,8 @@ class _GroupEvidence:
             return False
         names, scores = self.group.names, self.voice_scores
         best = scores[names.index(self._claim)] if self._claim in names else scores.max()
-        return bool(
-            best + _MOST_RISE + _MOST_RISE_PER_SECOND * (speech - self.scored_speech) < self._threshold < math.inf
-        )
+        rise = _MOST_RISE + _MOST_RISE_PER_DOUBLING * math.log2(speech / self.scored_speech)
+        return bool(best + rise < self._threshold < math.inf)
 
 
 class Evidence:

@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from tests.building_parts import enrol
-from tests.parts import PROJECT, assert_refused, voice
+from tests.parts import PROJECT, assert_refused, audio, voice
 from voicegate import MemberError, StoreError
 from voicegate.recognition.voice.mfcc.model import MfccModel
 from voicegate.store import database, records
@@ -38,8 +38,30 @@ def execute(path, *statements):
         return [raw.execute(statement).fetchall() for statement in statements][-1]
 
 
+def test_a_store_of_format_3_opens_whole(site, speaker_model):
+    """Its voices are synthetic. Chloé's digits and her answer are the French prompts, slowed down."""
+    placed(site, 3)
+    site.set(gate={"name": "front"}, voice={"frontend": None, "model": str(speaker_model)})
+    assert "lock" in site.ok("keys", "list") and "back" in site.ok("building", "status")
+    with site.open() as gate:
+        ada, ben, _ = gate.members()
+        assert (ada.badges, ada.consent.endswith("signed form"), ben.enabled) == (("0004711",), True, False)
+        assert (str(ben.permit), len(ben.doors)) == ("from 2020-01-01; until 2999-01-01; Mon-Fri 08:00-18:00", 2)
+        assert [(each.name, each.badges) for each in gate.waiting()] == [("waiting", ("12345",))]
+        gone = [each for each in records.everyone(gate.store.database).values() if each.is_removed]
+        assert sorted((each.is_erased, each.had_name("erased")) for each in gone) == [(False, False), (True, True)]
+        assert len(gate.log()) == 20
+        gate.enable("ben")
+        gate.allow("ben", hours="always")
+        assert [gate.verify(each).speaker for each in (ADA, BEN)] == ["ada", "ben"]
+    with site.set(gate={"mode": "challenge"}).open() as gate:
+        session = gate.session(draw_code=lambda: "402738")
+        events = session.request() + session.feed(audio(STORES / "format-3-answer.ogg")) + session.finish()
+        assert [event.speaker for event in events if event.topic == "decision"] == ["Chloé"]
+
+
 @pytest.mark.parametrize("version", [1, 2])
-def test_a_store_of_each_format_opens_whole(site, version):
+def test_a_store_of_an_older_format_opens_whole(site, version):
     path = placed(site, version)
     before = contents(path)
     assert site.verify(ADA)[0]["speaker"] == "ada"

@@ -80,8 +80,9 @@ def median_run(command: Command, pcm: bytes, runs: int) -> tuple[float, float, f
 
 def install(folder: Path, model: SpeakerModel, prints: Voiceprints, network: Path) -> Command:
     with Database.open(folder / "store", create=True) as database:
-        for name, (voiceprint,) in prints.items():
-            Members(database).enrol(name, "new", model.id, voiceprint, 0)
+        for name, voiceprints in prints.items():
+            for number, voiceprint in enumerate(voiceprints):
+                Members(database).enrol(name, "add" if number else "new", model.id, voiceprint, 0)
     (folder / "config.toml").write_text(
         f'[store]\ndir = "store"\n[voice]\nmodel = "{network.absolute()}"\n[publish]\nendpoint = "ipc://events"\n'
     )

@@ -236,6 +236,21 @@ def test_a_leader_runs_the_building_and_a_follower_only_shows_it(site, new_site,
     assert back.names() == []
 
 
+def test_with_the_broker_down_no_change_is_called_done(door, new_site, page, visit, sees):
+    door.ok("disable", "ada")
+    broker, back = start_building(door, new_site, "back")
+    eventually(lambda: back.names() == ["ada", "ben"])
+    broker.process.kill()
+    visit(door)
+    sees("the connection was lost")
+    sees("Out of reach")
+    press(page, "Members")
+    assert page.locator("h1").bounding_box()["height"] < 40
+    page.get_by_role("link", name="ada").click()
+    press(page, "Enable")
+    sees("Enabled ada. That has yet to reach back.")
+
+
 def test_a_removal_shows_the_door_that_has_not_heard_until_it_has(door, new_site, page, visit, sees):
     _, back = start_building(door, new_site, "back")
     eventually(lambda: back.names() == ["ada", "ben"])

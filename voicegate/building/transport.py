@@ -18,7 +18,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from voicegate.audio.units import Seconds
-from voicegate.protocol.mqtt import broker_address, new_client
+from voicegate.protocol.mqtt import broker_address, cause_of_disconnection, new_client
 from voicegate.system.settings import MqttSettings
 
 _KEEPALIVE_SECONDS = 10
@@ -107,7 +107,9 @@ class Transport:
             self._on_message,
         )
         client.on_connect_fail = lambda *_: self._note_problem("it cannot be reached, or TLS failed")
-        client.on_disconnect = lambda _client, _data, _flags, reason, _more: self._note_problem(str(reason))
+        client.on_disconnect = lambda _client, _data, flags, reason, _more: self._note_problem(
+            cause_of_disconnection(flags, reason)
+        )
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.MaximumPacketSize = _LARGEST_PACKET
         client.connect_async(*self._address, _KEEPALIVE_SECONDS, properties=properties)

@@ -23,6 +23,11 @@ def broker_address(settings: MqttSettings) -> tuple[str, int]:
     return settings.host, settings.port or (8883 if _uses_tls(settings) else 1883)
 
 
+def cause_of_disconnection(flags: paho.DisconnectFlags, reason: object) -> str:
+    """Returns the broker's reason if it gave one. Where it gave none, paho's is only "Unspecified error"."""
+    return str(reason) if flags.is_disconnect_packet_from_server else "the connection was lost"
+
+
 def new_client(settings: MqttSettings, client_id: str) -> paho.Client:
     """Returns an MQTT 5 client with the settings' TLS and credentials. It is not yet connected.
 

@@ -16,7 +16,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from voicegate.consumers.mqtt.home_assistant import Device
-from voicegate.protocol.mqtt import broker_address, new_client
+from voicegate.protocol.mqtt import broker_address, cause_of_disconnection, new_client
 from voicegate.system.clock import steady_time
 from voicegate.system.settings import MqttSettings
 
@@ -48,7 +48,9 @@ class BrokerConnection:
         self._client.on_message = self._on_message
         self._client.on_connect = self._on_connect
         self._client.on_connect_fail = lambda *_: self._warn_once("it cannot be reached, or TLS failed")
-        self._client.on_disconnect = lambda _client, _data, _flags, reason, _more: self._warn_once(str(reason))
+        self._client.on_disconnect = lambda _client, _data, flags, reason, _more: self._warn_once(
+            cause_of_disconnection(flags, reason)
+        )
         self._client.on_unsubscribe = lambda *_: self._answered.set()
         self._client.will_set(device.availability_topic, "offline", 1, retain=True)
         self._client.connect_async(*self._address, _KEEPALIVE_SECONDS)

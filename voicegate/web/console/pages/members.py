@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from voicegate.building.building import describe_unheard
 from voicegate.errors import MemberError
+from voicegate.protocol.names import join_names
 from voicegate.store import records
 from voicegate.store.access import AccessChange
 from voicegate.store.members import Member
@@ -73,9 +74,11 @@ def show_member(context: PageContext, error: MemberError | None = None, rules: R
 
 
 def _announce(context: PageContext, name: str, notice: str) -> None:
-    """Reports a change as a success only if every door has confirmed it. The next page names those that have not."""
+    """Reports a change as a success only if no door can have missed it."""
     if any(each.name == name for each in context.building.unheard(wait=True)):
         context.notify(f"{notice} That does not hold at every door yet.", "warn")
+    elif stale := [door.name for door in context.building.doors() if door.state == "stale"]:
+        context.notify(f"{notice} That has yet to reach {join_names(stale)}.", "warn")
     else:
         context.notify(notice)
 

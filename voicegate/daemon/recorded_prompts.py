@@ -123,8 +123,8 @@ def as_clip(name: str, samples: Samples) -> Samples:
     if duration(clip) > (longest := _LONGEST_WORD if name.isdigit() else _LONGEST_PHRASE):
         raise AudioError(f"The recording of {PHRASES[name]!r} is longer than {longest:g} s; say only that.")
     fade = np.minimum(np.minimum(np.arange(len(clip)), np.arange(len(clip))[::-1]) / step, 1)
-    clip = (clip - clip.mean()) * fade
-    return np.asarray(clip * min(_LEVEL / clip.std(), 0.95 / np.abs(clip).max()), np.float32)
+    faded = (clip - clip.mean()) * fade
+    return np.asarray(faded * min(_LEVEL / faded.std(), 0.95 / np.abs(faded).max()), np.float32)
 
 
 def from_files(folder: Path) -> Prompts:

@@ -58,7 +58,7 @@ class LowEnd:
         details = [
             (common - common[MID_BANDS].mean() - peaks + peaks[MID_BANDS].mean())[:_LOW_BANDS],
             *_low_against_middle(everything, usable),
-            [*pitch, periodicity.mean(), 1 / utterance.speech_seconds],
+            np.array([*pitch, periodicity.mean(), 1 / utterance.speech_seconds]),
         ]
         spectrum = VoiceSpectrum(peaks - peaks[MID_BANDS].mean(), float(pitch[1]))
         return cls(spectrum, np.concatenate(details, dtype=np.float32))

@@ -277,5 +277,7 @@ class Site:
         for process in self._processes:
             process.kill()
             process.wait()
+            with contextlib.suppress(BrokenPipeError):  # audio that the process never read
+                process.stdin.close()
         for subscriber in self._subscribers:
             subscriber.socket.close()

@@ -39,7 +39,9 @@ def test_a_store_corrupted_while_running_stops_the_gate_until_restored(door):
 def test_one_flipped_bit_in_a_voiceprint_is_noticed(door):
     path = door.store / "voicegate.db"
     content = bytearray(path.read_bytes())
-    content[len(content) // 2 + 100] ^= 1
+    with closing(sqlite3.connect(path)) as database:
+        (voiceprint,) = database.execute("SELECT arrays FROM voiceprints LIMIT 1").fetchone()
+    content[content.index(voiceprint[len(voiceprint) // 2 :][:16])] ^= 1
     path.write_bytes(content)
     assert_refused(door.run("run", "--input", ADA), "corrupt")
 

@@ -2,6 +2,7 @@
 
 import functools
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -222,6 +223,19 @@ def test_the_guide_keeps_rows_speech_and_two_more_states_within_a_minute(speech,
         assert (enrolled.has_digits, enrolled.notes, gate.member("amal").voiceprints) == (True, [], 3)
         assert seconds <= 60
         assert decisions(gate, said("amal", CODE))[0].speaker == "amal"
+
+
+def test_the_guide_waits_for_someone_who_hesitates_in_the_middle_of_a_row(speech, site):
+    def speak(step):
+        if step.number == 4:
+            return reading(step)
+        halves = (replace(step, lines=(half,)) for half in (step.lines[0][:8], step.lines[0][8:]))
+        return np.concatenate([reading(next(halves)), room_tone(1), reading(next(halves))])
+
+    with site.open() as gate:
+        steps, _, enrolled = follow_the_guide(gate, speak, {})
+        assert [(step.number, step.problem) for step in steps] == [(number, None) for number in range(1, 7)]
+        assert enrolled.has_digits
 
 
 def test_the_guide_asks_again_for_a_bad_row_and_keeps_no_second_voice(speech, site):

@@ -5,6 +5,7 @@ import copy
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -48,6 +49,10 @@ _LEAST_ROW_SPEECH: Seconds = 1.5
 _SENTENCE_SPEECH: Seconds = 5.0
 _PAUSE_AFTER_ROW: Seconds = 1.1
 """A row ends after this pause, or after half as long again as the longest pause within it."""
+_PAUSE_AFTER_PART_OF_ROW: Seconds = 3.0
+"""Someone who has said fewer words than the row has digits may only be hesitating, and gets this long instead."""
+_PAUSE_BETWEEN_WORDS: Seconds = 0.15
+"""A shorter pause may be within a word."""
 _PAUSE_AFTER_SENTENCE: Seconds = 0.5
 GIVE_UP_AFTER: Seconds = 15
 _DONE_AFTER_PAUSE: Seconds = 5
@@ -94,6 +99,8 @@ class Progress:
 
 Result = TypeVar("Result")
 _Guiding: TypeAlias = Generator[Progress, None, Result]
+_HasEnded: TypeAlias = Callable[[Seconds, Seconds, list[Seconds]], bool]
+"""Says whether a step is over, from the length of its speech, the present pause, and the earlier pauses."""
 
 
 @dataclass(frozen=True)
@@ -167,7 +174,7 @@ class Guide:
             digits = ROWS[index := len(rows) or min(len(unmatched), 1)]
             step = self._step(index + 1, _READ_ROW, " ".join(digits))
             step = replace(step, problem=problem, tries=len(takes) - index)
-            takes.append((yield from self._record(step, _ROW_SPEECH, _row_has_ended)))
+            takes.append((yield from self._record(step, _ROW_SPEECH, partial(_row_has_ended, digits))))
             try:
                 row, problem = takes[-1].as_row(digits), None
                 if rows:
@@ -185,7 +192,7 @@ class Guide:
         for _ in range(_CHANGED_ROW_TRIES):
             if self._has_stopped:
                 break
-            take = yield from self._record(step, _ROW_SPEECH, _row_has_ended)
+            take = yield from self._record(step, _ROW_SPEECH, partial(_row_has_ended, digits))
             try:
                 _check(row := take.as_row(digits), self._rows, _CHANGED_VOICE_GAIN)
             except EnrolmentError as error:
@@ -195,18 +202,18 @@ class Guide:
                 return
         self._audio.notes.append(f"Note: no {title} was kept. The enrolment works without one.")
 
-    def _record(
-        self, step: GuidedStep, wanted: Seconds, has_ended: Callable[[Seconds, Seconds, Seconds], bool]
-    ) -> _Guiding[_Take]:
-        """Records until `has_ended`, which is given the speech, the present pause, and the longest pause before it."""
+    def _record(self, step: GuidedStep, wanted: Seconds, has_ended: _HasEnded) -> _Guiding[_Take]:
         speech, heard = EnrolmentSpeech(), [np.zeros(0, np.float32)]
-        seconds = pause = longest_pause = 0.0
+        seconds = pause = 0.0
+        pauses: list[Seconds] = []
         for samples in self._chunks:
             speech.feed(samples)
             heard.append(samples)
             before, seconds = seconds, speech.speech_seconds
             if seconds > before:
-                pause, longest_pause = 0.0, max(longest_pause, pause) if before else 0.0
+                if before and pause >= _PAUSE_BETWEEN_WORDS:
+                    pauses.append(pause)
+                pause = 0.0
             else:
                 pause += duration(samples)
             level = 10 * math.log10(float(np.var(samples)) + 1e-10)
@@ -215,7 +222,7 @@ class Guide:
             may_be_done = self._speech_so_far + seconds >= LEAST_SPEECH and (seconds or not self._rows)
             if pause >= (_DONE_AFTER_PAUSE if may_be_done else GIVE_UP_AFTER):
                 self._has_stopped = True
-            if self._has_stopped or has_ended(seconds, pause, longest_pause) or seconds >= 2 * WANTED_SPEECH:
+            if self._has_stopped or has_ended(seconds, pause, pauses) or seconds >= 2 * WANTED_SPEECH:
                 break
         else:
             self._has_stopped = True
@@ -223,11 +230,12 @@ class Guide:
         return _Take(np.concatenate(heard), speech)
 
 
-def _row_has_ended(speech: Seconds, pause: Seconds, longest_pause: Seconds) -> bool:
-    return speech >= _LEAST_ROW_SPEECH and pause >= max(_PAUSE_AFTER_ROW, 1.5 * longest_pause)
+def _row_has_ended(digits: str, speech: Seconds, pause: Seconds, pauses: list[Seconds]) -> bool:
+    least_pause = _PAUSE_AFTER_ROW if len(pauses) + 1 >= len(digits) else _PAUSE_AFTER_PART_OF_ROW
+    return speech >= _LEAST_ROW_SPEECH and pause >= max(least_pause, 1.5 * max(pauses, default=0))
 
 
-def _sentences_have_ended(speech: Seconds, pause: Seconds, _longest_pause: Seconds) -> bool:
+def _sentences_have_ended(speech: Seconds, pause: Seconds, _pauses: list[Seconds]) -> bool:
     return speech >= _SENTENCE_SPEECH and pause >= _PAUSE_AFTER_SENTENCE
 
 

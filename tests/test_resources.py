@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.parts import assert_refused, audio, roster_of, voice
+from tests.parts import assert_refused, audio, pcm, room_tone, roster_of, voice
 from tests.test_store import execute
 from voicegate.audio.utterance import utterances_in
 from voicegate.gate.log import as_csv, read_log
@@ -33,6 +33,15 @@ def packages_loaded_by(site, *arguments):
     command = [sys.executable, "-X", "importtime", *site.command(*arguments)[1:]]
     done = subprocess.run(command, env=site.env, input="", capture_output=True, text=True, check=True)
     return {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+
+
+def test_nothing_is_imported_while_the_first_visitor_waits(door):
+    command = [sys.executable, "-X", "importtime", *door.command("run", "--input", "-")[1:]]
+    said = pcm(np.concatenate([audio(voice("ada-try")), room_tone(1.3)]))
+    output = subprocess.run(command, env=door.env, input=said, capture_output=True, check=True).stderr.decode()
+    listening = output.partition("Ready:")[2]
+    assert "accept ada" in listening
+    assert "import time:" not in listening
 
 
 @pytest.mark.slow

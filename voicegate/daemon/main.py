@@ -18,6 +18,7 @@ from voicegate.daemon.loop import Daemon
 from voicegate.daemon.loudspeaker import Loudspeaker
 from voicegate.daemon.shared_microphone import own_microphone
 from voicegate.daemon.sources import FileSource, RealtimeSource, Source, StdinSource
+from voicegate.decision.answer import possible_codes
 from voicegate.errors import Fault, VoicegateError
 from voicegate.gate.door import StoredDoor
 from voicegate.gate.models import configured_network, load_model
@@ -61,6 +62,7 @@ def run_gate(
                 stack.enter_context(reserve_ipc_path(path))
         door = stack.enter_context(contextlib.closing(StoredDoor(settings, Database.of(settings.store))))
         recorder = _prepare_store(door)
+        _fill_caches(door)
         voice = _voice(settings, input_path is None, stack)
         voice.follow(door.last_roster)
         announcer = Announcer(door)
@@ -108,6 +110,14 @@ def _prepare_store(door: StoredDoor) -> StoreRecorder:
         model_to_move_to(door)
     members.database.wait_for_locks(_LONGEST_WAIT_FOR_STORE)
     return recorder
+
+
+def _fill_caches(door: StoredDoor) -> None:
+    """Works out now what the first attempt would. On a small box, that could delay its audio until it is dropped."""
+    if door.settings.gate.mode == "challenge":
+        possible_codes(door.settings.challenge.digits)
+    if door.last_roster:
+        _ = door.last_roster.microphone
 
 
 def _voice(settings: Settings, has_microphone: bool, stack: contextlib.ExitStack) -> GateVoice:

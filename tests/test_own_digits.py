@@ -1,6 +1,7 @@
 """Members enrol rows of digits in their own language, and answer codes in it."""
 
 import functools
+import itertools
 import shutil
 from dataclasses import replace
 
@@ -70,6 +71,14 @@ def door(site, digits_store):
 def test_a_member_answers_in_their_own_language_with_no_model(gate, name):
     (decision,) = decisions(gate, said(name, CODE))
     assert (decision.speaker, decision.live) == (name, True)
+
+
+def test_a_slow_answer_is_not_cut_off_by_what_the_english_recogniser_makes_of_it(gate):
+    codes = [CODE, SECOND, "015806", "254867", "439730", "726087"]
+    for name, code in zip(itertools.cycle(["amal", "basim"]), codes):
+        session = gate.session(draw_code=iter([code]).__next__)
+        events = session.request() + session.feed(said(name, code, pauses=(1.3, 1.3)))
+        assert [event.speaker for event in events if event.topic == "decision"] == [name]
 
 
 def test_wrong_digits_strangers_and_borrowed_badges_stay_out(gate):

@@ -93,14 +93,14 @@ class Answer:
         return not reading.lenient or sum(each.lenient for each in self.tried.values()) < self._most_readings // 2
 
     def _has_stopped(self) -> bool:
-        enough = len(self._heard.digits) >= len(self.code)
+        enough = all(len(digits) >= len(self.code) for digits in (self._heard.digits, *self._heard.other_digits))
         return self.has_wrong_digits and self._heard.pause >= (_PAUSE_AFTER_ALL if enough else _PAUSE_AFTER_SOME)
 
     @property
     def has_wrong_digits(self) -> bool:
         """Whether digits were said, since the prompt, that do not end in the beginning of the code."""
-        digits = self._heard.digits
-        begun = any(digits.endswith(self.code[:count]) for count in range(2, len(self.code)))
+        digits, beginnings = self._heard.digits, tuple(self.code[:count] for count in range(2, len(self.code)))
+        begun = any(each.endswith(beginnings) for each in (digits, *self._heard.other_digits))
         if len(digits) < _FEWEST_DIGITS or begun or digits == self._during_prompt or digits in self._earlier:
             return False
         # The sound must also be speech, because a crying baby can be recognised as "oh, oh, eight". Some of it must

@@ -35,6 +35,8 @@ class Heard:
     """The last few digits of the nearest voice. Digits that are scattered through other speech do not count."""
     pause: Seconds = 0.0
     """The time since the last of those digits."""
+    other_digits: tuple[str, ...] = ()
+    """What further readers have made of the same speech. It is not known which of them fits the speaker's language."""
 
 
 class Reader(Protocol):
@@ -53,9 +55,11 @@ class CombinedReader:
     def push(self, block: Block) -> Heard:
         """Takes the answer's next block. The digits so far are those of the first reader that has heard most."""
         each = [reader.push(block) for reader in self._readers]
-        digits = max((heard.digits for heard in each), key=len)
+        digits, *others = sorted((heard.digits for heard in each), key=len, reverse=True)
         pause = min((heard.pause for heard in each if heard.digits), default=0.0)
-        return Heard([reading for heard in each for reading in heard.readings], digits, pause)
+        return Heard(
+            [reading for heard in each for reading in heard.readings], digits, pause, tuple(filter(None, others))
+        )
 
 
 class Recogniser(Protocol):

@@ -75,6 +75,27 @@ def test_someone_who_comes_back_or_takes_the_name_keeps_their_own_log(door, gate
     assert [len(gate.log(name=name, outcome="accept")) for name in ("Zebulon", "Quixote")] == [1, 1]
 
 
+@pytest.mark.parametrize("former", [["Zebulon"], ["Sam", "--former"]])
+def test_a_former_member_is_shown_and_erased_apart_from_whoever_has_their_name_now(wire, former):
+    door, gate = wire.leader.site, wire.leader.gate
+    for name in ("Zebulon", "Sam"):
+        enrol(gate, name)
+        visit(gate.store.database, name, 1 if name == "Sam" else 2)
+        if name == "Zebulon":
+            gate.rename(name, "Sam")
+            gate.remove("Sam")
+    present, removed = door.ok("data", "Sam"), door.ok("data", *former)
+    assert (present.count("accept  Sam"), removed.count("accept  Sam")) == (1, 2)
+    assert "zebulon" in removed and "zebulon" not in present.lower()
+    wire.settle(back := wire.add("back"))
+    door.ok("erase", *former, "--yes")
+    for each in (back, wire.add("side"), back):
+        wire.settle(each)
+        assert (traces(door), traces(each.site), each.names) == ([], [], ["ada", "ben", "Sam"])
+    assert len(gate.log(name="Sam", outcome="accept")) == 1
+    assert_refused(door.run("erase", "Sam", "--former", "--yes"), "Nobody who was removed")
+
+
 def test_every_enrolment_under_the_name_is_erased_even_if_removed(door, gate):
     for _ in range(2):
         enrol(gate, "Zebulon")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.building_parts import enrol
 from tests.parts import assert_refused, voice
-from voicegate import Gate, SheetError
+from voicegate import Gate, MemberError, SheetError
 from voicegate.gate.sheet.cells import change_from
 from voicegate.system.settings import Settings
 
@@ -65,7 +65,7 @@ def test_a_messy_sheet_of_500_rows(door, gate):
     [
         *(
             (cell, date(2027, 12, 31))
-            for cell in ("31/12/2027", "12/31/2027", "2027/12/31", "31-Dec-27", "Dec 31, 2027")
+            for cell in ("31/12/2027", "12/31/2027", "2027/12/31", "31-Dec-27", "12/31/27", "31.12.27", "Dec 31, 2027")
         ),
         *((cell, date(2027, 2, 1)) for cell in ("01.02.2027", "1. 2. 2027", "2027-02-01", "1 Feb 2027")),
         ("02/02/2027", date(2027, 2, 2)),
@@ -81,9 +81,11 @@ def test_a_date_is_read_as_it_was_meant(cell, meant):
     ("row", "cause"),
     [
         ("ben,01/02/2027,,,", "could be 2027-01-02 or 2027-02-01"),
+        ("ben,26-12-31,,,", "could be 2026-12-31 or 2031-12-26"),
+        ("ben,,,,lost", "is a word"),
         *(
             (f"ben,{day},,,", "not a whole date")
-            for day in ("46752", "2027", "Dec 2027", "31.02.2027", "paid", "9" * 400)
+            for day in ("31.12.207", "46752", "2027", "Dec 2027", "31.02.2027", "paid", "9" * 400)
         ),
         ("ben,,evenings,,", "not hours"),
         ("ben,,,cellar,", "no door 'cellar'"),
@@ -109,6 +111,7 @@ def test_a_bad_row_is_named_and_nothing_changes(gate, row, cause):
 def test_a_bad_file_gets_one_line(door):
     files = {
         "CSV UTF-8": "name\nMüller".encode("cp1252"),
+        "not UTF-8": "name\nada".encode("utf-16-le"),
         "no header": b"ada,2027-01-01\n",
         "two columns": b"name,until,expires\n",
         "at most 5 MB": b"name\n" + b"x" * 6_000_000,
@@ -137,10 +140,24 @@ def test_an_empty_cell_lifts_nothing_and_badges_can_be_swapped(gate):
 
 def test_those_in_no_row_are_named_and_can_be_disabled(gate):
     assert apply(gate, "name\nada\n").in_no_row == ["ben"] and gate.member("ben").enabled
+    apply(gate, "name,until\nsomeone else,2999-01-01\n")
     with pytest.raises(SheetError, match="everyone would be disabled"):
         apply(gate, "name\nsomeone else\n", disable_missing=True)
+    gate.remove("someone else")
+    gate.rename("ben", "Benjamin")
+    with pytest.raises(SheetError, match="Row 3 has an earlier name of 'Benjamin'"):
+        apply(gate, "name\nada\nben\n", disable_missing=True)
+    gate.rename("Benjamin", "ben")
     assert apply(gate, "name\nada\n", disable_missing=True).changes == [("ben", ["disabled"])]
     assert apply(gate, "name\nada\nben\n").still_disabled == ["ben"] and not gate.member("ben").enabled
+
+
+def test_a_double_space_does_not_part_someone_from_their_rules(gate):
+    apply(gate, "name,until\nBo  Berg,2001-01-01\n")
+    with pytest.raises(MemberError, match="'Bo Berg' is already waiting"):
+        enrol(gate, "Bo  Berg")
+    enrol(gate, "Bo Berg")
+    assert gate.member("Bo Berg").barred == "expired"
 
 
 def test_a_sheet_brings_back_nobody_who_is_gone(door, gate):

@@ -189,7 +189,7 @@ def test_a_lost_store_says_whom_the_backup_admits_and_remembers_its_removals(doo
     other = new_site()
     said = other.ok("restore", door.folder / "copy.db")
     assert "cannot know" in said
-    assert "dates from" in said
+    assert "has entries up to" in said
     assert "    ada\n" in said
     assert "ben (removed)" in other.ok("import", door.folder / "both.db", "--replace")
 

@@ -36,7 +36,7 @@ def test_an_encrypted_backup_opens_only_with_its_key(door, new_site):
     (cut := door.folder / "cut").write_bytes(backup.read_bytes()[:-100])
     key = door.folder / "backup.key"
     assert_refused(other.run("restore", backup), "encrypted", "--key")
-    for file, wrong in ((backup, "wrong.key"), (backup, other.config), (cut, key)):
+    for file, wrong in ((backup, "wrong.key"), (backup, other.config), (backup, backup), (cut, key)):
         assert_refused(other.run("restore", file, "--key", wrong), "does not open")
     assert other.names() == []
     other.ok("restore", backup, "--key", key)
@@ -45,6 +45,7 @@ def test_an_encrypted_backup_opens_only_with_its_key(door, new_site):
 
 def test_rotation_keeps_the_newest_and_touches_nothing_else(door, gate):
     assert_refused(door.run("backup"), "[store] backups")
+    assert_refused(door.set(store={"backups": "backups"}).run("backup"), "is missing; create it")
     (folder := door.folder / "backups").mkdir()
     kept = ["notes.txt", "voicegate-29990101T000000Z.db"]
     for name in (*kept, "voicegate-20010101T000000Z.db", "voicegate-20020101T000000Z.db.age"):

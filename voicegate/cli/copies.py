@@ -80,7 +80,7 @@ def _print_what_to_check(gate: Gate, transfer: Transfer) -> None:
     """After a lost store is restored, lists who has access again, since later removals were lost with the store."""
     building = Building(gate)
     admitted = [member.name for member in gate.members() if member.barred not in ("disabled", "expired")]
-    dated = f" dates from {readable_time(transfer.dated)} and" if transfer.dated else ""
+    dated = f" has entries up to {readable_time(transfer.dated)} and" if transfer.dated else ""
     print(f"This store cannot know who was removed, limited or replaced after the backup, which{dated} admits:")
     print(*(f"    {name}" for name in admitted or ["nobody"]), sep="\n")
     if building.role == "follower":

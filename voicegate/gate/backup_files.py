@@ -13,10 +13,11 @@ from pathlib import Path
 import pyrage
 
 from voicegate.errors import ConfigError, KeyNeeded, StoreError
-from voicegate.system.config_file import read_text, write_changes
+from voicegate.system.config_file import write_changes
 from voicegate.system.files import require_new, write_private
 
 _AGE_HEADER = b"age-encryption.org/"
+_LARGEST_KEY_FILE = 1_000_000
 _DATED_NAME = re.compile(r"voicegate-\d{8}T\d{6}Z\.db(\.age)?")
 
 
@@ -51,7 +52,9 @@ def decrypted(path: Path, key: Path | None) -> Iterator[Path]:
         )
     with tempfile.TemporaryDirectory() as folder:
         try:
-            secrets = map(pyrage.x25519.Identity.from_str, re.findall(r"AGE-SECRET-KEY-\w+", read_text(key)))
+            with key.open("rb") as file:
+                found = re.findall(rb"AGE-SECRET-KEY-\w+", file.read(_LARGEST_KEY_FILE))
+            secrets = (pyrage.x25519.Identity.from_str(each.decode()) for each in found)
             pyrage.decrypt_file(str(path), str(clear := Path(folder, "backup")), list(secrets))
         except (pyrage.IdentityError, pyrage.DecryptError, OSError) as error:
             message = f"{key} does not open {path} ({error}); use the key that it was made for, or another copy."
@@ -65,6 +68,12 @@ def _starts_with(path: Path, header: bytes) -> bool:
             return file.read(len(header)) == header
     except OSError as error:
         raise StoreError("bad_copy", f"Cannot read {path}: {error.strerror}; check its permissions.") from error
+
+
+def require_folder(folder: Path) -> None:
+    """The folder is never made here, because it may be on a disk that is not mounted."""
+    if not folder.is_dir():
+        raise ConfigError(f"The folder {folder} of [store] backups is missing; create it, or mount its disk.")
 
 
 def dated_path(folder: Path, is_encrypted: bool) -> Path:

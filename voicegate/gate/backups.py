@@ -33,6 +33,7 @@ def backup_with_rotation(door: StoredDoor) -> Path:
     store = door.settings.store
     if store.backups is None:
         raise ConfigError("Name a file for the backup, or set [store] backups to a folder.")
+    backup_files.require_folder(store.backups)
     backup(door, path := backup_files.dated_path(store.backups, bool(store.backup_key)))
     if door.members().all():  # The backups of a store that was lost must not give way to those of its empty successor.
         backup_files.rotate(path, store.backups_kept)

@@ -144,9 +144,9 @@ class Gate(Register):
         """Returns everyone's access as CSV, which `apply_sheet` reads back unchanged."""
         return sheet_of(self.store.database, self.settings.first_gate)
 
-    def personal_data(self, name: str) -> PersonalData:
-        """Returns all that this store holds on someone, who may have been removed."""
-        return personal_data(self.door, name)
+    def personal_data(self, name: str, *, former: bool = False) -> PersonalData:
+        """Returns all that this store holds on someone. With `former`, that is someone who was removed."""
+        return personal_data(self.door, name, former)
 
     def backup(self, path: AnyPath) -> None:
         """The file is encrypted if `[store] backup_key` is set."""

@@ -1,5 +1,6 @@
 """This module gathers all that a store holds on one person, in words that can be given to them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -38,23 +39,32 @@ class PersonalData:
         return "\n".join(lines) + "\n"
 
 
-def personal_data(door: StoredDoor, name: str) -> PersonalData:
+def personal_data(door: StoredDoor, name: str, former: bool = False) -> PersonalData:
     """Finds someone who is enrolled, waiting or removed. Raises `MemberError` if the store has nothing on them."""
     members, this_door = door.members(), door.settings.first_gate
-    database, known = members.database, members.known_as(name)
+    database, known = members.database, members.known_as(name, former)
     record = known[-1] if known else None
     name, people = record.name.value if record else clean_name(name), records.people(database)
-    # An earlier name may since have been given to someone else, whose entries are not theirs.
-    others = {name_key(each.name.value) for each in people.values() if each != record}
-    names = {name_key(name)}.union(*(each.name_keys for each in known)) - others
-    log = [entry._replace(nearest=None) for entry in audit.stream(database, names)]
-    near = (
-        entry for entry in audit.stream(database, nearest=names) if not entry.name or name_key(entry.name) not in names
-    )
-    nearest_to = [entry._replace(name=None, nearest=None) for entry in near]
+    # A name may have belonged to someone else before this person had it, or since. That data is not theirs.
+    since, given_out = 0.0, {name_key(each.name.value): each.enrolled for each in people.values() if each != record}
+    if has_namesake := len(known) > 1 and known[-1].uid in people:
+        since, known = known[-1].enrolled, known[-1:]
+    names = {name_key(name)}.union(*(each.name_keys for each in known))
+
+    def is_theirs(logged: str | None, when: float) -> bool:
+        return logged is not None and name_key(logged) in names and when < given_out.get(name_key(logged), math.inf)
+
+    log = [it._replace(nearest=None) for it in audit.stream(database, names, since) if is_theirs(it.name, it.time)]
+    nearest_to = [
+        it._replace(name=None, nearest=None)
+        for it in audit.stream(database, since=since, nearest=names)
+        if is_theirs(it.nearest, it.time) and not is_theirs(it.name, it.time)
+    ]
     if not (record or log or nearest_to):
         raise MemberError(f"This store holds nothing on {name!r}; check the spelling.")
     facts = dict(_facts(members, record, known, this_door)) if record else {"Status": "Only the log has this name."}
+    if has_namesake:
+        facts["Left out"] = "A removed enrolment under this name, which may have been someone else's."
     log, nearest_to = ([entry._replace(door=entry.door or this_door) for entry in each] for each in (log, nearest_to))
     return PersonalData(name, facts, log, nearest_to)
 

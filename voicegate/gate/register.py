@@ -103,9 +103,12 @@ class Register:
     def expire(self, name: str, last_day: str | When | None) -> None:
         self.store.expire(name, "never" if last_day is None else last_day)
 
-    def erase(self, name: str) -> None:
-        """Removes someone and every trace of their names, for good. They stay out after a restore."""
-        self.store.erase(name)
+    def erase(self, name: str, *, former: bool = False) -> None:
+        """Removes someone and every trace of their names, for good. They stay out after a restore.
+
+        With `former`, it erases only those who were removed, and not the person who has the name now.
+        """
+        self.store.erase(name, former)
 
     def lockouts(self) -> dict[str | None, Seconds]:
         """The wait that is left for each claimed name. None stands for attempts without a claim."""

@@ -20,6 +20,8 @@ def clean_badge(number: str) -> str:
         raise MemberError(
             f"{number[:40]!r} is not a badge number; write up to {LONGEST_BADGE} digits, letters and hyphens."
         )
+    if not re.search("[0-9]|^[A-F]+$", text):  # a remark, such as "lost", must not take the place of a badge
+        raise MemberError(f"{number[:40]!r} is a word, and not a badge number; write the badge's digits.")
     return text
 
 

@@ -44,11 +44,11 @@ def new_name(name: str) -> str:
 
 @functools.lru_cache(8192)  # It is cached because a restore compares every name with every other.
 def visible_key(name: str) -> str:
-    """Returns a name's key without invisible format characters, so that names that look the same compare equal.
+    """Returns a name's key without double spaces or format characters, so that names that look the same are equal.
 
     The name itself may keep those characters, because some scripts need them.
     """
-    return "".join(each for each in name_key(name) if unicodedata.category(each) != "Cf")
+    return " ".join("".join(each for each in name_key(name) if unicodedata.category(each) != "Cf").split())
 
 
 def name_key(name: str) -> str:

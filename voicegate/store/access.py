@@ -71,7 +71,7 @@ class AccessChange:
         held = {badge_key(number): number for number in record.badges.value}
         kept = dict(held)
         for number in self.drop_badges:
-            if clean_badge(number) == EVERY_BADGE.upper():
+            if isinstance(number, str) and number.strip().lower() == EVERY_BADGE:
                 kept.clear()
             elif badge_key(number) not in held:
                 raise MemberError(f"{record.name.value!r} has no badge {number!r}; `voicegate list` shows theirs.")

@@ -196,23 +196,28 @@ class Members:
             for record in new:
                 audit.record(self.database, "change", record.name.value, "added, to enrol later")
 
-    def known_as(self, name: str) -> list[MemberRecord]:
-        """Returns the records of all who have that name or, if they are gone, ever had it. The newest is last."""
+    def known_as(self, name: str, former: bool = False) -> list[MemberRecord]:
+        """Returns the records of all who have that name or, if they are gone, ever had it. The newest is last.
+
+        With `former`, it returns only those who are gone.
+        """
         present, key = records.people(self.database), name_key(name)
         found = [each for each in records.everyone(self.database).values() if key in each.name_keys]
+        if former and not (found := [each for each in found if each.uid not in present]):
+            raise MemberError(f"Nobody who was removed had the name {name!r}; check the spelling.")
         theirs = [each for each in found if each.uid not in present or name_key(each.name.value) == key]
         if found and not theirs:
             raise MemberError(f"{name!r} is now called {found[0].name.value!r}; give that name.")
         return sorted(theirs, key=lambda each: (each.uid in present, each.enrolled))
 
-    def erase(self, name: str) -> None:
+    def erase(self, name: str, former: bool = False) -> None:
         """Removes all who are `known_as` that name, and every trace of their names. It cannot be undone."""
         database = self.database
         with audit.change(database, None, "someone was erased"):
             doors.require_own_members(database)
             # A restore under 0.2.0 could leave a name in the log alone.
             is_logged = audit.entries(database, name, last=1) or audit.entries(database, last=1, nearest=[name])
-            if not (theirs := self.known_as(name) or (is_logged and [records.new_record(name)])):
+            if not (theirs := self.known_as(name, former) or (is_logged and [records.new_record(name)])):
                 raise MemberError(f"This store holds nothing on {name!r}; check the spelling.")
             records.save(database, [each.erased(stamp_after(each.enrolled)) for each in theirs])
         erasure.compact(database)
@@ -231,7 +236,9 @@ class Members:
                 raise AlreadyEnrolled(f"{self.get(key).name!r} is already enrolled; choose another name.")
         for uid, record in records.waiting(self.database).items():
             if uid != for_uid and visible_key(record.name.value) in wanted:
-                raise MemberError(f"{record.name.value!r} is already waiting to enrol; choose another name.")
+                raise MemberError(
+                    f"{record.name.value!r} is already waiting to enrol; give just that name, or another."
+                )
 
     def set_enabled(self, name: str, enabled: bool) -> None:
         self._edit(name, "enabled" if enabled else "disabled", enabled=enabled)

@@ -12,7 +12,7 @@ from voicegate.building.health import current_health
 from voicegate.building.logs import without_control_characters
 from voicegate.building.messages import Health
 from voicegate.errors import VoicegateError
-from voicegate.gate.backup_files import dated_backups
+from voicegate.gate.backup_files import dated_backups, require_folder
 from voicegate.gate.gate import Gate
 from voicegate.gate.log import readable_time
 from voicegate.gate.warnings import clock_warning
@@ -81,6 +81,7 @@ def _findings_of_door(door: DoorStatus) -> Iterator[Finding]:
 
 def _check_backups(store: StoreSettings) -> str:
     assert store.backups
+    require_folder(store.backups)
     made = [path.stat().st_mtime for path in dated_backups(store.backups)]
     # Until the first backup, the time counts from when the folder was made.
     if time.time() - max(made, default=store.backups.stat().st_mtime) > _BACKUP_OVERDUE_DAYS * 86_400:

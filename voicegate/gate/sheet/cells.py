@@ -58,6 +58,8 @@ def _date(cell: str) -> str | When:
     orders = [False] if is_year_first else [True] if is_dotted else [True, False]
     try:
         readings = {_read_date(cell, day_first) for day_first in orders}
+        if re.match(r"\d\d[-/]\d\d[-/]\d\d\b", cell):  # some countries put even a year of two digits first
+            readings.add(_read_date(cell, day_first=False, year_first=True))
     except (ValueError, OverflowError):
         raise MemberError(f"{cell[:40]!r} is not a whole date; write it as 2027-12-31 or 31.12.2027.") from None
     if len(readings) > 1:
@@ -66,9 +68,12 @@ def _date(cell: str) -> str | When:
     return readings.pop()
 
 
-def _read_date(text: str, day_first: bool) -> When:
-    one, other = (parser.parse(text[:60], default=probe, dayfirst=day_first, tzinfos=_zone) for probe in _PROBES)
-    if one.date() != other.date():
+def _read_date(text: str, day_first: bool, year_first: bool = False) -> When:
+    one, other = (
+        parser.parse(text[:60], default=probe, dayfirst=day_first, yearfirst=year_first, tzinfos=_zone)
+        for probe in _PROBES
+    )
+    if one.date() != other.date() or one.year < 1000:
         raise ValueError
     return one if one == other else one.date()
 

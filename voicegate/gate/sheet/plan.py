@@ -63,10 +63,6 @@ class SheetReport:
         return [f"{remark}: {', '.join(items)}." for remark, items in remarks.items() if items]
 
 
-def _matching_key(name: str) -> str:
-    return " ".join(visible_key(name).split())
-
-
 class SheetPlan:
     """A plan is a sheet's changes to a store as it is now. Make and store it inside one transaction."""
 
@@ -75,7 +71,7 @@ class SheetPlan:
         self._members, self._database, self._this_door = members, members.database, this_door
         doors.require_own_members(self._database)
         self._people, self._columns = records.people(self._database), table.columns
-        self._by_key = {_matching_key(each.name.value): each for each in self._people.values()}
+        self._by_key = {visible_key(each.name.value): each for each in self._people.values()}
         self._by_key |= {name_key(each.name.value): each for each in self._people.values()}
         self._everyone = list(records.everyone(self._database).values())
         self._door_keys = {*doors.other_doors(self._database), name_key(this_door)}
@@ -83,6 +79,8 @@ class SheetPlan:
         self._new: list[MemberRecord] = []
         self._rows: dict[str, SheetRow] = {}
         """By uid, each person's row."""
+        self._under_old_name: dict[str, int] = {}
+        """By uid, the number of a row that has a name which the person no longer has."""
         self.report = SheetReport(ignored_columns=table.ignored_columns)
         self._take_rows(table.rows)
         self._take_the_missing(disable_missing)
@@ -126,19 +124,21 @@ class SheetPlan:
 
     def _person(self, number: int, cells: dict[str, str]) -> MemberRecord | None:
         """Returns whom a row is about, who may be new. For a row that is left out, it reports why."""
-        name = re.sub(r"[\t\r\n]+", " ", cells["name"])
-        if record := self._by_key.get(name_key(name)) or self._by_key.get(_matching_key(name)):
+        written = re.sub(r"[\t\r\n]+", " ", cells["name"])
+        if record := self._by_key.get(name_key(written)) or self._by_key.get(visible_key(written)):
             return record
-        holders = [each for each in self._everyone if each.had_name(name)]
+        name = " ".join(written.split())
+        holders = [each for each in self._everyone if each.had_name(name) or each.had_name(written)]
         if renamed := [each for each in holders if each.uid in self._people]:
             reason = f"now called {renamed[0].name.value}"
+            self._under_old_name[renamed[0].uid] = number
         elif any(each.is_removed for each in holders):
             reason = "removed or erased"
         elif len(cells) == 1:
             reason = "no rules"
         else:
             self._new.append(record := records.new_record(name))
-            self._by_key[_matching_key(name)] = record
+            self._by_key[visible_key(name)] = record
             self.report.new_waiting.append(f"{name} (row {number})")
             return record
         self.report.left_out.append(f"{name} (row {number}, {reason})")
@@ -160,9 +160,18 @@ class SheetPlan:
     def _take_the_missing(self, disable: bool) -> None:
         missing = [record for uid, record in self._people.items() if uid not in self._rows]
         self.report.in_no_row = [record.name.value for record in missing]
-        if disable and missing and len(missing) == len(self._people):
-            raise SheetError("No row matches anyone, so everyone would be disabled; check that it is the right sheet.")
+        # Those who are waiting do not count, since an earlier run of the same wrong sheet may have added them.
+        members = records.enrolled(self._database) or self._people
+        if disable and members and members.keys().isdisjoint(self._rows):
+            raise SheetError(
+                "No row matches a member, so everyone would be disabled; check that it is the right sheet."
+            )
         for record in missing if disable else ():
+            if record.enabled.value and (number := self._under_old_name.get(record.uid)):
+                raise SheetError(
+                    f"Row {number} has an earlier name of {record.name.value!r}, who would be disabled; "
+                    "write the present name, or disable them first. Nothing was changed."
+                )
             if record.enabled.value:
                 self._add_edit(record, {"enabled": False})
 

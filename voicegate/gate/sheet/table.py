@@ -16,6 +16,7 @@ _SEPARATORS = ",;\t|"
 # These limits were chosen to be well above a sheet of all the people that a store can hold.
 LARGEST_SHEET = 5_000_000
 MOST_ROWS = 5000
+_NOT_UTF8 = 'The sheet is not UTF-8 text; in the spreadsheet, save it as "CSV UTF-8".'
 TOO_LARGE = f"A sheet is at most {LARGEST_SHEET // 10**6} MB, with {MOST_ROWS} rows; save only the members' rows."
 
 
@@ -55,7 +56,9 @@ def read_table(content: bytes) -> SheetTable:
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise SheetError('The sheet is not UTF-8 text; in the spreadsheet, save it as "CSV UTF-8".') from None
+        raise SheetError(_NOT_UTF8) from None
+    if "\0" in text:  # as in UTF-16
+        raise SheetError(_NOT_UTF8)
     headers = {separator: _best_header(text, separator) for separator in _SEPARATORS}
     separator = max(headers, key=lambda each: _fit(headers[each][1]))
     header_number, header = headers[separator]

@@ -5,6 +5,7 @@ from datetime import date
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from voicegate.gate.personal_data import PersonalData
 from voicegate.store import records
 from voicegate.store.merge import MemberRecord
 from voicegate.web.console.routing import PageContext, download, page_route, redirect
@@ -17,26 +18,35 @@ def _record_of(context: PageContext, even_if_erased: bool = False) -> MemberReco
     return record
 
 
+def _is_former(context: PageContext, record: MemberRecord) -> bool:
+    """Someone who is gone must not be taken for whoever has been given their name since."""
+    return record.uid not in records.people(context.gate.store.database)
+
+
+def _data_of(context: PageContext, record: MemberRecord) -> PersonalData:
+    return context.gate.personal_data(record.name.value, former=_is_former(context, record))
+
+
 def data(context: PageContext) -> Response:
     record = _record_of(context)
-    return context.show("data", held=context.gate.personal_data(record.name.value), uid=record.uid)
+    return context.show("data", held=_data_of(context, record), uid=record.uid)
 
 
 def download_data(context: PageContext) -> Response:
-    held = context.gate.personal_data(_record_of(context).name.value)
+    held = _data_of(context, _record_of(context))
     return download(held.as_text(), f"voicegate-data-{date.today()}.txt")
 
 
 def confirm_erasure(context: PageContext) -> Response:
     record = _record_of(context)
-    namesakes = len(context.gate.store.known_as(record.name.value)) - 1
+    namesakes = len(context.gate.store.known_as(record.name.value, _is_former(context, record))) - 1
     return context.show("erase", name=record.name.value, uid=record.uid, namesakes=namesakes)
 
 
 def erase(context: PageContext) -> Response:
     with context.console.erasing:  # After a double tap, the second request waits and then finds them erased.
         if not (record := _record_of(context, even_if_erased=True)).is_erased:
-            context.gate.erase(record.name.value)
+            context.gate.erase(record.name.value, former=_is_former(context, record))
     context.building.unheard(wait=True)  # The next page names any door that has not confirmed by then.
     context.notify("They are erased from this store. Earlier backups and exports still hold them.")
     return redirect("/members")

@@ -8,6 +8,7 @@ import pytest
 
 from tests.fake_gate import FakeGate
 from tests.parts import PROJECT, assert_refused, eventually, need, program, voice
+from voicegate import VoicegateError
 from voicegate.client import AsyncClient, Client, Decision, Quiet, Status
 
 
@@ -180,3 +181,18 @@ def test_the_node_example_unlocks_only_for_a_fresh_live_accept(site):
         lines = node.expect("unlock").output.splitlines()
     assert [line.split()[0] for line in lines] == ["ignored:", "recognised", "unlock"]
     assert lines[-1] == "unlock for ben"
+
+
+def test_one_topic_may_be_given_as_text_and_a_closed_client_says_so(door):
+    async def close_while_waiting():
+        client = AsyncClient(door.endpoint, topics="decision")
+        waiting = asyncio.create_task(client.receive())
+        await asyncio.sleep(0.1)
+        client.close()
+        await waiting
+
+    door.gate()
+    with Client(door.endpoint, topics="status") as client:
+        assert isinstance(client.receive(10), Status)
+    with pytest.raises(VoicegateError, match="closed"):
+        asyncio.run(close_while_waiting())

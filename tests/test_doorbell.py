@@ -121,19 +121,22 @@ def test_doctor_hears_opus_and_names_a_wrong_password_a_wrong_path_and_a_dead_ca
         "rtsp://admin:hun/ter2#@cam/a",
         "RTSP://cam/user=admin_password=hunter2_channel=1",
         "rtsp://cam/a?user=me&pwd=hunter2",
+        "rtsp://cam/a?token=hunter2",
         "http://admin:hunter2@cam/a",
         "rtsp://admin:hunter2",
     ],
 )
-def test_a_password_in_the_config_is_refused_and_not_repeated(source):
+@pytest.mark.parametrize("key", ["source", "device"])
+def test_a_password_in_the_config_is_refused_and_not_repeated(key, source):
     with pytest.raises(ConfigError) as refused:
-        Gate.open(settings={"audio": {"source": source}})
+        Gate.open(settings={"audio": {key: source}})
     assert "ter2" not in str(refused.value)
 
 
 def test_a_password_goes_to_the_user_or_to_its_place_in_the_path():
     assert with_password(stream_address(" RTSP://me@cam:554/a "), "a/@ b") == "rtsp://me:a%2F%40%20b@cam:554/a"
     assert with_password(stream_address("rtsps://cam/x?password={password}"), "a&b") == "rtsps://cam/x?password=a%26b"
+    assert with_password(stream_address("rtsp://me:{password}@cam/a"), "b") == "rtsp://me:b@cam/a"
     with pytest.raises(ConfigError, match="rtsp://USER@cam/a"):
         with_password(stream_address("rtsp://cam/a"), "secret")
 
@@ -199,7 +202,9 @@ def test_a_loudspeaker_command_that_fails_or_hangs_does_not_stop_the_gate(door):
     daemon, subscriber = door.set(gate={"mode": "challenge"}, loudspeaker={"command": command}).gate()
     door.ok("request")
     daemon.expect("failed with exit code 3")
+    assert "exit code 3" in subscriber.next("alert", alert="loudspeaker_absent")["detail"]
     subscriber.next("status", loudspeaker="absent")
+    assert "FAIL  loudspeaker" in door.run("status").stdout
     door.ok("request", "--claim", "ada")
     subscriber.next("challenge", claim="ada")
     daemon.terminate()
@@ -208,6 +213,7 @@ def test_a_loudspeaker_command_that_fails_or_hangs_does_not_stop_the_gate(door):
 
 def test_two_gates_of_one_box_share_members_but_not_doors_logs_or_lockouts(door):
     door.set(gates={"Hintertür": {"source": "rtsp://127.0.0.1:9/unused"}})
+    assert "voicegate@Hintertür" in door.run("status").stdout
     door.ok("allow", "ben", "--door", "hintertür")
     front, at_front = door.gate()
     back = door.start("run", "--gate", "hintertür", "--input", "-").expect("Ready")

@@ -138,6 +138,7 @@ def test_recorded_prompts_are_spoken_until_their_speaker_becomes_a_member(site, 
         recorded = subscriber.next("challenge")["prompt_seconds"]
         gate.enroll("amal", rows("amal"), 16000, digits=ROWS)
     assert "'amal'" in subscriber.next("alert", alert="prompts_unsafe")["detail"]
+    assert "sound like 'amal'" in site.run("doctor").stdout
     site.ok("request", "--claim", "amal")
     shipped = subscriber.next("challenge")["prompt_seconds"]
     assert (

@@ -184,3 +184,11 @@ def test_the_demo_and_the_documented_examples_run_from_a_wheel_outside_the_check
         shutil.copy(voice(recording), folder / f"{name}.ogg")
     program = "\n".join(re.findall(r"```python\n(.*?)```", (PROJECT / "docs/library.md").read_text(), re.DOTALL))
     assert run("-c", program).splitlines() == re.findall(r"# prints: (.*)", program)
+
+
+def test_settings_take_numpys_numbers_and_are_not_taken_for_a_path(site):
+    settings = {"store": {"dir": site.store}, "challenge": {"digits": np.int64(7), "seconds": np.float32(9)}}
+    with Gate.open(settings=settings) as gate:
+        assert (gate.settings.challenge.digits, gate.settings.challenge.seconds) == (7, 9)
+    with pytest.raises(ConfigError, match="settings="):
+        Gate.open(settings)

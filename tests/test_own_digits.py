@@ -81,6 +81,12 @@ def test_a_slow_answer_is_not_cut_off_by_what_the_english_recogniser_makes_of_it
         assert [event.speaker for event in events if event.topic == "decision"] == [name]
 
 
+def test_one_row_that_is_given_three_times_is_pointed_out(speech, site):
+    with site.open() as gate:
+        notes = gate.enroll("amal", rows("amal")[:1] * 3, 16000, digits=ROWS[:1] * 3).notes
+    assert "recording 2 repeats another" in notes[0]
+
+
 def test_wrong_digits_strangers_and_borrowed_badges_stay_out(gate):
     assert [each.reason for each in decisions(gate, said("amal", SECOND, tail=2))] == ["wrong_code"]
     assert not any(each.accepted for each in decisions(gate, said("stranger", CODE), said("stranger", SECOND)))

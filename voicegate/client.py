@@ -153,7 +153,7 @@ class _Subscription:
         self.endpoint = endpoint or default_endpoint()
         self.quiet = False
         self._on_drop = on_drop
-        self._topics = {topic.encode() for topic in topics}
+        self._topics = {topic.encode() for topic in ([topics] if isinstance(topics, str) else topics)}
         self._ages = _AgeEstimator()
         self._last_seq: OrderedDict[str, int] = OrderedDict()
         self._last_heard = steady_time()
@@ -189,7 +189,12 @@ class _Subscription:
         self._socket.close()
         self._connect()
 
-    def _take(self, is_ready: object) -> Event | Quiet | None:
+    def _poll(self, seconds: float) -> bool:
+        if self._socket.closed:
+            raise VoicegateError("This client has been closed; make a new one.")
+        return bool(self._socket.poll(round(1000 * seconds)))
+
+    def _take(self, is_ready: bool) -> Event | Quiet | None:
         """Takes the result of one poll of the socket, and returns what there is to report."""
         self._ages.tick()
         if is_ready:
@@ -246,7 +251,7 @@ class Client(_Subscription):
         """Returns the next event, `Quiet` at the start of an outage, or None once `timeout` seconds have passed."""
         give_up = math.inf if timeout is None else steady_time() + timeout
         while True:
-            is_ready = self._socket.poll(round(1000 * _poll_seconds(give_up)))
+            is_ready = self._poll(_poll_seconds(give_up))
             if (found := self._take(is_ready)) or steady_time() >= give_up:
                 return found
 
@@ -274,14 +279,14 @@ class AsyncClient(_Subscription):
         give_up = math.inf if timeout is None else steady_time() + timeout
         while True:
             await self._readable(_poll_seconds(give_up))
-            if (found := self._take(self._socket.poll(0))) or steady_time() >= give_up:
+            if (found := self._take(self._poll(0))) or steady_time() >= give_up:
                 return found
 
     async def _readable(self, seconds: float) -> None:
         """Waits until a message may have come. It lets other tasks run even if one is there already."""
         import asyncio  # It is slow to import, and whoever gets here has done so already.
 
-        if self._socket.poll(0):
+        if self._poll(0):
             return await asyncio.sleep(0)
         loop, descriptor, woken = asyncio.get_running_loop(), self._socket.fileno(), asyncio.Event()
         loop.add_reader(descriptor, woken.set)

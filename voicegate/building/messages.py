@@ -49,6 +49,7 @@ class Health(Struct, frozen=True):
     playback_check: Short | None = None
     lock: Short | None = None
     reader: Short | None = None
+    loudspeaker: Short | None = None
 
 
 class Inventory(Struct, frozen=True):

@@ -66,7 +66,8 @@ class Announcer:
                 self.follow_keys()
             self.publisher.send(event)
             if isinstance(event, Decision):
-                log.info("%s %s, score %s", event.decision, loggable(event.speaker) or f"({event.reason})", event.score)
+                score = "" if event.score is None else f", score {event.score}"
+                log.info("%s %s%s", event.decision, loggable(event.speaker) or f"({event.reason})", score)
             elif isinstance(event, Challenge):
                 print("Please say:", *event.code, flush=True)
 

@@ -30,7 +30,7 @@ class GateVoice:
         self._shipped = shipped_prompts(language) if loudspeaker else Prompts({})
         self._recorded, self._recorded_voice = recorded, recorded and VoiceOfPrompts(recorded)
         self._checked: Roster | None = None
-        self.warning: Fault | None = None
+        self._unsafe: Fault | None = None
         """Why the recorded prompts are not in use."""
 
     @property
@@ -38,8 +38,15 @@ class GateVoice:
         return "off" if self.loudspeaker is None else "present" if self.loudspeaker.is_present else "absent"
 
     @property
+    def warnings(self) -> list[Fault]:
+        """What the owner should be alerted to. A missing sound card is not, since a door may have only a screen."""
+        problem = self.loudspeaker.problem if isinstance(self.loudspeaker, CommandLoudspeaker) else None
+        silent = Fault("loudspeaker_absent", f"Codes are not spoken. {problem}") if problem else None
+        return [each for each in (self._unsafe, silent) if each]
+
+    @property
     def _prompts(self) -> Prompts:
-        return self._shipped if self.warning else self._recorded or self._shipped
+        return self._shipped if self._unsafe else self._recorded or self._shipped
 
     @property
     def _may_be_heard(self) -> bool:
@@ -49,8 +56,7 @@ class GateVoice:
     def follow(self, roster: Roster | None) -> None:
         """Stops using recorded prompts if their speaker has become a member since."""
         if self._recorded_voice and roster is not self._checked:
-            self._checked, member = roster, roster and self._recorded_voice.member_in(roster)
-            self.warning = _members_voice(member) if member else None
+            self._checked, self._unsafe = roster, self._recorded_voice.fault_at(roster) if roster else None
 
     def say_code(self, code: str, second: bool) -> Seconds:
         """Starts to say a code, and returns how long that may take. A remote loudspeaker may start late."""
@@ -71,11 +77,3 @@ class GateVoice:
             if self.loudspeaker and sound is not None:
                 self.loudspeaker.play(sound)
                 self.echo.expect_feedback(sound)
-
-
-def _members_voice(member: str) -> Fault:
-    return Fault(
-        "prompts_unsafe",
-        f"The recorded prompts sound like {member!r}, so the gate speaks with its own voice instead; "
-        "have someone who is no member record them.",
-    )

@@ -56,7 +56,7 @@ class Heartbeat:
             self._tidy_store(now)
         blocking = source_fault or blocking
         self._voice.follow(self._door.last_roster)
-        warnings += filter(None, [self._voice.warning])
+        warnings += self._voice.warnings
         faults = [blocking, *warnings] if blocking else warnings
         for fault in faults:
             if str(fault) not in self._alerted:

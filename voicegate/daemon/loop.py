@@ -207,7 +207,7 @@ class Daemon:
     def _follow_microphone_client(self) -> None:
         if self._is_enrolling != self.microphone_server.has_client:
             self._is_enrolling = not self._is_enrolling
-            log.info("Microphone %s.", "lent for enrolment" if self._is_enrolling else "returned")
+            log.info("Microphone %s.", "lent for a recording" if self._is_enrolling else "returned")
             self._publish(self._session.interrupt())
             self.heartbeat.make_due()
 

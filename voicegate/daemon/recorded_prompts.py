@@ -15,7 +15,7 @@ from voicegate.audio.units import SAMPLE_RATE, Samples, Seconds, duration
 from voicegate.audio.utterance import BlockSplitter, Segmenter, Utterance, blocks_of
 from voicegate.daemon.prompts import PHRASES, Prompts
 from voicegate.decision.rules import Rules
-from voicegate.errors import AudioError, VoicegateError
+from voicegate.errors import AudioError, Fault, VoicegateError
 from voicegate.recognition.digits.own.features import frame_powers
 from voicegate.recognition.digits.own.gain import SaidDigits
 from voicegate.recognition.voice.roster import Roster
@@ -87,6 +87,16 @@ class VoiceOfPrompts:
         said = "".join(name for name in prompts.clips if name.isdigit())
         self._digits = SaidDigits(said, frame_powers(digits.blocks)) if digits.speech_seconds else None
 
+    def fault_at(self, roster: Roster) -> Fault | None:
+        """Returns why a gate with these members must not use the prompts, if their speaker has enrolled since."""
+        if (member := self.member_in(roster)) is None:
+            return None
+        return Fault(
+            "prompts_unsafe",
+            f"The recorded prompts sound like {member!r}, so the gate speaks with its own voice instead; "
+            "have someone who is no member record them.",
+        )
+
     def member_in(self, roster: Roster) -> str | None:
         """Returns a member whose voice, or whose way of saying the digits, this could pass for."""
         limit = Rules().threshold_for(1) - _SCORE_MARGIN
@@ -130,7 +140,9 @@ def as_clip(name: str, samples: Samples) -> Samples:
 def from_files(folder: Path) -> Prompts:
     """Takes a file for each phrase, of any format and named as in `PHRASES`."""
     found = {path.stem.casefold(): path for path in visible_entries(folder) if path.is_file()}
-    if missing := [name for name in PHRASES if name not in found]:
+    if missing := [
+        name if name == text else f"{name} ({text!r})" for name, text in PHRASES.items() if name not in found
+    ]:
         raise AudioError(f"{folder} has no recording of {', '.join(missing)}; add a file of each name.")
     return Prompts({name: as_clip(name, read_file(found[name])) for name in PHRASES})
 

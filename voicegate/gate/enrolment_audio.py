@@ -8,7 +8,7 @@ import numpy as np
 
 from voicegate.audio import recordings
 from voicegate.audio.files import low_rate_note
-from voicegate.audio.units import Seconds
+from voicegate.audio.units import Samples, Seconds
 from voicegate.audio.utterance import Utterance
 from voicegate.errors import EnrolmentError
 from voicegate.recognition.digits.own.rows import (
@@ -79,6 +79,7 @@ class EnrolmentAudio:
     """Speech in another state of the voice, by what a note would call it."""
     notes: list[str] = field(default_factory=list)
     """What the owner should know."""
+    _fingerprints: set[int] = field(default_factory=set)
 
     def add(self, audio: recordings.Recordings, rate: float | None, digits: str | Sequence[str | None] | None) -> None:
         """Takes whole recordings. `digits` says what each holds, with None for other speech."""
@@ -92,9 +93,18 @@ class EnrolmentAudio:
             else:
                 name = getattr(file, "name", None)
                 title = f"The recording {name!r}" if isinstance(name, str) else f"Recording {number}"
-                self.rows += rows_in(title, row, np.concatenate([np.zeros(0, np.float32), *chunks]))
+                self._add_rows(title, row, np.concatenate([np.zeros(0, np.float32), *chunks]))
             if file is not None and (note := low_rate_note(file)):
                 self.notes.append(note)
+
+    def _add_rows(self, title: str, digits: str, samples: Samples) -> None:
+        self.rows += rows_in(title, digits, samples)
+        if (fingerprint := hash(samples.tobytes())) in self._fingerprints:
+            self.notes.append(
+                f"Note: {title[0].lower()}{title[1:]} repeats another, so the digits will be read less well. "
+                "Record each row afresh."
+            )
+        self._fingerprints.add(fingerprint)
 
     def checked(self, least: Seconds) -> CheckedAudio:
         """Raises `EnrolmentError` with what is wrong. Without rows of digits, it needs so many seconds of speech."""

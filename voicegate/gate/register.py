@@ -43,6 +43,8 @@ class Register:
 
         `gate` names one of the box's further gates.
         """
+        if not isinstance(config, str | os.PathLike | None):
+            raise ConfigError("The first argument is a config file's path; give sections as `settings=`.")
         if settings is not None and config is not None:
             raise ConfigError("Give a config file or settings, and not both.")
         return cls((load_settings(find_config(config)) if settings is None else settings_from(settings)).for_gate(gate))

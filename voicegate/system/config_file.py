@@ -1,6 +1,7 @@
 """This module finds, reads, checks and edits the config file."""
 
 import difflib
+import numbers
 import os
 import re
 import tomllib
@@ -80,12 +81,17 @@ def parse_settings(text: str, path: Path | None, default_mode: Mode = "listen") 
 def settings_from(sections: Mapping[str, Mapping[str, object]]) -> Settings:
     """Returns the settings that a program gives as a config's sections. Relative paths start at the current folder."""
     try:
-        table = msgspec.to_builtins(
-            dict(sections), enc_hook=lambda it: dict(it) if isinstance(it, Mapping) else str(it)
-        )
+        table = msgspec.to_builtins(dict(sections), enc_hook=_as_builtin)
     except (TypeError, ValueError) as error:
         raise ConfigError('Settings are a dict of sections, as in {"gate": {"mode": "challenge"}}.') from error
     return _checked(table, "The settings", Path.cwd())
+
+
+def _as_builtin(value: object) -> object:
+    """Converts what a program may give in place of a config's value, such as a path or one of numpy's numbers."""
+    if isinstance(value, numbers.Real):
+        return int(value) if isinstance(value, numbers.Integral) else float(value)
+    return dict(value) if isinstance(value, Mapping) else str(value)
 
 
 def _checked(table: dict[str, Any], origin: str, folder: Path) -> Settings:
@@ -107,6 +113,8 @@ def _checked(table: dict[str, Any], origin: str, folder: Path) -> Settings:
 
 def _conflict(settings: Settings) -> str | None:
     """Says what is wrong with settings that are each allowed by themselves."""
+    if "://" in settings.audio.device:
+        return "[audio] device is a sound card's name; put a doorbell's address in [audio] source."
     if settings.audio.source and settings.audio.device:
         return "[audio] has both a device and a source; take one of them out."
     if settings.loudspeaker.command and settings.loudspeaker.device:

@@ -7,7 +7,7 @@ from voicegate.errors import ConfigError
 
 PASSWORD = "{password}"
 """Some cameras take a password or a token in the path. This stands in its place."""
-_PASSWORD_IN_PATH = re.compile(r"(?i)(pass(word|wd)?|pwd)=(?!\{password\})[^&_/]")
+_PASSWORD_IN_PATH = re.compile(r"(?i)(pass(word|wd)?|pwd?|token|secret)=(?!\{password\})[^&_/]")
 
 
 class StreamAddress(str):
@@ -19,6 +19,7 @@ def stream_address(text: str) -> StreamAddress:
     scheme, found, rest = text.strip().partition("://")
     if scheme.lower() not in ("rtsp", "rtsps") or not found or re.search(r"[\s\x00-\x1f]", rest):
         raise ValueError("expected rtsp://HOST/PATH, with no spaces")
+    rest = rest.replace(f":{PASSWORD}@", "@", 1)  # The password goes there anyway.
     # A password may hold any sign, so anything from a colon to a later @ is taken for one.
     if re.match(r"[^/]*:.*@", rest) or _PASSWORD_IN_PATH.search(rest):
         raise ValueError("it holds a password; take that out, and put it in the file that password_file names")

@@ -32,7 +32,9 @@ def box_status(settings: Settings) -> Iterator[Finding]:
     for name in (settings.gate.name, *settings.gates):
         own = settings.for_gate(name)
         health = current_health(own)
-        yield from _findings_of_gate(name, health)
+        yield from _findings_of_gate(name, health, is_further=name in settings.gates)
+        if health.loudspeaker == "absent" and (own.loudspeaker.command or own.loudspeaker.device):
+            yield Finding("FAIL", "loudspeaker", f"{name}: codes are not spoken; the gate's journal says why.")
         if health.state == "down" and (own.lock.pin is not None or own.lock.command):
             yield Finding("note", "lock", f"{name}: it cannot be seen while the gate is down, and stays shut.")
     try:
@@ -48,15 +50,14 @@ def box_status(settings: Settings) -> Iterator[Finding]:
         yield from check("backups", partial(_check_backups, settings.store))
 
 
-def _findings_of_gate(name: str, health: Health) -> Iterator[Finding]:
+def _findings_of_gate(name: str, health: Health, is_further: bool = False) -> Iterator[Finding]:
+    unit, doctor = (f"voicegate@{name}", f"doctor --gate {name}") if is_further else ("voicegate", "doctor")
     if health.state in ("down", "stopped"):
-        yield Finding(
-            "FAIL", "gate", f"{name}: no gate answers, so nobody gets in; see `journalctl -u voicegate` there."
-        )
+        yield Finding("FAIL", "gate", f"{name}: no gate answers, so nobody gets in; see `journalctl -u {unit}` there.")
         return
     if health.fault:
         yield Finding(
-            "FAIL", "gate", f"{name}: {without_control_characters(health.fault)}; run `voicegate doctor` there."
+            "FAIL", "gate", f"{name}: {without_control_characters(health.fault)}; run `voicegate {doctor}` there."
         )
     else:
         text = f"{name}: {health.state} in {health.mode} mode, {health.members} enrolled"

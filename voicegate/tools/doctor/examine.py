@@ -26,6 +26,8 @@ def examine(settings: Settings, config: Path | None, *, tone: bool = False, puls
     # These two stay in this process, because they need root's rights to inspect and signal other users' services.
     yield from examine_swap(settings)
     yield from examine_lock(settings.lock, pulse)
+    for name in (name for name in settings.gates if name != settings.gate.name):
+        yield Finding("note", "further gate", f"{name} was not checked; run `voicegate doctor --gate {name}`.")
 
 
 def examine_all_but_lock(settings: Settings, tone: bool) -> Iterator[Finding]:

@@ -41,7 +41,7 @@ def check_gate_answers(settings: Settings) -> str:
     if status.reader == "absent":
         raise Notice("The gate answers, but `voicegate reader` is not running or has no device; start it.")
     if status.loudspeaker == "absent":
-        raise Notice("The gate answers, but has no loudspeaker to say its codes; see [loudspeaker] device.")
+        raise Notice("The gate answers, but has no loudspeaker to say its codes; its journal says why.")
     return f"a gate in {status.mode} mode answers at {endpoint}"
 
 

@@ -39,6 +39,7 @@ _STEADY: Decibels = 6
 """A channel whose level rises by less than this, while another's rises by twice as much, does not carry the voice."""
 _NARROW_BY: Decibels = 35
 """Speech and room noise have less than this much less power above 4.5 kHz than near 3 kHz."""
+_WHERE = "in alsamixer or the doorbell's app"
 
 
 def examine_sound(settings: Settings, play_tone: bool) -> Iterator[Finding]:
@@ -125,9 +126,9 @@ def check_level(heard: Samples) -> str:
     """Checks that the loudest part of a recording is loud enough to be speech."""
     loudest = _levels(heard).max()
     if loudest < _SILENCE:
-        raise VoicegateError("The microphone gives only silence; unmute it in alsamixer, or set [audio] device.")
+        raise VoicegateError(f"The microphone gives only silence; unmute it {_WHERE}, or choose another.")
     if loudest < _QUIETEST_SPEECH:
-        raise Notice(f"{loudest:.0f} dBFS at most; if you spoke, raise the capture gain in alsamixer.")
+        raise Notice(f"{loudest:.0f} dBFS at most; if you spoke, raise the capture gain {_WHERE}.")
     if not any(each.is_talk for each in utterances_in(heard)):
         raise Notice(f"{loudest:.0f} dBFS, but only noise; if you spoke, check the microphone and [audio] channel.")
     return f"{loudest:.0f} dBFS at the loudest"
@@ -148,7 +149,7 @@ def check_band(heard: Samples) -> str:
 def check_clipping(heard: Samples) -> str:
     """Checks that hardly any samples are at full scale."""
     if (share := clipped_share(heard)) > _MOST_CLIPPED:
-        raise VoicegateError(f"{share:.1%} of samples clip; lower the capture gain in alsamixer.")
+        raise VoicegateError(f"{share:.1%} of samples clip; lower the capture gain {_WHERE}.")
     return "none"
 
 

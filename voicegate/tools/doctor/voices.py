@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from voicegate.daemon import recorded_prompts
+from voicegate.daemon.recorded_prompts import VoiceOfPrompts
 from voicegate.errors import ModelError, VoicegateError
 from voicegate.gate.door import StoredDoor
 from voicegate.gate.gate import Gate
@@ -146,9 +147,11 @@ def _check_playback(settings: Settings) -> str:
 
 def _check_language(settings: Settings) -> str:
     """Members who have not enrolled their digits are understood only in English, whatever the gate speaks."""
-    is_recorded = recorded_prompts.load(settings) is not None
-    spoken = "recorded prompts" if is_recorded else settings.gate.language
+    recorded = recorded_prompts.load(settings)
+    spoken = "recorded prompts" if recorded else settings.gate.language
     with Gate(settings) as gate:
+        if recorded and (roster := gate.door.roster()) and (fault := VoiceOfPrompts(recorded).fault_at(roster)):
+            raise fault
         lacking = [member.name for member in gate.members() if not gate.has_digits(member.name)]
     if lacking and spoken != "en" and settings.gate.mode == "challenge":
         raise Notice(

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import fftconvolve
@@ -127,6 +128,8 @@ def test_a_microphone_with_no_low_end_admits_members_and_says_that_it_cannot_che
         gate.enroll("ada", through_a_doorbell(voice("ada-enrol")), 16000)
         finding = next(check("", lambda: CHECKS["playback"](gate.settings)))
     assert (finding.mark, "no low end" in finding.text) == ("note", True)
+    soundfile.write(thin := site.folder / "thin.wav", through_a_doorbell(voice("ada-try")), 16000)
+    assert "not checked for playback" in site.ok("verify", thin)
     daemon, subscriber = site.gate()
     assert subscriber.next("status")["playback_check"] == "no_low_end"
     daemon.hear(through_a_doorbell(voice("ada-try")))

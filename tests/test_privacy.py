@@ -96,6 +96,18 @@ def test_a_former_member_is_shown_and_erased_apart_from_whoever_has_their_name_n
     assert_refused(door.run("erase", "Sam", "--former", "--yes"), "Nobody who was removed")
 
 
+def test_a_member_who_was_renamed_to_a_removed_ones_name_is_not_given_their_log(door, gate):
+    enrol(gate, "Zebulon")
+    visit(gate.store.database, "Zebulon")
+    gate.remove("Zebulon")
+    gate.rename("ada", "Zebulon")
+    assert [each.what for each in gate.personal_data("Zebulon").log if each.what in ("match", "removed")] == []
+    assert_refused(door.run("erase", "Zebulon", "--former", "--yes"), "another name for the moment")
+    gate.rename("Zebulon", "ada")
+    gate.erase("Zebulon", former=True)
+    assert (door.names(), [each for each in gate.log() if each.name == "Zebulon"]) == (["ada", "ben"], [])
+
+
 def test_every_enrolment_under_the_name_is_erased_even_if_removed(door, gate):
     for _ in range(2):
         enrol(gate, "Zebulon")

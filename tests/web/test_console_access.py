@@ -182,7 +182,7 @@ def test_recording_again_extends_a_member_and_brings_back_nobody(owner, gate):
     ada, memo = gate.member("ada"), {"recording": ("memo.ogg", voice("ada-enrol").read_bytes())}
     owner.submit(f"/enrol?id={ada.uid}", memo, source="upload", consent="on")
     assert (gate.member("ada").voiceprints, gate.member("ada").permit) == (2, ada.permit)
-    enrolment = (form := EnrolmentForm("ada", "agreed", ada.uid, replace=True)).begin(gate)
+    enrolment = (form := EnrolmentForm("ada", "agreed", ada.uid, "replace")).begin(gate)
     enrolment.add(voice("ada-enrol"))
     gate.remove("ada")
     with pytest.raises(MemberError, match="removed"):

@@ -70,12 +70,14 @@ def test_a_sheet_is_shown_first_and_someone_in_it_enrols_later(door, gate, page,
     open_member(page, "<i>Cleo</i>")
     sees("They have yet to enrol")
     press(page, "Enrol them")
+    sees("They keep their rules")
+    gate.rename("<i>Cleo</i>", "<i>Cleopatra</i>")  # The open form must not make a second person, with no limits.
     page.get_by_label("From a voice memo").check()
     page.get_by_label("This person agrees").check()
-    page.locator("[name=recording]").set_input_files(voice("ben-enrol"))
+    page.locator("[name=recording]").set_input_files([voice("ben-enrol")] * 10)
     press(page, "Enrol")
     sees("The upload was not kept")
-    assert str(gate.member("<i>Cleo</i>").permit) == "until 2999-01-01; Sat 00:00-24:00"
+    assert str(gate.member("<i>Cleopatra</i>").permit) == "until 2999-01-01; Sat 00:00-24:00"
     page.goto(page.url.partition("/member")[0] + "/sheet")
     with page.expect_download() as saved:
         press(page, "Download today's sheet")
@@ -90,10 +92,11 @@ def test_someone_who_has_left_sees_their_data_and_is_erased(door, gate, page, vi
     press(page, "Their data")
     sees("Earlier names")
     gate.remove("Zebulon")
+    gate.allow("zebulon", new=True)  # This is someone else, who must stay.
     press(page, "Members")
     press(page, "No longer members (1)")
     sees("No longer members")
-    press(page, "Zebulon")
+    page.get_by_role("link", name="Zebulon", exact=True).click()
     sees("Removed on")
     with page.expect_download() as saved:
         press(page, "Download it for them")
@@ -102,5 +105,5 @@ def test_someone_who_has_left_sees_their_data_and_is_erased(door, gate, page, vi
     sees("even by a restore")
     press(page, "Erase for good")
     sees("They are erased")
-    assert "Zebulon" not in page.content()
-    eventually(lambda: b"ebulon" not in (door.store / "voicegate.db").read_bytes())
+    assert "Zebulon" not in page.content() and [each.name for each in gate.waiting()] == ["zebulon"]
+    eventually(lambda: b"Zebulon" not in (door.store / "voicegate.db").read_bytes())

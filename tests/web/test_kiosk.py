@@ -337,6 +337,16 @@ def test_the_longest_name_fits_the_screen(script, page, shows, name):
     assert box["y"] >= 0 and box["y"] + box["height"] <= 480
 
 
+def test_a_long_word_in_the_title_fits_a_narrow_screen(script, page, shows):
+    page.set_viewport_size({"width": 360, "height": 740})
+    shows("idle", "Hello")
+    show_and_measure = """() => {
+        show({ ...shown, title: "Registrierung" });
+        return document.getElementById("title").scrollWidth;
+    }"""
+    assert page.evaluate(show_and_measure) <= 0.94 * 360 + 1
+
+
 def test_a_reload_does_not_say_that_the_gate_is_offline(script, page, shows):
     page.route("**/events", lambda route: held.append(route))
     held = []

@@ -34,7 +34,17 @@ strangers_option = click.option(
     help="A folder in DIR that is never enrolled, as one called strangers is. May repeat.",
 )
 DEFAULT_REPORT = Path("voicegate-report.html")
-_JSON_FIELDS = ("decision", "speaker", "reason", "score", "threshold", "speech_seconds", "nearest", "snr")
+_JSON_FIELDS = (
+    "decision",
+    "speaker",
+    "reason",
+    "score",
+    "threshold",
+    "speech_seconds",
+    "nearest",
+    "snr",
+    "playback_checked",
+)
 
 
 @click.command()
@@ -80,7 +90,8 @@ def verify(context: click.Context, files: tuple[Path, ...], claim: str | None, a
 def _describe(decision: Verification) -> str:
     result = f"{decision.decision} {decision.speaker or f'({decision.reason})'}"
     figures = explain(decision.nearest, decision.score, decision.threshold, decision.speech_seconds, decision.snr)
-    return ", ".join([result, *figures])
+    unchecked = ["not checked for playback"] * (decision.accepted and not decision.playback_checked)
+    return ", ".join([result, *figures, *unchecked])
 
 
 @click.command()

@@ -60,10 +60,11 @@ def read_log(
 
 
 def names_like(database: Database, text: str) -> list[str]:
-    """Returns the names that a search means: the one that it spells out, or else all that hold it."""
-    key = name_key(text)
-    known = {*audit.names(database), *(record.name.value for record in records.people(database).values())}
+    """Returns the names that a search means: the one that it spells out, all that hold it, or its later form."""
+    key, people = name_key(text), records.people(database).values()
+    known = {*audit.names(database), *(record.name.value for record in people)}
     found = [name for name in known if key in name_key(name)]
+    found = found or [record.name.value for record in people if record.had_name(text)]
     return [text] if not found or key in map(name_key, found) else found
 
 

@@ -48,7 +48,10 @@ def personal_data(door: StoredDoor, name: str, former: bool = False) -> Personal
     # A name may have belonged to someone else before this person had it, or since. That data is not theirs.
     since, given_out = 0.0, {name_key(each.name.value): each.enrolled for each in people.values() if each != record}
     if has_namesake := len(known) > 1 and known[-1].uid in people:
-        since, known = known[-1].enrolled, known[-1:]
+        *earlier, own = known
+        removed = max(each.removed.value or 0 for each in earlier)
+        # A removal is logged a moment after its time.
+        since, known = own.enrolled if own.enrolled > removed else removed + 1, [own]
     names = {name_key(name)}.union(*(each.name_keys for each in known))
 
     def is_theirs(logged: str | None, when: float) -> bool:
@@ -82,7 +85,9 @@ def _facts(
     else:
         yield "Status", "Enabled" if record.enabled.value else "Disabled"
         yield "Added" if record.is_waiting else "Enrolled", readable_time(record.enrolled)
-        yield "May come in", f"{record.permit}, at {doors.describe(record.doors.value, this_door)}"
+        # A follower is not told which other doors a member may use.
+        where = this_door if doors.role(database) == "follower" else doors.describe(record.doors.value, this_door)
+        yield "May come in", f"{record.permit}, at {where}"
         yield "Badges", ", ".join(record.badges.value) or "None"
         yield "Consent", "\n".join(record.consent) or "None at this door"
         yield "Voiceprints", "\n".join(_voiceprints(members, record)) or "None"

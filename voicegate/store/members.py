@@ -2,9 +2,10 @@
 
 import itertools
 import json
+import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -208,6 +209,8 @@ class Members:
         theirs = [each for each in found if each.uid not in present or name_key(each.name.value) == key]
         if found and not theirs:
             raise MemberError(f"{name!r} is now called {found[0].name.value!r}; give that name.")
+        if present.keys().isdisjoint(each.uid for each in theirs):
+            _require_apart_in_log(theirs, present.values())
         return sorted(theirs, key=lambda each: (each.uid in present, each.enrolled))
 
     def erase(self, name: str, former: bool = False) -> None:
@@ -237,7 +240,8 @@ class Members:
         for uid, record in records.waiting(self.database).items():
             if uid != for_uid and visible_key(record.name.value) in wanted:
                 raise MemberError(
-                    f"{record.name.value!r} is already waiting to enrol; give just that name, or another."
+                    f"{record.name.value!r} is already waiting to enrol; "
+                    "enrol them under just that name, or remove them first."
                 )
 
     def set_enabled(self, name: str, enabled: bool) -> None:
@@ -301,6 +305,17 @@ class Members:
             self.database.query("DELETE FROM voiceprints WHERE model NOT IN (SELECT value FROM json_each(?))", [names])
             if model.name != CAMPPLUS.name:
                 self.database.query("DELETE FROM learnt WHERE member IS NOT NULL")
+
+
+def _require_apart_in_log(gone: Iterable[MemberRecord], present: Iterable[MemberRecord]) -> None:
+    """The log tells namesakes apart by time. That fails if one was renamed to the other's name, as both were here."""
+    enrolled = {name_key(each.name.value): each.enrolled for each in present}
+    for record in gone:
+        if enrolled.get(name_key(name := record.name.value), math.inf) < (record.removed.value or 0):
+            raise MemberError(
+                f"A member was renamed to {name!r}, so the log cannot tell the two apart; "
+                "give that member another name for the moment, and try again."
+            )
 
 
 def _member(

@@ -89,10 +89,14 @@ def person(database: Database, name: str) -> MemberRecord | None:
 
 
 def former(database: Database) -> list[MemberRecord]:
-    """Returns a record for each name that only someone who is gone has, in order. The erased have no name."""
+    """Returns a record for each name of someone who is gone, in order. The erased have no name."""
     present = {name_key(record.name.value) for record in people(database).values()}
-    gone = {name_key(each.name.value): each for each in _select(database, "key IS NULL").values() if not each.is_erased}
-    return [gone[key] for key in sorted(gone.keys() - present)]
+    gone = {
+        key: each
+        for each in _select(database, "key IS NULL").values()
+        if not each.is_erased and ((key := name_key(each.name.value)) not in present or each.is_removed)
+    }
+    return [gone[key] for key in sorted(gone)]
 
 
 def erased(database: Database) -> dict[str, MemberRecord]:

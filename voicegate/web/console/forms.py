@@ -13,9 +13,11 @@ from starlette.requests import ClientDisconnect, Request
 from voicegate.errors import AlreadyEnrolled, MemberError
 from voicegate.gate.enrolment import Enrolled, Enrolment
 from voicegate.gate.gate import Gate
+from voicegate.store import records
 from voicegate.store.access import AccessChange
 from voicegate.store.doors import EVERY_DOOR
 from voicegate.store.hours import Hours
+from voicegate.store.members import EnrolmentMode
 from voicegate.store.permit import MOST_HOURS, Permit, When
 
 MAX_UPLOAD_BYTES = 25_000_000
@@ -46,7 +48,11 @@ async def read_form(request: Request, takes_files: bool) -> FormData:
         raise HTTPException(413, UPLOAD_TOO_LARGE if takes_files else "That form is far too long; shorten it.")
     try:
         if takes_files and request.headers.get("Content-Type", "").startswith("multipart/"):
-            return await _InMemoryParser(request.headers, request.stream(), max_files=MAX_UPLOAD_FILES).parse()
+            # A browser sends each picker that was left empty as a file with no name.
+            form = await _InMemoryParser(request.headers, request.stream(), max_files=2 * MAX_UPLOAD_FILES).parse()
+            if sum(not isinstance(it, str) and bool(it.filename) for _, it in form.multi_items()) > MAX_UPLOAD_FILES:
+                raise MultiPartException("too many files")
+            return form
         return await FormParser(request.headers, request.stream()).parse()
     except (MultiPartException, ClientDisconnect) as error:
         raise HTTPException(400, f"The form did not arrive whole, or has over {MAX_UPLOAD_FILES} files.") from error
@@ -172,16 +178,16 @@ class EnrolmentForm:
     name: str
     consent: str
     uid: str | None = None
-    """This is set if an existing member is being recorded again."""
-    replace: bool = False
+    """This is set for a member who is recorded again, and for someone who was waiting to enrol."""
+    how: EnrolmentMode = "new"
     limits: AccessChange = field(default_factory=AccessChange)
 
     def begin(self, gate: Gate) -> Enrolment:
         """Checks the name and the rules against the store as it is now, and starts the enrolment."""
-        if self.uid and not ((member := gate.store.find(self.name)) and member.uid == self.uid):
+        if self.uid and not ((person := records.person(gate.store.database, self.name)) and person.uid == self.uid):
             raise MemberError(f"{self.name} has been removed or renamed meanwhile; start again from the members.")
         try:
-            enrolment = gate.begin_enrolment(self.name, add=bool(self.uid) and not self.replace, replace=self.replace)
+            enrolment = gate.begin_enrolment(self.name, add=self.how == "add", replace=self.how == "replace")
         except AlreadyEnrolled:
             raise AlreadyEnrolled(
                 f"{self.name} is already enrolled; choose another name, or record them again from their page."

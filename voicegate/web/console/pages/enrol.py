@@ -9,6 +9,7 @@ from starlette.responses import Response
 from voicegate.errors import EnrolmentError, VoicegateError
 from voicegate.gate.guide import OPENING, TEST
 from voicegate.recognition.digits.own.rows import ROWS
+from voicegate.store.members import EnrolmentMode
 from voicegate.system.language import translation
 from voicegate.web.console.forms import EnrolmentForm, RulesForm
 from voicegate.web.console.microphone import MicrophoneEnrolment
@@ -19,6 +20,7 @@ from voicegate.web.console.routing import PageContext, page_route, redirect
 CONSENT = "Agreed to a voiceprint being kept for opening doors"
 MAX_NOTE_LENGTH = 300
 """This was chosen to leave room for a few sentences about how consent was given."""
+_MODES: dict[str, EnrolmentMode] = {"new": "new", "replace": "replace"}
 _one_upload_at_a_time = threading.Lock()
 """Decoded audio takes much memory, so uploads are enrolled one after another."""
 
@@ -33,7 +35,7 @@ def _read_enrolment_form(context: PageContext) -> EnrolmentForm:
     consent = f"{CONSENT}: {note}" if note else CONSENT
     if context.query_value("id"):
         member = member_of(context)
-        return EnrolmentForm(member.name, consent, member.uid, context.form_value("how") == "replace")
+        return EnrolmentForm(member.name, consent, member.uid, _MODES.get(context.form_value("how"), "add"))
     # What is left empty changes nothing, so someone who was given rules beforehand keeps them.
     limits = RulesForm.read(context.form).change_from(RulesForm())
     return EnrolmentForm(context.form_value("name"), consent, limits=limits)
@@ -60,12 +62,13 @@ def _uploads(context: PageContext) -> dict[io.BytesIO, str | None]:
 
 def show_form(context: PageContext, error: VoicegateError | None = None) -> Response:
     """Shows the form for a new member, or for the one in the URL. After an error, it keeps what was entered."""
+    member = member_of(context) if context.query_value("id") else None
     return context.show(
         "enrol",
         error,
-        member=member_of(context) if context.query_value("id") else None,
+        member=member,
+        doors=member and context.building.doors_of(member),
         form_value=context.form_value,
-        suggested_name=context.query_value("name"),
         rules=RulesForm.read(context.form),
         door_names=context.building.door_names(),
         max_note_length=MAX_NOTE_LENGTH,

@@ -62,6 +62,7 @@ def show_member(context: PageContext, error: MemberError | None = None, rules: R
         "member",
         error,
         member=member,
+        form_value=context.form_value,
         has_digits=member.voiceprints and context.gate.has_digits(member.name),
         concern=context.building.concerns([member]).get(member.uid),
         doors=context.building.doors_of(member),
@@ -140,7 +141,7 @@ def remove(context: PageContext) -> Response:
             name = record.name.value
         else:
             context.gate.remove(name := member_of(context).name)
-    _announce(context, name, f"Removed {name}, and erased their voiceprints.")
+    _announce(context, name, f"Removed {name}, and erased any voiceprint of theirs.")
     return redirect("/members")
 
 

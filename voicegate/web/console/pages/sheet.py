@@ -15,7 +15,8 @@ from voicegate.web.wording import counted
 
 def _show(context: PageContext, error: MemberError | None = None, report: SheetReport | None = None) -> Response:
     bad_rows = error.rows[1:] if isinstance(error, SheetError) else []
-    return context.show("sheet", error, report=report, bad_rows=bad_rows, upload=context.session.sheet)
+    disable_missing = context.form_value("disable_missing")
+    return context.show("sheet", error, report=report, bad_rows=bad_rows, disable_missing=disable_missing)
 
 
 def _report(context: PageContext, upload: UploadedSheet, dry_run: bool) -> SheetReport:

@@ -9,13 +9,18 @@ let shown = OFFLINE;
 let stream;
 let reconnectTimer;
 
-// A long name is set smaller until all of it is on the screen.
-function fitDetail() {
-  const [main, detail] = [document.querySelector("main"), document.getElementById("detail")];
+function shrinkUntil(element, fits) {
   for (let scale = 1; scale > 0.3; scale -= 0.1) {
-    detail.style.setProperty("--scale", scale);
-    if (main.offsetHeight <= innerHeight) break;
+    element.style.setProperty("--scale", scale);
+    if (fits()) break;
   }
+}
+
+// A long word or name is set smaller until all of it is on the screen.
+function fitText() {
+  const title = document.getElementById("title");
+  shrinkUntil(title, () => title.scrollWidth <= title.clientWidth);
+  shrinkUntil(document.getElementById("detail"), () => document.querySelector("main").offsetHeight <= innerHeight);
 }
 
 function show(content) {
@@ -25,7 +30,7 @@ function show(content) {
     // Unchanged text is left alone, so that a screen reader does not announce it again.
     if (element.textContent !== content[id]) element.textContent = content[id];
   }
-  fitDetail();
+  fitText();
   if (content.code !== shown.code) {
     const code = document.getElementById("code");
     const digits = [...content.code];
@@ -64,7 +69,7 @@ function start() {
 
 // This listens for "pointerdown", because a long press or a finger that slips sends no "click".
 addEventListener("pointerdown", start);
-addEventListener("resize", fitDetail);
+addEventListener("resize", fitText);
 addEventListener("contextmenu", (event) => event.preventDefault());
 addEventListener("keydown", (event) => [" ", "Enter"].includes(event.key) && !event.repeat && start());
 connect();

@@ -252,7 +252,7 @@ def test_the_page_follows_a_real_gate_and_shows_names_as_text(gate, door, page, 
 def test_an_open_code_outlives_a_restart_of_the_kiosk(door, page, shows, speech):
     door.set(gate={"mode": "challenge"}, challenge={"seconds": 60})
     kiosk = door.set(kiosk={"port": (port := free_port())}).start("kiosk")
-    daemon, subscriber = door.gate()
+    daemon, subscriber = door.gate(codes=["951627"])  # A random code could begin as the wrong answer ends.
     kiosk.expect("Ready")
     page.goto(f"http://127.0.0.1:{port}/")
     shows("idle", "touch the screen")

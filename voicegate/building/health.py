@@ -32,9 +32,16 @@ def current_health(settings: Settings) -> Health:
 
 
 def _health_of(status: Status) -> Health:
-    gate = Health(status.state, status.mode, status.fault, status.members)
-    gate = replace(gate, lock=status.lock, reader=status.reader, loudspeaker=status.loudspeaker)
-    return replace(gate, playback_check=status.playback_check)
+    return Health(
+        status.state,
+        status.mode,
+        status.fault,
+        status.members,
+        playback_check=status.playback_check,
+        lock=status.lock,
+        reader=status.reader,
+        loudspeaker=status.loudspeaker,
+    )
 
 
 class HealthMonitor:

@@ -39,7 +39,7 @@ class GateVoice:
 
     @property
     def warnings(self) -> list[Fault]:
-        """What the owner should be alerted to. A missing sound card is not, since a door may have only a screen."""
+        """These faults call for an alert. A missing sound card is not one, since a door may have only a screen."""
         problem = self.loudspeaker.problem if isinstance(self.loudspeaker, CommandLoudspeaker) else None
         silent = Fault("loudspeaker_absent", f"Codes are not spoken. {problem}") if problem else None
         return [each for each in (self._unsafe, silent) if each]

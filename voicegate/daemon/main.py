@@ -113,7 +113,10 @@ def _prepare_store(door: StoredDoor) -> StoreRecorder:
 
 
 def _fill_caches(door: StoredDoor) -> None:
-    """Works out now what the first attempt would. On a small box, that could delay its audio until it is dropped."""
+    """Counts the possible codes and prepares the playback check, before anyone is at the door.
+
+    On a small box, doing that during the first attempt can take so long that its audio is dropped as too old.
+    """
     if door.settings.gate.mode == "challenge":
         possible_codes(door.settings.challenge.digits)
     if door.last_roster:

@@ -80,6 +80,7 @@ class EnrolmentAudio:
     notes: list[str] = field(default_factory=list)
     """What the owner should know."""
     _fingerprints: set[int] = field(default_factory=set)
+    """This holds a hash of each recording of digits, so that one which is given twice is noticed."""
 
     def add(self, audio: recordings.Recordings, rate: float | None, digits: str | Sequence[str | None] | None) -> None:
         """Takes whole recordings. `digits` says what each holds, with None for other speech."""

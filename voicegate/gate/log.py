@@ -12,6 +12,7 @@ from voicegate.errors import MemberError, VoicegateError
 from voicegate.gate.csv_text import as_csv_lines
 from voicegate.protocol.names import name_key
 from voicegate.store import audit, records
+from voicegate.store.access import as_list
 from voicegate.store.database import Database
 from voicegate.store.merge import HERE
 from voicegate.store.permit import When, end_of, parse_when, start_of
@@ -48,7 +49,7 @@ def read_log(
     given = {"kind": outcome, "what": reason, "door": door}
     wanted = {column: [value] for column, value in given.items() if value}
     if nearest:
-        wanted["nearest"] = [nearest] if isinstance(nearest, str) else list(nearest)
+        wanted["nearest"] = as_list(nearest)
     if door and door.casefold() == this_door.casefold():
         wanted["door"].append(HERE)
     found: Iterable[audit.Entry] = (

@@ -308,7 +308,11 @@ class Members:
 
 
 def _require_apart_in_log(gone: Iterable[MemberRecord], present: Iterable[MemberRecord]) -> None:
-    """The log tells namesakes apart by time. That fails if one was renamed to the other's name, as both were here."""
+    """Raises `MemberError` if a removed person's log entries cannot be told from a present member's.
+
+    Entries under one name are told apart by their time. That fails if the member enrolled before the other was
+    removed, and took their name afterwards.
+    """
     enrolled = {name_key(each.name.value): each.enrolled for each in present}
     for record in gone:
         if enrolled.get(name_key(name := record.name.value), math.inf) < (record.removed.value or 0):

@@ -166,14 +166,13 @@ class SheetPlan:
             raise SheetError(
                 "No row matches a member, so everyone would be disabled; check that it is the right sheet."
             )
-        for record in missing if disable else ():
-            if record.enabled.value and (number := self._under_old_name.get(record.uid)):
+        for record in (each for each in missing if disable and each.enabled.value):
+            if number := self._under_old_name.get(record.uid):
                 raise SheetError(
                     f"Row {number} has an earlier name of {record.name.value!r}, who would be disabled; "
                     "write the present name, or disable them first. Nothing was changed."
                 )
-            if record.enabled.value:
-                self._add_edit(record, {"enabled": False})
+            self._add_edit(record, {"enabled": False})
 
     def store(self) -> None:
         with self._database.transaction():

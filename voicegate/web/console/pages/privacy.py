@@ -19,7 +19,7 @@ def _record_of(context: PageContext, even_if_erased: bool = False) -> MemberReco
 
 
 def _is_former(context: PageContext, record: MemberRecord) -> bool:
-    """Someone who is gone must not be taken for whoever has been given their name since."""
+    """Says whether the person is neither enrolled nor waiting. If so, someone else may have their name now."""
     return record.uid not in records.people(context.gate.store.database)
 
 

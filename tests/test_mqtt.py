@@ -196,6 +196,7 @@ def test_a_switch_bars_a_member_who_is_then_named_and_goes_when_they_do(door, ga
     daemon, _ = door.set(mqtt={"member_switches": True}).gate()
     bridge = door.start("mqtt")
     eventually(lambda: latest(messages, state) == "ON")
+    eventually(lambda: latest(messages, "voicegate/front/state"))  # Only now does the bridge hear the gate.
     daemon.hear(voice("ben-try"))
     eventually(lambda: json.loads(latest(messages, "voicegate/front/state"))["last_person"] == "ben")
     broker.publish(f"{state}/set", "OFF")

@@ -80,7 +80,7 @@ def attempt(gate: Gate, turns: Sequence[Reply], spoken: bool = False) -> list[Re
                 break
         decision = decisions[0] if decisions else next(e for e in session.finish() if e.topic == "decision")
         outcomes.append(Result(decision.speaker, decision.reason, len(cpu) * BLOCK / SAMPLE_RATE, cpu))
-        if decision.reason != "second_code":
+        if decision.reason != "second_code" or not decisions:  # `finish` has ended the second code too
             break
     return outcomes
 

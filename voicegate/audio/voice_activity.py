@@ -7,6 +7,7 @@ to voiced, speech-like frames, which leaves out hum, wind and breath too. The ch
 import math
 from collections import deque
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import webrtcvad
@@ -60,6 +61,16 @@ class SpeechFrames:
     """The log odds that the sound is speech, smoothed over the last few blocks."""
     snr: Decibels
 
+    @classmethod
+    def assumed(cls, previous: Samples, block: Samples) -> Self:
+        """Takes a whole block for speech, at the lowest level that counts, because a recogniser found a word in it."""
+        count = BLOCK // HOP
+        return cls(_frames_of(previous, block), np.ones(count, bool), count, 0.0, 10 * math.log10(_ABOVE_FLOOR))
+
+
+def _frames_of(previous: Samples, block: Samples) -> Frames:
+    return analyse(np.concatenate((previous[HOP - WINDOW :], block)))
+
 
 class VoiceActivityDetector:
     """A detector follows one stream. It tracks that stream's noise floor, so it must be given every block in order."""
@@ -102,7 +113,7 @@ class VoiceActivityDetector:
         if sum(loud) < (1 if after_voice else 2):
             return None
         usable = np.array(loud).repeat(_VAD_FRAME // HOP)
-        frames = analyse(np.concatenate((previous[HOP - WINDOW :], block)))
+        frames = _frames_of(previous, block)
         voiced = usable & (frames.periodicity > VOICED)
         voiced_count = np.count_nonzero(voiced)
         if voiced_count >= 2:

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from enum import Enum, auto
+from itertools import compress
+
+import numpy as np
 
 from voicegate.audio.units import Decibels, Seconds
 from voicegate.audio.utterance import Block, Utterance
-from voicegate.audio.voice_activity import BLOCK
+from voicegate.audio.voice_activity import BLOCK, SpeechFrames
 from voicegate.recognition.digits.codes import SHORTEST, code_count
 from voicegate.recognition.digits.own.features import FRAME, Conditions, frame_powers
 from voicegate.recognition.digits.own.gain import SaidDigits
-from voicegate.recognition.digits.reading import Heard, Reader, Reading, Spans
+from voicegate.recognition.digits.reading import FINAL_PAUSE, Heard, Reader, Reading, Spans
 
 GUESS_ODDS = 10_000
 """A sound passes a code that it was not made for at most once in this many. docs/challenge.md promises that."""
@@ -20,6 +23,10 @@ _PAUSE_AFTER_ALL: Seconds = 1.4
 """After enough digits for a code, a pause this long ends a wrong answer."""
 _PAUSE_AFTER_SOME: Seconds = 2.5
 """After fewer digits the speaker may be looking at the code again, so the pause may be longer."""
+_LENIENT_SHARE, _LENIENT_SHARE_AT_END = 1 / 2, 7 / 8
+"""The share of the readings that may be lenient ones: while the speaker may go on, and once they seem to have ended."""
+_LEAST_DETECTED: Seconds = 1.0
+"""No code is said in less time. If the voice activity detector found less, noise has hidden the rest from it."""
 _GAP_BLOCKS = 2
 """A pause between two digits is scored with them only if it is at most this long."""
 _EDGE_BLOCKS = 2
@@ -89,8 +96,10 @@ class Answer:
     def _may_try(self, reading: Reading) -> bool:
         if reading.digits in self.tried or len(self.tried) == self._most_readings:
             return False
-        # Half of the readings are kept for strict ones, because a false start could otherwise use them all up.
-        return not reading.lenient or sum(each.lenient for each in self.tried.values()) < self._most_readings // 2
+        # Readings are kept back for strict ones, because a false start could otherwise use them all up.
+        share = _LENIENT_SHARE_AT_END if self._heard.pause >= FINAL_PAUSE else _LENIENT_SHARE
+        lenient = sum(each.lenient for each in self.tried.values())
+        return not reading.lenient or lenient < int(share * self._most_readings)
 
     def _has_stopped(self) -> bool:
         enough = all(len(digits) >= len(self.code) for digits in (self._heard.digits, *self._heard.other_digits))
@@ -138,11 +147,17 @@ class Answer:
                 )
             return first - _EDGE_BLOCKS <= index <= last + _EDGE_BLOCKS
 
+        is_drowned = Utterance(compress(self._blocks, carries)).speech_seconds < _LEAST_DETECTED
         return [
-            block
+            self._as_speech(index) if is_drowned and carries[index] else block
             for index, block in enumerate(self._blocks)
             if carries[index] or (not block.speech and powers[index] < background_limit and is_close(index))
         ]
+
+    def _as_speech(self, index: int) -> Block:
+        block = self._blocks[index]
+        before = self._blocks[index - 1].samples if index else np.zeros(BLOCK, np.float32)
+        return block if block.speech else Block(block.samples, SpeechFrames.assumed(before, block.samples))
 
 
 def _overlap(block: int, spans: Spans) -> int:

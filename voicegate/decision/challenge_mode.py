@@ -22,7 +22,7 @@ from voicegate.decision.rules import Rules
 from voicegate.decision.stream import Core, TurnState
 from voicegate.protocol.events import Reason
 from voicegate.recognition.digits.own.reader import OwnDigitReader
-from voicegate.recognition.digits.reading import CombinedReader, Reader, Recogniser, Spans
+from voicegate.recognition.digits.reading import FINAL_PAUSE, CombinedReader, Reader, Recogniser, Spans
 from voicegate.recognition.voice.roster import Roster
 
 CODES_PER_MINUTE = 12
@@ -31,8 +31,8 @@ REST: Seconds = 5.0
 """After an accept, talk starts no challenge for this long, so that a word of thanks does not."""
 _LONGEST_GREETING: Seconds = 6.0
 """Talk that never pauses gets its code after this long."""
-_LOOK_AHEAD: Seconds = 0.7
-"""The silence that the recogniser needs after the last digit."""
+_LOOK_AHEAD: Seconds = FINAL_PAUSE + 0.1
+"""The silence that the readers need after the last digit, to give all their readings."""
 
 
 class GuessLimits(Protocol):
@@ -95,14 +95,16 @@ class ChallengeMode(Core):
         return self._close(_unscored("timeout", self.attempt.answer))
 
     def _ask(self, code: str, claim: str | None, charge: Charge, first: FirstAnswer | None = None) -> list[CoreEvent]:
-        reader = NearVoiceReader(functools.partial(self._new_reader, len(code), claim))
-        answer = Answer(code, reader, self._is_prompt, first.code if first else "")
+        answer = Answer(code, self._new_reader(len(code), claim), self._is_prompt, first.code if first else "")
         self.attempt = ChallengeAttempt(claim, self.rules.answer_seconds, answer=answer, charge=charge, first=first)
         return [*self._restart_listening(), CodeDrawn(code, claim, is_second=bool(first))]
 
     def _new_reader(self, length: int, claim: str | None) -> Reader:
-        """Each code has a new reader, so that nothing said before the code can answer it."""
-        english = self._recogniser.begin(length)
+        """Each code has a new reader, so that nothing said before the code can answer it.
+
+        Only the English one starts afresh at a louder voice. A member's codebooks tell soft digits from faint talk.
+        """
+        english = NearVoiceReader(functools.partial(self._recogniser.begin, length))
         digits = self.roster and (self.roster.digits.only(claim) if claim else self.roster.digits)
         return CombinedReader(OwnDigitReader(digits, length), english) if digits and digits.by_name else english
 

@@ -4,6 +4,7 @@ A recogniser is told only the length of a code, so it cannot favour the right on
 """
 
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Protocol, TypeAlias
 
 from voicegate.audio.units import Seconds
@@ -11,6 +12,8 @@ from voicegate.audio.utterance import Block
 
 Spans: TypeAlias = tuple[tuple[int, int], ...]
 """The samples that carry each digit, counted from the start of the answer."""
+FINAL_PAUSE: Seconds = 1.1
+"""After a pause this long, the speaker has most likely ended. It was chosen to come just before an answer is failed."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Reader(Protocol):
 
 
 class CombinedReader:
-    """This reader follows an answer with several others, and offers the readings of all of them in turn."""
+    """This reader follows an answer with several others, and offers their readings rank by rank."""
 
     def __init__(self, *readers: Reader) -> None:
         self._readers = readers
@@ -57,9 +60,8 @@ class CombinedReader:
         each = [reader.push(block) for reader in self._readers]
         digits, *others = sorted((heard.digits for heard in each), key=len, reverse=True)
         pause = min((heard.pause for heard in each if heard.digits), default=0.0)
-        return Heard(
-            [reading for heard in each for reading in heard.readings], digits, pause, tuple(filter(None, others))
-        )
+        readings = [it for same_rank in zip_longest(*(heard.readings for heard in each)) for it in same_rank if it]
+        return Heard(readings, digits, pause, tuple(filter(None, others)))
 
 
 class Recogniser(Protocol):

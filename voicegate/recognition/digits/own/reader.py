@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from voicegate.recognition.digits.own.codebook import DigitCodebooks, DigitRoste
 from voicegate.recognition.digits.own.features import DELTA_REACH, FRAME, FRAME_SECONDS, Conditions, frame_powers
 from voicegate.recognition.digits.own.gain import gains_of
 from voicegate.recognition.digits.own.search import AlignedDigit, Trellis
-from voicegate.recognition.digits.reading import Heard, Reading
+from voicegate.recognition.digits.reading import FINAL_PAUSE, Heard, Reading
 
 # These values were chosen for the share of codes that are read right in `own-digits/arabic`, in quiet and in a hall.
 # The results for Persian and English were in view too.
@@ -22,12 +23,6 @@ _FIRST_SEARCH: Seconds = 0.5
 _GROWTH, _MOST_BETWEEN_SEARCHES = 0.6, 1.5
 """The noise and the likeliest members are judged again when the speech has grown by this share, or by so many seconds.
 Otherwise a radio that was on before the member spoke would have chosen them."""
-_UNFINISHED_MARGIN = 3.0
-"""After a long pause, a whole string may cost this much more than the best shorter one."""
-_RUNNER_UP_MARGIN = 6.0
-"""A reading may cost this much more than the best."""
-_RUNNERS_UP = ((0.3, 6), (0.7, 20))
-"""After a pause of so many seconds, so many runners-up are read. A speaker who goes on would only waste them."""
 _SHORTEST_PAUSE: Seconds = 0.16
 _LEAST_GAIN = -0.15
 """Sound with less gain is not read as digits, so that talk and noise use up no readings."""
@@ -37,6 +32,23 @@ _FRAMES_TO_CHOOSE_BY = 60
 _MOST_FRAMES, _FRAMES_KEPT = 1000, 750
 _LEAD_IN = 25
 """A search begins this long before the first speech."""
+
+
+class _Leniency(NamedTuple):
+    """This says which strings are read once the speaker has paused for so long.
+
+    It grows with the pause, because a speaker who goes on would only waste the readings.
+    """
+
+    pause: Seconds
+    count: int
+    margin: float
+    """A string may cost this much more than the best."""
+
+
+_AFTER_ALL = (_Leniency(0.0, 1, 6.0), _Leniency(0.3, 7, 6.0), _Leniency(0.7, 13, 6.0), _Leniency(FINAL_PAUSE, 40, 10.0))
+_AFTER_SOME = (_Leniency(0.0, 0, 0.0), _Leniency(0.7, 4, 3.0), _Leniency(2.0, 40, 10.0))
+"""With too few digits, either a soft one has passed for a pause, or the speaker is slow and has more to say."""
 
 
 class OwnDigitReader:
@@ -93,8 +105,9 @@ class _Search:
             return Heard(digits=_digits(words))
         if self._gain(person, words, powers) < _LEAST_GAIN:
             return Heard()
+        strict, name = len(words) >= self._length, self._names[person]
         readings = [
-            Reading(digits, tuple(_span(word, dropped) for word in its_words), rank > 0, self._names[person])
+            Reading(digits, tuple(_span(word, dropped) for word in its_words), rank > 0 or not strict, name)
             for rank, (digits, its_words) in enumerate(self._codes(person, words, pause))
         ]
         return Heard(readings, _digits(words), pause)
@@ -102,14 +115,15 @@ class _Search:
     def _codes(self, person: int, best: list[AlignedDigit], pause: Seconds) -> Iterator[tuple[str, list[AlignedDigit]]]:
         """Yields the codes that may have been said, with their words. The longer the pause, the more there are."""
         costs, length = self._trellis.costs[person], self._length
-        may_have_missed_one = pause >= _RUNNERS_UP[-1][0] and costs[length - 1] <= costs.min() + _UNFINISHED_MARGIN
-        if len(best) < length and not may_have_missed_one:
+        is_short = len(best) < length
+        _, count, margin = max(each for each in (_AFTER_SOME if is_short else _AFTER_ALL) if pause >= each.pause)
+        margin -= float(costs[length - 1] - costs.min()) if is_short else 0
+        if not (count and margin >= 0):
             return
         whole = best if len(best) == length else self._trellis.words(person, length)
-        runners_up = max((count for seconds, count in _RUNNERS_UP if pause >= seconds), default=0)
-        codes = _likeliest_codes(whole, 1 + runners_up) if whole else []
+        codes = _likeliest_codes(whole, count, margin) if whole else []
         yield from ((digits, whole) for digits in codes[:1])
-        if len(best) > length and runners_up:  # one word was a slip of the tongue, a cough or a bark
+        if len(best) > length and count > 1:  # one word was a slip of the tongue, a cough or a bark
             shorter = ([*best[:slip], *best[slip + 1 :]] for slip in range(len(best)))
             yield from ((_digits(words), words) for words in shorter if is_easy(_digits(words)))
         yield from ((digits, whole) for digits in codes[1:])
@@ -128,7 +142,7 @@ def _digits(words: Sequence[AlignedDigit]) -> str:
     return "".join(str(word.digit) for word in words)
 
 
-def _likeliest_codes(words: Sequence[AlignedDigit], count: int) -> list[str]:
+def _likeliest_codes(words: Sequence[AlignedDigit], count: int, most_cost: float) -> list[str]:
     """The cheapest strings that could be drawn as a code, with the words where they are now. The best is first."""
     best = [(0.0, "")]
     for word in words:
@@ -136,7 +150,7 @@ def _likeliest_codes(words: Sequence[AlignedDigit], count: int) -> list[str]:
             (cost + margin, digits + str(digit))
             for cost, digits in best
             for digit, margin in enumerate(word.margins.tolist())
-            if cost + margin <= _RUNNER_UP_MARGIN and is_easy(digits + str(digit))
+            if cost + margin <= most_cost and is_easy(digits + str(digit))
         )
         best = heapq.nsmallest(count + 3, longer)
     return [digits for _, digits in best[:count]]

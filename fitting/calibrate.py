@@ -90,6 +90,9 @@ CHOICES = {
 }
 RELIEF = {"campplus": 1.5, "mfcc": 0.3}
 """`Calibration.most_relief`, in score. It was set by hand, with the mixed doors of `benchmarks.door` in view."""
+SIZE_RELIEF = {"campplus": 0.35, "mfcc": 0.0}
+"""`Calibration.size_relief`, in score. With it, populations that are left out still let in fewer strangers at doors of
+8 to 30 than at doors of four. The cohort counts for too little with `mfcc` to give any."""
 
 
 def fit_offset(populations: Sequence[Visits], size: int) -> tuple[dict[str, float], float]:
@@ -135,6 +138,7 @@ def fit(
         weights["constant"] = round(weights["constant"] - slope * (RULES.threshold_for(size) - SCORE_AT_OFFSET), 4)
     model.calibration = Calibration(alone, among, round(RELIEF[model.id.name] * slope, 4), round(slope, 4), 1)
     model.calibration = replace(model.calibration, confusable=confusable_similarity(kept))
+    model.calibration = replace(model.calibration, size_relief=round(SIZE_RELIEF[model.id.name] * slope, 4))
 
 
 def table_row(title: str, model: ShippedModel, populations: Mapping[str, Measured], names: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ for identity. So an offset is first taken off each similarity: the similarity th
 that very comparison. It is a weighted sum of quality measures of the enrolment, the attempt and the door.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self, TypeAlias
@@ -24,6 +25,8 @@ _HEAVIER_TAIL = 1.6
 """Above the knee, scores grow this much more slowly. It is a margin, set by hand, for the few who truly sound alike."""
 _FULL_COHORT = 3
 """The other members that it takes for the `among` weights to count in full. They are fitted at doors of four."""
+_LARGEST_COHORT = 29
+"""The fitting sets show nothing of larger doors, so a larger cohort gives no further relief."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,9 @@ class Calibration:
     """The similarity of two enrolments from which one of the people may come near to passing as the other."""
     is_fitted: bool = True
     """False for `UNFITTED` alone. A gate refuses to decide with that."""
+    size_relief: float = 0.0
+    """How much lower the offset is at a door with ten times the members. A larger cohort shows more surely how alike
+    the door's people are, so less margin is needed."""
 
     @classmethod
     def linear(cls, offset: float, slope: float) -> Self:
@@ -56,7 +62,8 @@ class Calibration:
             return alone
         trust = min(others / _FULL_COHORT, 1)
         with_cohort = (1 - trust) * alone + trust * _weighted_sum(self.among, quality)
-        return np.asarray(np.maximum(with_cohort, alone - self.most_relief))
+        growth = (min(max(others, _FULL_COHORT), _LARGEST_COHORT) + 1) / (_FULL_COHORT + 1)
+        return np.asarray(np.maximum(with_cohort, alone - self.most_relief) - self.size_relief * math.log10(growth))
 
     def scores(self, excess: Vectors) -> Vectors:
         """`excess` is the similarity less its offset."""

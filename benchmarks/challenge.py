@@ -100,9 +100,10 @@ def members(title_of_doors: str, gates: Sequence[Gate], stage: Stage, answers: l
     }
     rows = []
     for title, manner in manners.items():
+        repeats = 4 * takes if "hall" in title else takes  # the draw of the noise matters more than the answer
         tries = [
             (said, answer(gate_of[said.speaker], stage, answers, said, manner, "begins" in title))
-            for said in answers * takes
+            for said in answers * repeats
         ]
         first, either = (sum(each[at].speaker == said.speaker for said, each in tries) for at in (0, -1))
         rows.append([title, share(first, len(tries)), share(either, len(tries))])
@@ -216,6 +217,7 @@ def attacks(
 
     def joined(said: Said) -> Samples:
         parts, talk = np.split(said.samples, said.cuts), recording(2 * SAMPLE_RATE)[:: stage.pick([1, -1])]
+        talk = at_level(talk, stage.pick([0, 0, -15]))  # faint talk is scored as background
         between = [each for pair in zip(parts, np.array_split(talk, len(parts)), strict=True) for each in pair]
         return stage.quietly(*stage.pick([[talk, said.samples], [said.samples, talk], between]))
 

@@ -81,6 +81,13 @@ def test_a_slow_answer_is_not_cut_off_by_what_the_english_recogniser_makes_of_it
         assert [event.speaker for event in events if event.topic == "decision"] == [name]
 
 
+def test_a_member_who_begins_softly_and_then_speaks_up_is_read_whole(gate):
+    rng = np.random.default_rng(0)
+    words = [word / word.std() for word in people()["amal"].words(CODE, rng)]
+    answer = joined([word / 6 for word in words[:4]] + words[4:], rng, tail=2.5)
+    assert decisions(gate, answer)[0].reason in ("match", "second_code")
+
+
 def test_one_row_that_is_given_three_times_is_pointed_out(speech, site):
     with site.open() as gate:
         notes = gate.enroll("amal", rows("amal")[:1] * 3, 16000, digits=ROWS[:1] * 3).notes

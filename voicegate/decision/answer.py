@@ -34,6 +34,8 @@ _EDGE_BLOCKS = 2
 _EDGE_FRAMES = _EDGE_BLOCKS * BLOCK // FRAME
 _BACKGROUND_BELOW: Decibels = 8.0
 """A block counts as background if it holds no speech and is this far below the level of the digits."""
+_TALK_BELOW: Decibels = 14.0
+"""Talk counts as background too if it is this far below them, as a radio is."""
 
 
 def possible_codes(length: int) -> int:
@@ -130,13 +132,12 @@ class Answer:
     def blocks_to_score(self) -> list[Block]:
         """Returns the blocks to score for a right answer: those that carry the code, and the background near them.
 
-        All other speech is left out, because it may be a recording of a member that is played beside a stranger's
-        digits.
+        Other speech is left out unless it is faint, because it may be a recording of a member that is played beside a
+        stranger's digits.
         """
         carries = [_overlap(index, self.reading.spans) >= BLOCK / 3 for index in range(len(self._blocks))]
         powers = [float(block.samples.var()) for block in self._blocks]
-        own = [power for power, carried in zip(powers, carries, strict=True) if carried]
-        background_limit = sum(own) / max(len(own), 1) / 10 ** (_BACKGROUND_BELOW / 10)
+        level = sum(compress(powers, carries)) / sum(carries)
         first, last = carries.index(True), len(carries) - 1 - carries[::-1].index(True)
 
         def is_close(index: int) -> bool:
@@ -148,11 +149,14 @@ class Answer:
             return first - _EDGE_BLOCKS <= index <= last + _EDGE_BLOCKS
 
         is_drowned = Utterance(compress(self._blocks, carries)).speech_seconds < _LEAST_DETECTED
-        return [
-            self._as_speech(index) if is_drowned and carries[index] else block
-            for index, block in enumerate(self._blocks)
-            if carries[index] or (not block.speech and powers[index] < background_limit and is_close(index))
-        ]
+        scored = []
+        for index, block in enumerate(self._blocks):
+            below = _TALK_BELOW if block.speech else _BACKGROUND_BELOW
+            if carries[index]:
+                scored.append(self._as_speech(index) if is_drowned else block)
+            elif powers[index] < level / 10 ** (below / 10) and is_close(index):
+                scored.append(Block(block.samples, None))
+        return scored
 
     def _as_speech(self, index: int) -> Block:
         block = self._blocks[index]

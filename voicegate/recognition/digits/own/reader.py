@@ -41,12 +41,12 @@ class _Leniency(NamedTuple):
     """
 
     pause: Seconds
-    count: int
+    strings: int
     margin: float
     """A string may cost this much more than the best."""
 
 
-_AFTER_ALL = (_Leniency(0.0, 1, 6.0), _Leniency(0.3, 7, 6.0), _Leniency(0.7, 13, 6.0), _Leniency(FINAL_PAUSE, 40, 10.0))
+_AFTER_ALL = (_Leniency(0.0, 1, 6.0), _Leniency(0.3, 7, 6.0), _Leniency(0.7, 13, 6.0), _Leniency(FINAL_PAUSE, 40, 7.0))
 _AFTER_SOME = (_Leniency(0.0, 0, 0.0), _Leniency(0.7, 4, 3.0), _Leniency(2.0, 40, 10.0))
 """With too few digits, either a soft one has passed for a pause, or the speaker is slow and has more to say."""
 

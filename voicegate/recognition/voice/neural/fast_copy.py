@@ -4,6 +4,7 @@ The copy is made on the box itself, by `rewrite`, which keeps it only if it give
 """
 
 import contextlib
+import functools
 import hashlib
 import os
 import shutil
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import platformdirs
 
-_VERSION = 1
+_VERSION = 2
 """Raise this whenever `rewrite` changes what it writes."""
 _FILE = "network.onnx"
 _LONGEST_SECONDS = 60
@@ -23,9 +24,14 @@ _LONGEST_SECONDS = 60
 
 def path_for(original: Path) -> Path:
     """Returns where the copy of a network is, if there is one. Its folder is named after the original's content."""
-    with original.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    digest = _digest(original, original.stat().st_ctime_ns)
     return platformdirs.user_cache_path("voicegate") / f"{digest}-{_VERSION}" / _FILE
+
+
+@functools.lru_cache(1)
+def _digest(path: Path, _changed: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def make(original: Path) -> None:

@@ -24,7 +24,7 @@ _CHECKED_LENGTHS = (31, 200, 202, 555)
 """The copy is checked on so many frames: less than a segment, just one, a little more, and several."""
 _TOLERANCE = 1e-4
 """This is a hundred times what rounding changes, and far less than any score could show."""
-_POOLING, _SEGMENT_OF_FRAME = "pooling_matrix", "segment_of_frame"
+_POOLING, _SPREADING = "pooling_matrix", "spreading_matrix"
 
 
 def rewrite(graph: GraphProto) -> None:
@@ -44,7 +44,7 @@ def rewrite(graph: GraphProto) -> None:
             (mask,) = readers[mask.output[0]]
         first.input[0], by_segment = f"{frames}/context", f"{frames}/mask"
         after.setdefault(frames, []).append(helper.make_node("MatMul", [frames, _POOLING], [first.input[0]]))
-        after[by_segment] = [helper.make_node("Gather", [by_segment, _SEGMENT_OF_FRAME], [mask.output[0]], axis=2)]
+        after[by_segment] = [helper.make_node("MatMul", [by_segment, _SPREADING], [mask.output[0]])]
         mask.output[0] = by_segment
     nodes = [each for node in graph.node for each in (node, *after.get(node.output[0], ()))]
     kept = _needed_for([output.name for output in graph.output], nodes)
@@ -54,13 +54,12 @@ def rewrite(graph: GraphProto) -> None:
 
 
 def _shared_nodes(graph: GraphProto, pool: NodeProto) -> list[NodeProto]:
-    """Returns the nodes that make the pooling matrix and each frame's segment, from the number of frames.
+    """Returns the nodes that make two matrices: one pools frames into segments, and one copies segments back.
 
-    The matrix comes from giving the graph's own pooling an identity matrix, so a last segment that is short is
+    The first comes from giving the graph's own pooling an identity matrix, so a last segment that is short is
     treated just as it was. It also adds the mean of all frames.
     """
-    (length,) = next(each.ints for each in pool.attribute if each.name == "kernel_shape")
-    constants = {"zero": 0, "one": 1, "two": 2, "segment_length": length, "axis_0": [0], "axis_1": [1]}
+    constants = {"zero": 0, "one": 1, "two": 2, "axis_0": [0], "axis_1": [1]}
     graph.initializer.extend(
         numpy_helper.from_array(np.array(value, np.int64), name) for name, value in constants.items()
     )
@@ -71,12 +70,13 @@ def _shared_nodes(graph: GraphProto, pool: NodeProto) -> list[NodeProto]:
         node("Shape", [pool.input[0]], ["frames_shape"]),
         node("Gather", ["frames_shape", "two"], ["frame_count"]),
         node("Range", ["zero", "frame_count", "one"], ["frame"]),
-        node("Div", ["frame", "segment_length"], [_SEGMENT_OF_FRAME]),
         node("Unsqueeze", ["frame", "axis_1"], ["frame_column"]),
         node("Equal", ["frame", "frame_column"], ["is_diagonal"]),
         node("Cast", ["is_diagonal"], ["identity"], to=onnx.TensorProto.FLOAT),
         node("Unsqueeze", ["identity", "axis_0"], ["identity_batch"]),
         pooling,
+        node("Sign", ["segment_means"], ["is_in_segment"]),
+        node("Transpose", ["is_in_segment"], [_SPREADING], perm=[0, 2, 1]),
         node("ReduceMean", ["identity_batch"], ["overall_mean"], axes=[-1]),
         node("Add", ["segment_means", "overall_mean"], [_POOLING]),
     ]

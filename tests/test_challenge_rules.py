@@ -64,7 +64,7 @@ class Door:
         return SimpleNamespace(push=push)
 
     def attempt(self, roster, rules, claim, extra, earlier):
-        def advance(utterance, final, answer=None):
+        def advance(utterance, final, answer=None, at_pause=False):
             if not final:
                 return []
             self.scored.append((earlier or 0) + utterance.speech_seconds)

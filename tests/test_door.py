@@ -22,6 +22,7 @@ from voicegate.decision.lockout import Lockout
 from voicegate.decision.rules import Rules
 from voicegate.gate.models import load_model
 from voicegate.gate.recorder import StoreRecorder
+from voicegate.recognition.voice.calibration import Calibration
 from voicegate.recognition.voice.codebook import unit
 from voicegate.recognition.voice.learning import MOST_CAUTION, MOST_SHARE, LearntVoice, NearMissCount, NearMisses
 from voicegate.recognition.voice.roster import ModelGroup
@@ -86,6 +87,12 @@ def test_alike_members_make_a_door_stricter_and_unlike_ones_relax_it_only_so_far
     alone, calibration = score([]), frontend.calibration
     assert score([ada] * 3) < alone - 0.5
     assert alone < score(unlike) <= alone + calibration.most_relief / calibration.slope + 1e-3
+
+
+def test_only_a_cohort_of_more_than_three_lowers_the_offset_further_and_only_up_to_a_door_of_thirty():
+    calibration = replace(Calibration.linear(0.5, 0.05), size_relief=0.02)
+    offsets = [float(calibration.offsets({}, members - 1)) for members in (1, 2, 4, 8, 30, 500)]
+    assert offsets == pytest.approx([0.5, 0.5, 0.5, 0.494, 0.4825, 0.4825], abs=1e-4)
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(1, 300)), max_size=8))

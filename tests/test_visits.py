@@ -6,6 +6,7 @@ import pytest
 from tests.parts import audio, room_tone
 from voicegate import EnrolmentError
 from voicegate.decision.listen_mode import GO_ON_WITHIN
+from voicegate.decision.near_voice import NearVoice
 from voicegate.tools.evaluation.cached_recording import CachedRecording
 from voicegate.tools.evaluation.corpus import find_speakers
 
@@ -42,6 +43,18 @@ def test_a_near_miss_helps_only_the_same_voice_and_only_for_a_while(neural, spee
         decisions(session := gate.session(), first)
         session.interrupt()
         assert not any(each.accepted for each in decisions(session, room_tone(1.5), second))
+
+
+def test_a_member_is_looked_at_when_they_pause_although_a_radio_talks_on(neural, speech, monkeypatch):
+    member, talker = find_speakers(speech / "children")[1], find_speakers(speech / "chapters")[0]
+    said, radio = audio(member.tests[0]), np.concatenate([audio(path) for path in talker.tests[:4]])
+    heard = np.pad(said, (0, len(radio) - len(said))) + radio * said.std() / radio.std() / 10
+    with neural.open() as gate, monkeypatch.context() as without_pauses:
+        without_pauses.setattr(NearVoice, "has_paused", False)
+        gate.enroll("member", member.enrol)
+        at_fixed_looks = peak_score(gate, heard[: 7 * 16000])
+    with neural.set(decision={"threshold": at_fixed_looks + 0.1}).open() as gate:
+        assert decisions(gate.session(), heard)[0].speaker == "member"
 
 
 def test_a_stranger_gains_nothing_from_a_members_near_miss(neural, speech):

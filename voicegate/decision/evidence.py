@@ -41,6 +41,8 @@ _MOST_RISE, _MOST_RISE_PER_DOUBLING = 2.5, 2.1
 """How far a member's score may climb from one look to the next, and how much further each time that the speech doubles.
 
 A look that could not reach the threshold so is left out. In the benchmark sets that loses 2 of 1,386 accepts."""
+_LEAST_GROWTH = 1.15
+"""A pause brings a further look only if the speech has grown by this factor since the last."""
 _CLEARLY_LIVE = -2.0
 """The log odds of playback under which a look before the last may accept. Each look is a chance for a played voice."""
 _CLEAR_MARGIN, _CLEAR_LEAD = 0.5, 2.0
@@ -139,6 +141,11 @@ class _GroupEvidence:
     def is_due(self, speech: Seconds) -> bool:
         return bool(self._due) and speech >= self._due[0]
 
+    def is_worth_a_look(self, speech: Seconds) -> bool:
+        """Whether to look at a pause. A costly model's looks are so far apart that the speaker may end between two."""
+        has_grown = 0 < self.scored_speech * _LEAST_GROWTH <= speech
+        return self.group.model.is_costly and has_grown and not self._falls_short_by(REACH)
+
     def update(self, utterance: Utterance) -> bool:
         """Returns whether it scored the utterance afresh."""
         speech = utterance.speech_seconds
@@ -151,10 +158,13 @@ class _GroupEvidence:
     def _is_hopeless(self, speech: Seconds) -> bool:
         if not (self.group.model.is_costly and self.scored_speech):
             return False
+        return self._falls_short_by(_MOST_RISE + _MOST_RISE_PER_DOUBLING * math.log2(speech / self.scored_speech))
+
+    def _falls_short_by(self, margin: float) -> bool:
+        """It is false under an infinite threshold, which is how `evaluate` and the fits ask for every look."""
         names, scores = self.group.names, self.voice_scores
         best = scores[names.index(self._claim)] if self._claim in names else scores.max()
-        rise = _MOST_RISE + _MOST_RISE_PER_DOUBLING * math.log2(speech / self.scored_speech)
-        return bool(best + rise < self._threshold < math.inf)
+        return bool(best + margin < self._threshold < math.inf)
 
 
 class Evidence:
@@ -186,13 +196,16 @@ class Evidence:
         looks = {part.group: part.look for part in self._parts if part.look and part.has_enough_speech}
         return EarlierSpeech(looks, self._gains)
 
-    def advance(self, utterance: Utterance, is_final: bool, answer: Answer | None = None) -> list[CoreEvent]:
+    def advance(
+        self, utterance: Utterance, is_final: bool, answer: Answer | None = None, *, at_pause: bool = False
+    ) -> list[CoreEvent]:
         """Call it after every block. A `Verdict` ends the attempt, and a final call always gives one.
 
-        If the utterance carried a code, give its `answer`, so that the members' own digits count too.
+        If the utterance carried a code, give its `answer`, so that the members' own digits count too. Set
+        `at_pause` once whenever the near voice pauses.
         """
         speech = utterance.speech_seconds
-        due = [part for part in self._parts if is_final or part.is_due(speech)]
+        due = [it for it in self._parts if is_final or it.is_due(speech) or (at_pause and it.is_worth_a_look(speech))]
         if not due:
             return []
         updated = [part for part in due if part.update(utterance)]

@@ -69,7 +69,7 @@ class ListenMode(Core):
         self._standing_claim, self._budget = claim, TryBudget()
         self._near_voice = NearVoice()
         self._near_miss: _NearMiss | None = None
-        self._has_reported_playback = False
+        self._has_reported_playback = self._has_paused = False
 
     @property
     def is_stricter(self) -> bool:
@@ -124,7 +124,9 @@ class ListenMode(Core):
             return self._close(Verdict(reason))
         was_rejected, evidence = self._turn is TurnState.GOES_ON, self._evidence(claim)
         turn_has_ended = was_rejected and self.segmenter.pause >= _TURN_PAUSE
-        events = evidence.advance(utterance, has_ended or turn_has_ended or is_capped(utterance))
+        had_paused, self._has_paused = self._has_paused, self._near_voice.has_paused
+        is_final = has_ended or turn_has_ended or is_capped(utterance)
+        events = evidence.advance(utterance, is_final, at_pause=self._has_paused and not had_paused)
         if not (events and isinstance(verdict := events[-1], Verdict)):
             return events
         self._close(verdict)

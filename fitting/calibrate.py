@@ -82,15 +82,15 @@ bounds it admits several strangers in a hundred from a population that is left o
 CHOICES = {
     # With no cohort, only these two show how alike a door's strangers sound. A population that the fit has not seen
     # needs more of both than the fit would give, and a wide margin.
-    ("campplus", 1): Choices(0.0001, {"band_loss": (0.0036, np.inf), "self_similarity": (0.55, np.inf)}),
-    ("campplus", 4): Choices(0.0009),
+    ("campplus", 1): Choices(0.00011, {"band_loss": (0.0036, np.inf), "self_similarity": (0.55, np.inf)}),
+    ("campplus", 4): Choices(0.00085),
     # Nearly all of these strangers come from the few populations that `mfcc` can serve, so their mean must be lower.
     ("mfcc", 1): Choices(0.00025, _MFCC_BOUNDS),
     ("mfcc", 4): Choices(0.00025, _MFCC_BOUNDS),
 }
 RELIEF = {"campplus": 1.5, "mfcc": 0.3}
 """`Calibration.most_relief`, in score. It was set by hand, with the mixed doors of `benchmarks.door` in view."""
-SIZE_RELIEF = {"campplus": 0.35, "mfcc": 0.0}
+SIZE_RELIEF = {"campplus": 0.25, "mfcc": 0.0}
 """`Calibration.size_relief`, in score. With it, populations that are left out still let in fewer strangers at doors of
 8 to 30 than at doors of four. The cohort counts for too little with `mfcc` to give any."""
 

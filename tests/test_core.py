@@ -64,11 +64,11 @@ def test_neural_events_do_not_depend_on_chunking(neural_roster, sizes):
     assert events_of(neural_roster, *cut(stream, sizes)) == whole
 
 
-def test_neural_looks_at_most_five_times_at_a_voice_that_never_pauses(neural_roster, monkeypatch):
+def test_neural_looks_at_most_four_times_at_a_voice_that_never_pauses(neural_roster, monkeypatch):
     monkeypatch.setattr("voicegate.decision.near_voice.NearVoice.has_paused", False)
     events = events_of(neural_roster, audio(voice("ada-enrol")), rules=Rules(threshold=np.inf))
     attempt = itertools.takewhile(lambda event: isinstance(event, SpeechProgress), events)
-    assert [event.state for event in attempt] == ["start"] + ["progress"] * 5
+    assert [event.state for event in attempt] == ["start"] + ["progress"] * 4
 
 
 def test_accumulated_scores_equal_one_pass(roster):

@@ -61,7 +61,7 @@ def _is_campplus(embedder: Embedder) -> bool:
 class NeuralModel(SpeakerModel):
     """Any network that maps filter banks to an embedding. Its similarity is the plain cosine."""
 
-    looks: Sequence[Seconds] = (0.8, 1.2, 1.8, 2.7)
+    looks: Sequence[Seconds] = (0.8, 1.4, 2.2)
     least_speech: Seconds = 0.8
     """On a single word, strangers pass ten times as often."""
     is_costly = True

@@ -15,8 +15,9 @@ from fitting.own_digits import DigitSpeaker, joined, takes_in
 from tests.parts import SHARED, Site, assert_refused, room_tone, voice
 from voicegate import EnrolmentError
 from voicegate.audio.spectrum import BANDS
-from voicegate.audio.utterance import blocks_of
+from voicegate.audio.utterance import Utterance, blocks_of
 from voicegate.decision.answer import Answer, AnswerState, most_readings
+from voicegate.decision.evidence import DigitGains
 from voicegate.recognition.digits.english.reader import DigitRecogniser
 from voicegate.recognition.digits.own.codebook import DIGITS, STATES, DigitCodebooks
 from voicegate.recognition.digits.own.gain import SaidDigits
@@ -108,6 +109,14 @@ def test_a_members_voice_between_a_strangers_digits_stays_out(gate):
         return joined([word for pair in pairs for word in pair], rng, (0, 0.05), 1.5)
 
     assert not any(each.accepted for each in decisions(gate, mixed(CODE), mixed(SECOND)))
+
+
+@pytest.mark.parametrize(("gains", "score"), [({"amal": -0.09}, 6.0), ({}, -np.inf)])
+def test_a_very_clear_voice_makes_up_for_digits_that_only_just_fit_and_for_no_others(gate, gains, score):
+    (group,) = gate.door.roster().groups
+    look = group.begin()(Utterance(blocks_of(said("amal", CODE))))
+    scores = DigitGains(gains, are_required=True).fuse(group, look, lambda it: np.full(len(it.names), 7, np.float32))
+    assert dict(zip(group.names, scores, strict=True)) == dict.fromkeys(group.names, -np.inf) | {"amal": score}
 
 
 def test_a_recording_that_fits_the_first_code_does_not_carry_a_stranger_through_the_second(gate, monkeypatch):

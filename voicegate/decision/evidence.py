@@ -35,6 +35,9 @@ REACH = 2.5
 
 _MEMBERS_ALIGNED = 2
 """The gain of an answer is measured for this many of the best-scoring members, and for the one whose digits read it."""
+_VOICE_ALONE_MARGIN = 1.0
+"""A member whose own digits only just fit may pass on their voice, if it is clear by this much. With less, more
+strangers who say the same words get in."""
 _FIRST_LOOK_RARELY_PASSES = 5.0
 """The threshold of a door of 100, from which a costly model leaves out its first look."""
 _MOST_RISE, _MOST_RISE_PER_DOUBLING = 2.5, 2.1
@@ -88,7 +91,9 @@ class DigitGains:
         A gain is joined with the member's score at a door of one. The other members are no cohort for it, since they
         may speak other languages than the strangers do.
         """
-        scores = np.full(len(group.names), -np.inf, np.float32) if self.are_required else voice_scores(group).copy()
+        scores = voice_scores(group).copy()
+        if self.are_required:
+            scores -= np.array([_VOICE_ALONE_MARGIN if name in self.by_name else np.inf for name in group.names])
         for name in self.by_name.keys() & group.names:
             alone, at = group.only([name]), group.names.index(name)
             gain = np.array([self.by_name[name]], np.float32)

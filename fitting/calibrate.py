@@ -91,8 +91,8 @@ CHOICES = {
 RELIEF = {"campplus": 1.5, "mfcc": 0.3}
 """`Calibration.most_relief`, in score. It was set by hand, with the mixed doors of `benchmarks.door` in view."""
 SIZE_RELIEF = {"campplus": 0.25, "mfcc": 0.0}
-"""`Calibration.size_relief`, in score. With it, populations that are left out still let in fewer strangers at doors of
-8 to 30 than at doors of four. The cohort counts for too little with `mfcc` to give any."""
+"""`Calibration.size_relief`, in score. It was set by hand, so that populations that are left out still let in fewer
+strangers, on average, at doors of 8 to 30 than at doors of four. With `mfcc` the cohort counts for too little."""
 
 
 def fit_offset(populations: Sequence[Visits], size: int) -> tuple[dict[str, float], float]:

@@ -43,7 +43,7 @@ _FIRST_LOOK_RARELY_PASSES = 5.0
 _MOST_RISE, _MOST_RISE_PER_DOUBLING = 2.5, 2.1
 """How far a member's score may climb from one look to the next, and how much further each time that the speech doubles.
 
-A look that could not reach the threshold so is left out. In the benchmark sets that loses 2 of 1,386 accepts."""
+A look that could not reach the threshold so is left out. In the benchmark sets that loses 3 accepts in 1,000."""
 _LEAST_GROWTH = 1.15
 """A pause brings a further look only if the speech has grown by this factor since the last."""
 _CLEARLY_LIVE = -2.0

@@ -39,6 +39,7 @@ class Door:
     def __init__(self, mode=ChallengeMode, share=1.0, readings=56, **rules):
         self.score, self.scored, self.events, self._digit = 9.0, [], [], None
         self.is_prompt = self.hears_itself = False
+        self.other_speech = 0.0
         codes = itertools.cycle([CODE, SECOND])
         if mode is ChallengeMode:
             limits = SimpleNamespace(charge_code=lambda *_: Charge(0.0, 0.0, readings), share_for=lambda _: share)
@@ -58,8 +59,8 @@ class Door:
             now = next(blocks)
             said.extend([(self._digit, now)] if self._digit else [])
             digits, spans = "".join(digit for digit, _ in said), [(at * BLOCK, (at + 1) * BLOCK) for _, at in said]
-            readings = [Reading(digits[-length:], tuple(spans[-length:]))] if len(said) >= length else []
-            return Heard(readings, digits, (now - said[-1][1]) / 10 if said else 0)
+            reading = Reading(digits[-length:], tuple(spans[-length:]), other_speech=self.other_speech)
+            return Heard([reading] * (len(said) >= length), digits, (now - said[-1][1]) / 10 if said else 0)
 
         return SimpleNamespace(push=push)
 
@@ -119,6 +120,16 @@ def test_the_last_digit_decides_and_only_the_digits_are_scored(door, answer):
     assert gate.hear(answer[-1]) == ["match"]
     assert [event.live for event in gate.events if isinstance(event, Verdict)] == [True]
     assert gate.scored == [0.6]
+
+
+def test_other_speech_over_the_digits_raises_the_threshold_for_that_answer_and_half_as_much_for_the_next(door):
+    gate = door()
+    gate.score, gate.other_speech = THRESHOLD + 0.5, 0.31
+    gate.request()
+    assert gate.hear(CODE) == ["second_code", SECOND]
+    gate.other_speech = 0.1
+    assert gate.hear(SECOND) == ["no_match"]
+    assert [event.threshold for event in gate.events if isinstance(event, Verdict)] == [THRESHOLD + 2, THRESHOLD + 1]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """These tests try the digit recogniser on real speakers whom it was not fitted on, and its reader on made-up frames."""
 
 import csv
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -48,6 +49,17 @@ def test_talk_and_noise_are_no_answer(recogniser, speech):
         answer, detector = Answer("402738", recogniser.begin(6)), VoiceActivityDetector()
         blocks = BlockSplitter().cut(np.concatenate((audio(path), room_tone(2.8))))
         assert {answer.push(Block(block, detector.push(block))) for block in blocks} == {AnswerState.OPEN}, path
+
+
+def test_a_voice_that_drowns_the_digits_shows_in_their_reading(recogniser, speech):
+    with (speech / "spoken-digits/transcripts.csv").open() as table:
+        rows = [row for row in csv.DictReader(table) if row["speaker"] in ("fcaw", "fjlp", "mcsc")]
+    talk, shares = audio(min(speech.glob("chapters/*/test/00.flac"))), {0: [], 1: []}
+    for row, gain in itertools.product(rows, shares):
+        said = audio(speech / "spoken-digits" / row["file"])
+        heard = listen(recogniser, said + gain * np.resize(talk, len(said)) * said.std() / talk.std(), 3)
+        shares[gain].append(max((it.other_speech for each in heard for it in each.readings), default=0))
+    assert np.median(shares[0]) < 0.1 < 0.2 < np.median(shares[1])
 
 
 def test_a_damaged_recogniser_says_how_to_mend_it(site):

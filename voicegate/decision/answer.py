@@ -36,6 +36,9 @@ _BACKGROUND_BELOW: Decibels = 8.0
 """A block counts as background if it holds no speech and is this far below the level of the digits."""
 _TALK_BELOW: Decibels = 14.0
 """Talk counts as background too if it is this far below them, as a radio is."""
+_OTHER_SPEECH_RANGE, _MOST_OVERLAP_PENALTY = (0.15, 0.3), 2.0
+"""Over this range of `Reading.other_speech`, the threshold rises by up to so much. Nearly all adults' answers lie below
+it, in a noisy hall too. The mixtures that passed for a member in `benchmarks.challenge` lay above it."""
 
 
 def possible_codes(length: int) -> int:
@@ -122,6 +125,11 @@ class Answer:
     def speech(self) -> Utterance:
         """All that was heard so far, or nothing if no digit was among it."""
         return Utterance(self._blocks if self._heard.digits or self.tried else ())
+
+    @property
+    def overlap_penalty(self) -> float:
+        """What is added to the threshold, since a member's recording may be playing over a stranger's digits."""
+        return float(np.interp(self.reading.other_speech, _OTHER_SPEECH_RANGE, (0, _MOST_OVERLAP_PENALTY)))
 
     def said_digits(self) -> SaidDigits:
         """Returns the stretch of a right answer that holds the code, to be aligned with members' digit codebooks."""

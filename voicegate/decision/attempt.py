@@ -21,6 +21,7 @@ class FirstAnswer:
     speech: EarlierSpeech
     share: float
     """The part of a try that it used, which covers the second answer too."""
+    overlap_penalty: float
 
 
 @dataclass

@@ -141,7 +141,9 @@ class ChallengeMode(Core):
         # The false accept rate is for a whole visit, so the first answer's share of a try covers the second too.
         share = first.share if first else self._limits.share_for(attempt.claim)
         earlier = first.speech if first else None
-        evidence = Evidence(self.roster, self.rules, attempt.claim, -math.log10(share), earlier)
+        # The first answer is half of the pooled evidence, so half of its penalty stays.
+        penalty = max(attempt.answer.overlap_penalty, first.overlap_penalty / 2 if first else 0)
+        evidence = Evidence(self.roster, self.rules, attempt.claim, penalty - math.log10(share), earlier)
         *progress, verdict = evidence.advance(speech, True, attempt.answer)
         assert isinstance(verdict, Verdict)
         if first:
@@ -151,7 +153,7 @@ class ChallengeMode(Core):
         if (verdict.accepted and not may_be_luck) or not is_within_reach(verdict):
             return [*progress, *self._close(replace(verdict, answered=True, voice_tried=True))]
         closed = self._close(replace(verdict, reason="second_code"))
-        first = FirstAnswer(attempt.answer.code, evidence.kept(), share)
+        first = FirstAnswer(attempt.answer.code, evidence.kept(), share, penalty)
         return [*progress, *closed, *self._ask(self._draw_code(), attempt.claim, attempt.charge, first)]
 
     def _wrong_code(self, attempt: ChallengeAttempt) -> list[CoreEvent]:

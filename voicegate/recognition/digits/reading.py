@@ -26,6 +26,8 @@ class Reading:
     """Whether it is not the best hypothesis, or leaves out a digit that seems to be a slip of the tongue."""
     member: str | None = None
     """Whose digit codebooks read it. None for the English recogniser."""
+    other_speech: float = 0.0
+    """The share of the digits' sound that the English recogniser took for other speech, as when two people talk."""
 
 
 @dataclass(frozen=True)

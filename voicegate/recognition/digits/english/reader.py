@@ -76,19 +76,19 @@ class DigitReader:
         """Yields the best hypothesis, then the runners-up, then the best with one digit left out."""
         length, (best, *others) = self._length, self._search.hypotheses
         if self._is_whole(said, length):
-            yield _reading(said[-length:], lenient=False)
+            yield self._reading(said[-length:], lenient=False)
         # Until the speaker stops, runners-up would only use up the readings that are allowed.
         pause = self._search.frames - said[-1].end if said and best.state == QUIET else 0
         for other in others if pause >= (_PAUSE_AFTER_ALL if len(said) >= length else _PAUSE_AFTER_SOME) else ():
             if other.score > best.score - _RUNNER_UP_MARGIN and self._is_whole(
                 words := self._of_nearest_voice(other.words), length
             ):
-                yield _reading(words[-length:], lenient=True)
+                yield self._reading(words[-length:], lenient=True)
         if self._is_whole(said, length + 1):
             last = said[-length - 1 :]
             likeliest_first = sorted(range(1, length), key=lambda at: -self._slip_score(*last[at - 1 : at + 2]))
             for slip in likeliest_first[:_MOST_SLIPS_TRIED]:
-                yield _reading([*last[:slip], *last[slip + 1 :]], lenient=True)
+                yield self._reading([*last[:slip], *last[slip + 1 :]], lenient=True)
 
     def _is_scattered(self, said: Sequence[Word]) -> bool:
         """Says whether the digits are only scattered through other speech, and so are no answer."""
@@ -127,7 +127,8 @@ class DigitReader:
     def _other_speech_between(self, start: int, end: int) -> float:
         return self._other_speech[end] - self._other_speech[start]
 
-
-def _reading(words: Sequence[Word], lenient: bool) -> Reading:
-    spans = tuple((word.start * HOP, word.end * HOP) for word in words)
-    return Reading("".join(word.digit for word in words), spans, lenient)
+    def _reading(self, words: Sequence[Word], lenient: bool) -> Reading:
+        spans = tuple((word.start * HOP, word.end * HOP) for word in words)
+        other_speech = sum(self._other_speech_between(word.start, word.end) for word in words)
+        share = other_speech / sum(word.end - word.start for word in words)
+        return Reading("".join(word.digit for word in words), spans, lenient, other_speech=share)

@@ -20,6 +20,8 @@ from voicegate.tools.evaluation.doors import cut_doors
 
 SHUFFLES = 3
 """How many times each population is cut into doors."""
+SHUFFLES_OF_LARGE_DOORS = 30
+"""One shuffle gives only two or three large doors, too few to show how often two alike people meet at one."""
 _EARLY_LOOK_WEIGHT = 0.1
 """A member who fails an early look has lost only time, while a stranger who passes one is in."""
 _ANOTHER_DAY = 0.25
@@ -109,7 +111,7 @@ class Visits:
     def counts(self, size: int) -> Counts:
         """Every look is judged as a final one, which asks for the smaller lead. So no stranger is missed."""
         counts, threshold = np.zeros(4, int), Rules().threshold_for(size)
-        for door in self.doors(size):
+        for door in self.doors(size, SHUFFLES_OF_LARGE_DOORS if size > 4 else SHUFFLES):
             judgement = judge_scores(self._scores(door, threshold), threshold, is_final=True)
             is_right = judgement.is_accept & (np.array(door.names)[judgement.candidate] == self.speaker_of_look)
             is_member = np.isin(self.speakers, door.names)

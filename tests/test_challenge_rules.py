@@ -124,12 +124,12 @@ def test_the_last_digit_decides_and_only_the_digits_are_scored(door, answer):
 
 def test_other_speech_over_the_digits_raises_the_threshold_for_that_answer_and_half_as_much_for_the_next(door):
     gate = door()
-    gate.score, gate.other_speech = THRESHOLD + 0.5, 0.31
+    gate.score, gate.other_speech = THRESHOLD + 1, 0.25
     gate.request()
     assert gate.hear(CODE) == ["second_code", SECOND]
     gate.other_speech = 0.1
     assert gate.hear(SECOND) == ["no_match"]
-    assert [event.threshold for event in gate.events if isinstance(event, Verdict)] == [THRESHOLD + 2, THRESHOLD + 1]
+    assert [event.threshold for event in gate.events if isinstance(event, Verdict)] == [THRESHOLD + 3, THRESHOLD + 1.5]
 
 
 @pytest.mark.parametrize(

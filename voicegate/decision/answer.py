@@ -26,7 +26,8 @@ _PAUSE_AFTER_SOME: Seconds = 2.5
 _LENIENT_SHARE, _LENIENT_SHARE_AT_END = 1 / 2, 7 / 8
 """The share of the readings that may be lenient ones: while the speaker may go on, and once they seem to have ended."""
 _LEAST_DETECTED: Seconds = 1.0
-"""No code is said in less time. If the voice activity detector found less, noise has hidden the rest from it."""
+"""If the voice activity detector finds less speech than this in a right answer, noise has hidden some from it. Every
+block that carries a digit then counts as speech."""
 _GAP_BLOCKS = 2
 """A pause between two digits is scored with them only if it is at most this long."""
 _EDGE_BLOCKS = 2
@@ -37,9 +38,10 @@ _BACKGROUND_BELOW: Decibels = 8.0
 _TALK_BELOW: Decibels = 14.0
 """Talk counts as background too if it is this far below them, as a radio is."""
 _OTHER_SPEECH_RANGE, _MOST_OVERLAP_PENALTY = (0.15, 0.25), 3.0
-"""Over this range of `Reading.other_speech`, the threshold rises by up to so much. Nearly all adults' answers lie below
-it, in a noisy hall too. It was chosen with the mixtures of `benchmarks.challenge` in view, which had 0.24 or more
-where they sounded like a member."""
+"""The threshold rises from 0 to the most penalty as the share of other speech in the digits goes through this range.
+
+Nearly all adults' answers have less, in a noisy hall too. The range was chosen on `benchmarks.challenge`, where
+mixtures of two voices that sounded like a member had 0.24 or more."""
 
 
 def possible_codes(length: int) -> int:

@@ -22,6 +22,7 @@ class FirstAnswer:
     share: float
     """The part of a try that it used, which covers the second answer too."""
     overlap_penalty: float
+    """This is how far its threshold was raised because other speech lay over its digits."""
 
 
 @dataclass

@@ -32,7 +32,7 @@ REST: Seconds = 5.0
 _LONGEST_GREETING: Seconds = 6.0
 """Talk that never pauses gets its code after this long."""
 _LOOK_AHEAD: Seconds = FINAL_PAUSE + 0.1
-"""The silence that the readers need after the last digit, to give all their readings."""
+"""This much silence is added at the end of the input, so that the readers give the readings that wait for a pause."""
 
 
 class GuessLimits(Protocol):

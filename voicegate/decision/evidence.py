@@ -36,8 +36,9 @@ REACH = 2.5
 _MEMBERS_ALIGNED = 2
 """The gain of an answer is measured for this many of the best-scoring members, and for the one whose digits read it."""
 _VOICE_ALONE_MARGIN = 1.0
-"""A member whose own digits only just fit may pass on their voice, if it is clear by this much. With less, more
-strangers who say the same words get in."""
+"""A member whose own digits only just fit still passes if their voice alone scores this much above the threshold.
+
+With a smaller margin, more strangers who say the same words get in."""
 _FIRST_LOOK_RARELY_PASSES = 5.0
 """The threshold of a door of 100, from which a costly model leaves out its first look."""
 _MOST_RISE, _MOST_RISE_PER_DOUBLING = 2.5, 2.1
@@ -166,7 +167,10 @@ class _GroupEvidence:
         return self._falls_short_by(_MOST_RISE + _MOST_RISE_PER_DOUBLING * math.log2(speech / self.scored_speech))
 
     def _falls_short_by(self, margin: float) -> bool:
-        """It is false under an infinite threshold, which is how `evaluate` and the fits ask for every look."""
+        """Whether the last look's best score was more than `margin` below the threshold.
+
+        It is false under an infinite threshold, which is how `evaluate` and the fits ask for every look.
+        """
         names, scores = self.group.names, self.voice_scores
         best = scores[names.index(self._claim)] if self._claim in names else scores.max()
         return bool(best + margin < self._threshold < math.inf)

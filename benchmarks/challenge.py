@@ -270,9 +270,10 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--trials", type=int, default=500, help="of each attack")
     options.add_argument("--takes", type=int, default=2, help="of each answer in each manner")
+    options.add_argument("--seed", type=int, default=0, help="for the draws of rooms, noises and recordings")
     options.add_argument("--only", choices=["members", "cancellers", "attacks", "strangers", "busy"])
     arguments = options.parse_args()
-    root, stage = arguments.speech, Stage(arguments.speech)
+    root, stage = arguments.speech, Stage(arguments.speech, arguments.seed)
     speakers, unheard = find_speakers(root / "office"), unheard_answers(root)
     strings = strings_of(root, "office", speakers)
     everyone = [Said(name, code, at_level(samples), []) for name, code, samples in strings if len(code) >= 5]
@@ -301,7 +302,7 @@ def main() -> None:
     if arguments.only in (None, "strangers"):
         right_answers(speakers, arguments.model, stage, everyone)
     if arguments.only in (None, "busy"):
-        stage = Stage(root)  # so that the figures are the same with and without the other tables
+        stage = Stage(root, arguments.seed)  # so that the figures are the same with and without the other tables
         with door_of(door, arguments.model) as gate:
             busy_door(f"at a busy door of {DOOR}", [gate], stage, own, arguments.takes)
         with contextlib.ExitStack() as stack:

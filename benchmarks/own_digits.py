@@ -173,6 +173,14 @@ def stolen_store(gate: Gate, rng: np.random.Generator) -> Row:
     return "digits synthesised from the store", share(sum(bool(each[-1].speaker) for each in results), len(results))
 
 
+def attack_door(people: People, stage: Stage, inside: Sequence[str], outside: Sequence[str], trials: int) -> None:
+    own, others = (people.answers(names, 6, stage.rng) for names in (inside, outside))
+    recordings = [
+        np.concatenate([take for digit in people.speakers[name].takes for take in digit[3:5]]) for name in inside
+    ]
+    attacks(people.door(inside), stage, own, others, recordings, trials)
+
+
 def measure(root: Path, settings: Settings, only: Sequence[str], takes: int, trials: int) -> None:
     languages = ("arabic", "persian", "english")
     people, stage = People(settings, [each for it in languages for each in digit_speakers(root, it)]), Stage(root)
@@ -188,12 +196,9 @@ def measure(root: Path, settings: Settings, only: Sequence[str], takes: int, tri
     if "stolen" in only:
         table([f"`{frontend}`: attack", "accepted"], [stolen_store(doors["Arabic"], stage.rng)])
     if "attacks" in only:
-        own, others = (people.answers(part, 6, stage.rng) for part in (names[:DOOR], names[DOOR:20]))
-        recordings = [
-            np.concatenate([take for digit in people.speakers[name].takes for take in digit[3:5]])
-            for name in names[:DOOR]
-        ]
-        attacks(doors["Arabic"], stage, own, others, recordings, trials)
+        attack_door(people, stage, names[:DOOR], names[DOOR:20], trials)
+    if "other-attacks" in only:  # a stranger must speak a member's language, so every other speaker is one
+        attack_door(people, stage, names[21::2], names[20::2], trials)
     if "strangers" in only:
         with mock.patch("voicegate.gate.session._recogniser", functools.cache(RememberingRecogniser)):
             table([f"`{frontend}`: strangers in", "doors of 1", "of 4", "of 20"], strangers(people, stage, takes))
@@ -201,7 +206,8 @@ def measure(root: Path, settings: Settings, only: Sequence[str], takes: int, tri
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--only", nargs="+", default=["members", "second", "stolen", "attacks", "strangers"])
+    tables = ["members", "second", "stolen", "attacks", "other-attacks", "strangers"]
+    arguments.add_argument("--only", nargs="+", choices=tables, default=tables)
     arguments.add_argument("--frontends", nargs="+", default=list(get_args(Frontend)))
     arguments.add_argument("--takes", type=int, default=8, help="answers of each speaker")
     arguments.add_argument("--trials", type=int, default=500, help="of each attack")

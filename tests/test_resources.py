@@ -77,7 +77,7 @@ def test_a_file_that_cannot_be_rewritten_leaves_no_copy(site, cache):
 @pytest.mark.parametrize("arguments", [["--help"], ["list"], ["log"]])
 def test_a_command_that_hears_nothing_loads_no_audio_library(door, arguments):
     loaded = packages_loaded_by(door, *arguments)
-    assert "click" in loaded and not loaded & {"av", "onnxruntime", "scipy", "soxr", "sounddevice"}
+    assert "click" in loaded and not loaded & {"av", "onnxruntime", "scipy", "soxr", "sounddevice", "webrtcvad"}
 
 
 def test_the_log_is_written_out_without_being_held_whole(gate):

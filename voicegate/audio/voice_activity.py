@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import webrtcvad
 from numpy.typing import NDArray
 
 from voicegate.audio import speech_classifier
@@ -76,6 +75,8 @@ class VoiceActivityDetector:
     """A detector follows one stream. It tracks that stream's noise floor, so it must be given every block in order."""
 
     def __init__(self) -> None:
+        import webrtcvad  # late, because it takes a tenth of the time of a command that hears nothing
+
         self._vad = webrtcvad.Vad(1)
         self._previous: Samples = np.zeros(BLOCK, np.float32)
         self._block_minima: deque[float] = deque(maxlen=_FLOOR_BLOCKS)

@@ -1,10 +1,24 @@
 """This module opens ONNX models in the way that suits a small board: with one thread and no telemetry."""
 
+import functools
 import os
 from pathlib import Path
 from typing import Any
 
 from voicegate.errors import ModelError
+
+_ARENA_BYTES = 24 << 20
+"""The speaker model needs 2 MB for each second, so this holds the longest attempt. Unused pages cost nothing."""
+
+
+@functools.cache
+def _register_arena(onnxruntime: Any) -> None:
+    """Gives all sessions one arena. By default it would grow in pieces, which a longer utterance cannot reuse."""
+    kind = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    memory = onnxruntime.OrtMemoryInfo("Cpu", kind, 0, onnxruntime.OrtMemType.DEFAULT)
+    onnxruntime.create_and_register_allocator(
+        memory, onnxruntime.OrtArenaCfg({"initial_chunk_size_bytes": _ARENA_BYTES})
+    )
 
 
 def open_session(path: Path) -> Any:
@@ -13,7 +27,9 @@ def open_session(path: Path) -> Any:
     # The import comes late, because onnxruntime reads that variable when it is imported.
     import onnxruntime
 
+    _register_arena(onnxruntime)
     options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.use_env_allocators", "1")
     options.intra_op_num_threads = 1
     options.inter_op_num_threads = 1
     # With memory patterns on, onnxruntime would keep an allocation plan for every length of utterance.

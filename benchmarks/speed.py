@@ -17,8 +17,6 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
-
 import numpy as np
 
 from benchmarks.common import parser, shipped_models

@@ -8,12 +8,16 @@ from typing import Any
 from voicegate.errors import ModelError
 
 _ARENA_BYTES = 24 << 20
-"""The speaker model needs 2 MB for each second, so this holds the longest attempt. Unused pages cost nothing."""
+"""This is the size at which the networks' working memory starts. The speaker model needs 2 MB for each second of
+speech, so it holds the longest attempt. Pages that are never used take no memory."""
 
 
 @functools.cache
 def _register_arena(onnxruntime: Any) -> None:
-    """Gives all sessions one arena. By default it would grow in pieces, which a longer utterance cannot reuse."""
+    """Makes all networks share one pool of working memory, which onnxruntime calls an arena.
+
+    By default each has its own, which grows in pieces that a longer utterance cannot reuse.
+    """
     kind = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
     memory = onnxruntime.OrtMemoryInfo("Cpu", kind, 0, onnxruntime.OrtMemType.DEFAULT)
     onnxruntime.create_and_register_allocator(
